@@ -1,0 +1,60 @@
+"""Extreme multi-label classification for scikit-learn, with predictions for the long tail.
+
+Names are imported on first use, so that the command line answers ``--help`` at once and the
+optional extras are loaded only by those who use them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from skxmlc.labels import LabelSets, Ranking
+    from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
+    from skxmlc.metrics import predict_ranking
+    from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
+    from skxmlc.plt import PLTClassifier
+    from skxmlc.tree import LabelTree
+    from skxmlc.utilities import Utility
+
+__version__ = "0.1.0"
+
+# NeuralPLTClassifier is left out so that a star import works without PyTorch.
+__all__ = [
+    "BCAPredictor",
+    "FrankWolfeClassifier",
+    "LabelSets",
+    "LabelTree",
+    "PLTClassifier",
+    "Ranking",
+    "TailCalibrator",
+    "TopKReweighter",
+    "Utility",
+    "predict_ranking",
+]
+
+_HOMES = {
+    "BCAPredictor": "meta",
+    "FrankWolfeClassifier": "meta",
+    "LabelSets": "labels",
+    "LabelTree": "tree",
+    "NeuralPLTClassifier": "neural",
+    "PLTClassifier": "plt",
+    "Ranking": "labels",
+    "TailCalibrator": "meta",
+    "TopKReweighter": "meta",
+    "Utility": "utilities",
+    "predict_ranking": "metrics",
+}
+_PACKAGES = {*_HOMES.values(), "datasets", "inference", "model_selection", "plotting"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"skxmlc.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return import_module(f"skxmlc.{name}")
+    raise AttributeError(f"module 'skxmlc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

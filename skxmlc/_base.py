@@ -1,0 +1,151 @@
+"""What every estimator shares: it remembers the form of `y`, and answers in it."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
+
+from skxmlc._core.checks import check_budget, check_k, check_row_weights
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.saving import Versioned
+from skxmlc._core.sklearn_private import Interval, num_samples
+from skxmlc._core.sparse import column_sums
+from skxmlc.labels import Ranking
+from skxmlc.labels._target import CLASSES, DENSE, SPARSE_MATRIX, Target, read_target, write_target
+from skxmlc.metrics import micro_f1_at_k, precision_at_k
+
+
+class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """A classifier that picks k labels a row."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "k": [Interval(Integral, 1, None, closed="left"), None]
+    }
+    k: Any
+    sparse_output: Any
+
+    @abstractmethod
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        """Return each row's columns and scores, best first."""
+
+    @abstractmethod
+    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        """Return each row's highest probabilities, by default as many as the estimator likes."""
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Undo a fit that fails or is interrupted, which would mix two models' arrays."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _read_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Target, Array | None]:
+        """Check `y` and the weights against X, and remember what prediction needs of them."""
+        target = read_target(y)
+        n_rows, n_labels = target.indicator.shape
+        if num_samples(X) != n_rows:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {num_samples(X)} rows, but y has "
+                f"{n_rows}."
+            )
+        if not n_labels:
+            raise ValueError("y holds no labels at all, so there is nothing to learn.")
+        weights = check_row_weights(sample_weight, n_rows)
+        self._remember_labels(target, weights)
+        self._target_form, self._target_dtype = target.form, target.dtype
+        return target, weights
+
+    def _remember_labels(self, target: Target, weights: Array | None) -> None:
+        self.classes_ = target.classes
+        self.label_counts_ = column_sums(target.indicator, weights)
+        self.n_samples_fit_ = float(target.indicator.shape[0] if weights is None else weights.sum())
+
+    @property
+    def _one_class_a_row(self) -> bool:
+        return self._target_form == CLASSES
+
+    def _own_k(self) -> int | None:
+        return self.k
+
+    def _deciding_k(self) -> int | None:
+        """Return the budget of `predict`."""
+        k = 1 if self._one_class_a_row else self._own_k()
+        return k and min(k, len(self.classes_))
+
+    def _budget(self, k: Any) -> int | None:
+        """Resolve "auto", and cap k at the number of labels."""
+        check_is_fitted(self)
+        if isinstance(k, str) and k == "auto":
+            k = check_k(self._own_k())
+            if self._one_class_a_row:
+                return k and min(k, len(self.classes_))
+        return check_budget(k, len(self.classes_))
+
+    def _wants_dense(self) -> bool:
+        if self.sparse_output == "auto":
+            return self._target_form in (DENSE, CLASSES)
+        return not self.sparse_output
+
+    def _format_proba(self, proba: Csr) -> Any:
+        if not self._wants_dense():
+            return sp.csr_matrix(proba) if self._target_form == SPARSE_MATRIX else proba
+        dense = proba.astype(np.float64).toarray()
+        if self._one_class_a_row:
+            dense[~dense.any(axis=1)] = 1
+            dense /= dense.sum(axis=1, keepdims=True)
+        return dense
+
+    def predict_ranking(self, X: Any, k: Any = "auto") -> Ranking:
+        """Return the decision for each row, in order.
+
+        Parameters
+        ----------
+        X : rows in the form that ``fit`` had
+            The rows to label.
+        k : int, None or "auto", default="auto"
+            How many labels a row gets; "auto" is the estimator's own k, and None is no budget.
+
+        Returns
+        -------
+        Ranking
+        """
+        k = self._budget(k)
+        return Ranking._wrap(*self._rank(X, k), self.classes_)
+
+    def predict(self, X: Any) -> Any:
+        """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""
+        check_is_fitted(self)
+        ranking = self.predict_ranking(X, 1 if self._one_class_a_row else "auto")
+        form = self._target_form, self._target_dtype
+        return write_target(ranking.to_indicator(), self.classes_, *form)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the estimator's own objective at its own k; accuracy for one class a row.
+
+        A tree's objective is precision at k, or micro-F1 when it has no budget.
+        """
+        check_is_fitted(self)
+        if self._one_class_a_row:
+            return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        return self._objective(y, self.predict_ranking(X), sample_weight)
+
+    def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
+        metric = micro_f1_at_k if self._own_k() is None else precision_at_k
+        return metric(y, ranking, k=self._own_k(), sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
+        return tags

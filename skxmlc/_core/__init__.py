@@ -1,0 +1,1 @@
+"""Compilation, dtypes, sparse input, top-k selection, threads and progress."""

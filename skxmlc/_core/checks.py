@@ -1,0 +1,81 @@
+"""Checks of the arguments that many functions share."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from skxmlc._core.dtypes import Array
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
+    return int(value)
+
+
+def check_k(k: Any) -> int | None:
+    if k is not None and (isinstance(k, bool) or not isinstance(k, Integral) or k < 1):
+        raise ValueError(f"k must be a positive integer, or None for no budget, but is {k!r}.")
+    return None if k is None else int(k)
+
+
+def check_budget(k: Any, n_labels: int) -> int | None:
+    """Return how many labels a row gets, which is never more than there are."""
+    k = check_k(k)
+    if k is not None and k > n_labels:
+        warnings.warn(
+            f"k={k} exceeds the number of labels, {n_labels}: every row gets all of them.",
+            stacklevel=3,
+        )
+        return n_labels
+    return k
+
+
+def check_per_label(values: Any, n_labels: int, name: str) -> Array:
+    """Return one finite float64 for each label, from a vector or a single number."""
+    try:
+        values = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from None
+    if values.shape not in ((), (n_labels,)):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but there are {n_labels} labels. Give one number "
+            "for each label, in the order of the columns."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return np.broadcast_to(values, (n_labels,))
+
+
+def check_row_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
+    return np.broadcast_to(weights, (n_rows,))
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def check_probabilities(values: Array, name: str) -> None:
+    """Refuse NaN and values outside [0, 1], but for a rounding error above 1."""
+    if not values.size:
+        return
+    low, high = values.min(), values.max()
+    if np.isnan(low):
+        raise ValueError(f"{name} contains NaN, so it does not hold probabilities.")
+    if low < 0 or high > 1 + 1e-5:
+        raise ValueError(
+            f"{'Negative values in data: ' * bool(low < 0)}{name} must hold probabilities, but runs "
+            f"from {low:.4g} to {high:.4g}. TailCalibrator turns other scores into probabilities."
+        )

@@ -1,0 +1,35 @@
+"""The dtypes that kernels take, and the views that keep each kernel to one signature."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Csr: TypeAlias = Any  # A scipy.sparse CSR array or matrix; SciPy ships no types.
+
+VALUE = np.float32  # Features, weights and probabilities.
+INDEX = np.int32  # Columns, rows and nodes.
+OFFSET = np.int64  # Positions among the non-zeros.
+MAX_INDEX = int(np.iinfo(INDEX).max)
+
+
+def readonly(array: ArrayLike, dtype: DTypeLike = None) -> Array:
+    """Return a contiguous read-only view, copying only if the dtype or layout differs."""
+    view = np.ascontiguousarray(array, dtype=dtype)
+    view = view.view() if view.flags.aligned else view.copy()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """Return float32 zeros that start on a cache line."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 16, VALUE)
+    start = -memory.__array_interface__["data"][0] % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+def offsets_of(lengths: ArrayLike) -> Array:
+    """Return where each of several consecutive runs starts, and where the last one ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=OFFSET)), dtype=OFFSET)

@@ -1,0 +1,116 @@
+"""Run tasks through joblib, on threads unless the user chose a backend, with progress."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import joblib
+from joblib.parallel import get_active_backend
+from tqdm.auto import tqdm
+
+_current = threading.local()
+_DASK_SIZE_WARNING = "distributed.admin.large-graph-warning-threshold"
+
+
+class CancelledError(Exception):
+    """Ends a worker thread's task after the caller has gone, by Ctrl-C or by an error."""
+
+
+def check_cancelled() -> None:
+    """Call this between the kernel calls of a long task."""
+    stop = getattr(_current, "stop", None)
+    if stop is not None and stop.is_set():
+        raise CancelledError
+
+
+def count_workers(n_jobs: int | None) -> int:
+    backend, configured = get_active_backend(prefer="threads")
+    if n_jobs is None:
+        n_jobs = backend.default_n_jobs if configured is None else configured
+    return max(1, backend.effective_n_jobs(n_jobs))
+
+
+def shares_memory(n_jobs: int | None) -> bool:
+    """Tell whether tasks run in this process, so that their arguments cost nothing to send."""
+    backend, _ = get_active_backend(prefer="threads")
+    return getattr(backend, "supports_sharedmem", False) or count_workers(n_jobs) == 1
+
+
+class _Parcel:
+    """Hides its content from Dask, so that it travels inside the task.
+
+    joblib would scatter a bare array, and scattered data is lost with the worker that holds it.
+    """
+
+    def __init__(self, content: tuple) -> None:
+        self.content = content
+
+
+def _identity(parcel: _Parcel) -> _Parcel:
+    return parcel
+
+
+def _open_and_call(function: Callable[..., Any], common: _Parcel, task: _Parcel) -> Any:
+    return function(*common.content, *task.content)
+
+
+def run_tasks(
+    function: Callable[..., Any], tasks: Iterable[tuple], n_jobs: int | None, common: tuple = ()
+) -> Iterator:
+    """Yield `function(*common, *task)` for each task, in order, on the active joblib backend.
+
+    `common` reaches each worker once: Dask copies it as one task's result, and loky maps it.
+    """
+    if shares_memory(n_jobs):
+        yield from run_on_threads(function, (common + task for task in tasks), n_jobs)
+        return
+    backend, parcel = get_active_backend()[0], _Parcel(common)
+    with ExitStack() as stack:
+        if hasattr(backend, "client"):
+            import dask
+
+            stack.enter_context(dask.config.set({_DASK_SIZE_WARNING: "1 PB"}))
+            parcel = backend.client.submit(_identity, parcel, pure=False) if common else parcel
+        output = "generator" if backend.supports_return_generator else "list"
+        parallel = joblib.Parallel(count_workers(n_jobs), batch_size=1, return_as=output)
+        call = joblib.delayed(_open_and_call)
+        yield from parallel(call(function, parcel, _Parcel(task)) for task in tasks)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    n_workers = count_workers(n_jobs)
+    return n_workers if shares_memory(n_jobs) else min(n_workers, joblib.cpu_count())
+
+
+def run_on_threads(
+    function: Callable[..., Any], tasks: Iterable[tuple], n_jobs: int | None
+) -> Iterator:
+    """Like `run_tasks`, but always in this process.
+
+    joblib's own threads poll for results every 10 ms, which is longer than many tasks take.
+    """
+    tasks = list(tasks)
+    n_threads = min(count_threads(n_jobs), len(tasks))
+    if n_threads <= 1:
+        yield from (function(*task) for task in tasks)
+        return
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(n_threads, initializer=setattr, initargs=(_current, "stop", stop))
+    try:
+        yield from pool.map(lambda task: function(*task), tasks)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def progress(title: str, total: float, verbose: int) -> Iterator[Callable[[float], Any]]:
+    """Give a function that advances a bar with a time estimate, on standard error."""
+    if not verbose:
+        yield lambda amount: None
+        return
+    layout = "{desc:<16}{percentage:3.0f}%|{bar:30}| {elapsed} gone, {remaining} left"
+    with tqdm(desc=title, total=total, bar_format=layout, smoothing=0) as bar:
+        yield lambda amount: bar.update(min(amount, total - bar.n))

@@ -1,0 +1,83 @@
+"""The best few entries of each row of a score matrix."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
+from skxmlc._core.heap import offer, sort_best_first
+from skxmlc._core.jit import kernel
+from skxmlc._core.sparse import Rows, as_csr, make_csr, row_blocks, rows_of, stack_rows
+
+
+@kernel
+def _select(rows: Rows, columns: Array, scores: Array) -> None:
+    for row in range(len(columns)):
+        keys, items, size = scores[row], columns[row], np.int64(0)
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            size = offer(keys, items, size, rows.data[at], rows.indices[at])
+        sort_best_first(keys, items, size)
+
+
+def _store_all(dense: Array) -> Csr:
+    n_rows, n_columns = dense.shape
+    columns = np.tile(np.arange(n_columns, dtype=INDEX), n_rows)
+    return make_csr(dense.ravel(), columns, np.arange(n_rows + 1) * n_columns, n_columns)
+
+
+def top_k(matrix: Any, k: int) -> tuple[Array, Array]:
+    """Return the columns and scores of each row's k best entries, best first.
+
+    `matrix` is an ndarray or canonical CSR, of which only stored entries count. Short rows are
+    padded with column -1 and score 0.
+    """
+    columns = np.full((matrix.shape[0], k), -1, INDEX)
+    scores = np.zeros((matrix.shape[0], k))
+    for rows in row_blocks(matrix) if k else ():
+        block = matrix[rows] if sp.issparse(matrix) else _store_all(matrix[rows])
+        _select(rows_of(block, np.float64), columns[rows], scores[rows])
+    return columns, scores
+
+
+def padded_to_csr(columns: Array, values: Array, n_columns: int) -> Csr:
+    """Turn rows of distinct columns, padded with -1, into canonical CSR."""
+    present = columns >= 0
+    indptr = offsets_of(present.sum(axis=1))
+    matrix = make_csr(values[present], columns[present], indptr, n_columns)
+    matrix.sort_indices()
+    return matrix
+
+
+def keep_top(matrix: Any, k: int) -> Csr:
+    """Return CSR with each row's k best entries, a block of rows at a time."""
+    k = min(k, matrix.shape[1])
+    if sp.issparse(matrix) and np.diff(matrix.indptr).max(initial=0) <= k:
+        return matrix
+    parts = []
+    for rows in row_blocks(matrix):
+        columns, scores = top_k(matrix[rows], k)
+        parts.append(padded_to_csr(columns, scores.astype(matrix.dtype), matrix.shape[1]))
+    return stack_rows(parts) if parts else as_csr(matrix, "scores", None)
+
+
+def keep_above(matrix: Any, floor: float) -> Csr:
+    """Return CSR with the entries above a floor that is not negative."""
+    return as_csr(as_csr(matrix > floor, "scores", bool).multiply(matrix), "scores", None)
+
+
+def fill_rows(columns: Array, spares: Array) -> None:
+    """Replace each row's trailing -1 with the first of `spares` that the row lacks.
+
+    `spares` holds at least as many distinct columns as a row is long.
+    """
+    if not columns.size:
+        return
+    k = columns.shape[1]
+    short = np.flatnonzero(columns[:, -1] < 0)
+    merged = np.hstack([columns[short], np.tile(spares[:k], (len(short), 1))])
+    order = np.argsort(merged, axis=1, kind="stable")
+    ascending = np.take_along_axis(merged, order, axis=1)
+    skipped = np.empty(merged.shape, bool)
+    np.put_along_axis(skipped, order, np.diff(ascending, axis=1, prepend=-1) == 0, axis=1)
+    columns[short] = np.take_along_axis(merged, np.argsort(skipped, kind="stable")[:, :k], axis=1)

@@ -1,0 +1,162 @@
+"""Bring any matrix into the one CSR form that kernels can trust."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import DTypeLike
+
+from skxmlc._core.dtypes import INDEX, MAX_INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+
+BLOCK_ENTRIES = 1 << 21
+_CANONICAL, _UNTIDY, _BROKEN = 0, 1, 2
+
+
+class Rows(NamedTuple):
+    """The arrays of a CSR matrix, as kernels take them."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+
+
+def rows_of(matrix: Csr, dtype: DTypeLike = VALUE) -> Rows:
+    return Rows(
+        readonly(matrix.indptr, OFFSET),
+        readonly(matrix.indices, INDEX),
+        readonly(matrix.data, dtype),
+    )
+
+
+def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
+    """Wrap CSR arrays without copying `indices`, which SciPy would widen to match `indptr`."""
+    dtype = INDEX if indptr[-1] <= MAX_INDEX else OFFSET
+    arrays = data, indices.astype(dtype, copy=False), indptr.astype(dtype, copy=False)
+    return sp.csr_array(arrays, shape=(len(indptr) - 1, n_columns))
+
+
+def row_ids(matrix: Csr) -> Array:
+    """Return the row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=INDEX), np.diff(matrix.indptr))
+
+
+def column_sums(matrix: Csr, row_weights: Array | None = None) -> Array:
+    """Sum each column in float64, in bounded memory."""
+    sums = np.zeros(matrix.shape[1])
+    for rows in row_blocks(matrix):
+        indptr = matrix.indptr[rows.start : rows.stop + 1]
+        values = matrix.data[indptr[0] : indptr[-1]]
+        if row_weights is not None:
+            values = values * np.repeat(row_weights[rows], np.diff(indptr))
+        sums += np.bincount(matrix.indices[indptr[0] : indptr[-1]], values, len(sums))
+    return sums
+
+
+def blocks(n_rows: int, size: int) -> Iterator[slice]:
+    size = max(1, size)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def row_blocks(matrix: Any) -> Iterator[slice]:
+    """Cut a sparse or dense matrix into runs of rows that are cheap to copy."""
+    return blocks(matrix.shape[0], BLOCK_ENTRIES * matrix.shape[0] // max(1, matrix.size))
+
+
+@kernel
+def _inspect(indptr: Array, indices: Array, n_columns: int) -> int:
+    if indptr[0] != 0 or indptr[-1] > len(indices):
+        return _BROKEN
+    state = _CANONICAL
+    for row in range(len(indptr) - 1):
+        if not indptr[row] <= indptr[row + 1] <= indptr[-1]:
+            return _BROKEN
+        previous = -1
+        for at in range(indptr[row], indptr[row + 1]):
+            if not 0 <= indices[at] < n_columns:
+                return _BROKEN
+            if indices[at] <= previous:
+                state = _UNTIDY
+            previous = indices[at]
+    return state
+
+
+def is_canonical(matrix: Csr, name: str) -> bool:
+    """Tell whether a CSR matrix has sorted, distinct columns; refuse one that is corrupt.
+
+    SciPy does not check its arrays against the shape, and its own flags can be stale.
+    """
+    indices = matrix.indices
+    intact = len(matrix.indptr) == matrix.shape[0] + 1 and len(indices) == len(matrix.data)
+    if intact and indices.dtype != INDEX and len(indices):
+        intact = indices.min() >= 0 and indices.max() <= MAX_INDEX
+    state = _BROKEN
+    if intact:
+        state = _inspect(readonly(matrix.indptr, OFFSET), readonly(indices, INDEX), matrix.shape[1])
+    if state == _BROKEN:
+        raise ValueError(
+            f"{name} is a corrupt sparse matrix: its indices or indptr do not fit its shape "
+            f"{matrix.shape}. Build it again from its entries."
+        )
+    return state == _CANONICAL and matrix.indptr[-1] == len(indices)
+
+
+def as_csr(matrix: Any, name: str, dtype: DTypeLike = VALUE, *, keep_zeros: bool = False) -> Csr:
+    """Return a CSR array with sorted, distinct columns. The input is shared or copied, not changed."""
+    if not sp.issparse(matrix):
+        matrix = np.asarray(matrix, dtype=dtype)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, but has shape {matrix.shape}.")
+    if max(matrix.shape) >= MAX_INDEX:
+        raise ValueError(f"{name} has shape {matrix.shape}; each side must be below {MAX_INDEX}.")
+    if not sp.issparse(matrix):
+        return _dense_to_csr(matrix)
+    if matrix.format == "csc":
+        is_canonical(matrix.T, name)  # SciPy's conversion would crash on a corrupt one.
+    matrix = matrix.tocsr()
+    canonical = is_canonical(matrix, name)
+    data = matrix.data.astype(dtype or matrix.dtype, copy=False)
+    result = make_csr(data, matrix.indices, matrix.indptr, matrix.shape[1])
+    if not (canonical and (keep_zeros or data.all())):
+        result = result.copy()
+        result.sum_duplicates()
+        if not keep_zeros:
+            result.eliminate_zeros()
+    return result
+
+
+def _dense_to_csr(matrix: Array) -> Csr:
+    stored = matrix != 0
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=INDEX), matrix.shape)
+    indptr = np.concatenate(([0], np.cumsum(stored.sum(axis=1))))
+    return make_csr(matrix[stored], columns[stored], indptr, matrix.shape[1])
+
+
+@kernel
+def _look_up(matrix: Rows, indptr: Array, columns: Array, out: Array) -> None:
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row], indptr[row + 1]):
+            low, size = matrix.indptr[row], matrix.indptr[row + 1] - matrix.indptr[row]
+            while size > 1:
+                half = size >> 1
+                low += half * (matrix.indices[low + half] <= columns[at])
+                size -= half
+            out[at] = matrix.data[low] if size and matrix.indices[low] == columns[at] else 0
+
+
+def look_up(matrix: Rows, indptr: Array, columns: Array) -> Array:
+    """Return a canonical matrix's values at each row's run of `columns`; 0 where it has none."""
+    out = np.empty(len(columns), VALUE)
+    _look_up(matrix, readonly(indptr, OFFSET), readonly(columns, INDEX), out)
+    return out
+
+
+def look_up_padded(matrix: Rows, columns: Array) -> Array:
+    """The same for an array with a row of columns for each row of the matrix."""
+    indptr = np.arange(len(columns) + 1) * columns.shape[1]
+    return look_up(matrix, indptr, columns.ravel()).reshape(columns.shape)
+
+
+def stack_rows(parts: list[Csr]) -> Csr:
+    return parts[0] if len(parts) == 1 else sp.csr_array(sp.vstack(parts, format="csr"))

@@ -1,0 +1,68 @@
+"""Metrics at k, propensity models, reports and scorers."""
+
+from skxmlc.metrics._instance import (
+    dcg_at_k,
+    ndcg_at_k,
+    precision_at_k,
+    psndcg_at_k,
+    psp_at_k,
+    recall_at_k,
+)
+from skxmlc.metrics._label_wise import (
+    LabelConfusion,
+    coverage_at_k,
+    hamming_score_at_k,
+    label_confusion_at_k,
+    macro_balanced_accuracy_at_k,
+    macro_f1_at_k,
+    macro_fbeta_at_k,
+    macro_gmean_at_k,
+    macro_hmean_at_k,
+    macro_jaccard_at_k,
+    macro_precision_at_k,
+    macro_recall_at_k,
+    micro_f1_at_k,
+    micro_jaccard_at_k,
+    utility_at_k,
+)
+from skxmlc.metrics._missing_labels import (
+    label_propensities,
+    power_law_propensities,
+    unbiased_gain_at_k,
+    unbiased_log_loss,
+)
+from skxmlc.metrics._models import predict_ranking
+from skxmlc.metrics._report import Report, report_at_k
+from skxmlc.metrics._scorer import make_scorer_at_k
+
+__all__ = [
+    "LabelConfusion",
+    "Report",
+    "coverage_at_k",
+    "dcg_at_k",
+    "hamming_score_at_k",
+    "label_confusion_at_k",
+    "label_propensities",
+    "macro_balanced_accuracy_at_k",
+    "macro_f1_at_k",
+    "macro_fbeta_at_k",
+    "macro_gmean_at_k",
+    "macro_hmean_at_k",
+    "macro_jaccard_at_k",
+    "macro_precision_at_k",
+    "macro_recall_at_k",
+    "make_scorer_at_k",
+    "micro_f1_at_k",
+    "micro_jaccard_at_k",
+    "ndcg_at_k",
+    "power_law_propensities",
+    "precision_at_k",
+    "predict_ranking",
+    "psndcg_at_k",
+    "psp_at_k",
+    "recall_at_k",
+    "report_at_k",
+    "unbiased_gain_at_k",
+    "unbiased_log_loss",
+    "utility_at_k",
+]

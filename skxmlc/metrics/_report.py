@@ -1,0 +1,126 @@
+"""Many metrics at several budgets, with a breakdown by label frequency."""
+
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.tables import format_table
+from skxmlc.metrics._comparison import Comparison, compare
+from skxmlc.metrics._scorer import METRICS
+from skxmlc.utilities import Utility
+
+_OVERALL = (
+    "precision", "recall", "ndcg", "psp", "psndcg", "macro_precision", "macro_recall", "macro_f1",
+    "macro_jaccard", "macro_balanced_accuracy", "coverage",
+)  # fmt: skip
+BY_FREQUENCY = ("macro_precision", "macro_recall", "macro_f1", "coverage")
+BINS = (1, 5, 20, 100)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of :func:`report_at_k`; print it for tables in percent.
+
+    Attributes
+    ----------
+    metrics : dict
+        ``metrics["macro_f1"][5]`` is macro-F1 at 5.
+    by_frequency : list of dict
+        For each k and band of label counts: "k", "band", "n_labels" and the macro metrics.
+    """
+
+    metrics: dict[str, dict[int | None, float]]
+    by_frequency: list[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain dicts and lists."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        budgets = list(self.metrics["precision"])
+        header = ["%", *(f"@{k}" if k else "no budget" for k in budgets)]
+        rows = [
+            [name, *(100 * values[k] for k in budgets)] for name, values in self.metrics.items()
+        ]
+        bands = [
+            [band["band"], band["n_labels"], *(100 * band[name] for name in BY_FREQUENCY)]
+            for band in self.by_frequency
+            if band["k"] == budgets[-1]
+        ]
+        by_band = format_table([f"Label count ({header[-1]})", "labels", *BY_FREQUENCY], bands)
+        return format_table(header, rows) + "\n\n" + by_band
+
+
+def by_frequency(seen: Comparison, label_counts: Any, bins: Any) -> list[dict[str, Any]]:
+    tp, pp, cp, n_rows = seen.counts()
+    counts = (
+        cp if label_counts is None else seen.per_label(label_counts, "label_counts", lambda _: 0)
+    )
+    bands = []
+    for low, high in pairwise([0, *bins, np.inf]):
+        kept = seen.counted & (counts >= low) & (counts < high)
+        if kept.any():
+            name = (
+                f"{low}+"
+                if high == np.inf
+                else f"{low}"
+                if high == low + 1
+                else f"{low}-{high - 1}"
+            )
+            values = {m: Utility(m)(tp[kept], pp[kept], cp[kept], n_rows) for m in BY_FREQUENCY}
+            bands.append({"k": seen.k, "band": name, "n_labels": int(kept.sum()), **values})
+    return bands
+
+
+def report_at_k(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    k: Any = (1, 3, 5),
+    label_counts: Any = None,
+    propensities: Any = None,
+    bins: Any = BINS,
+    labels: Any = None,
+    sample_weight: Any = None,
+) -> Report:
+    """Compute the usual metrics at several budgets, and the macro ones by label frequency.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, sample_weight
+        As for :func:`macro_f1_at_k`. An unordered ``y_pred`` gets no nDCG.
+    k : int, None or a sequence of them, default=(1, 3, 5)
+        The budgets. A smaller k scores the start of each ranking, which a decision rule did not
+        choose for that budget.
+    label_counts : array-like of shape (n_labels,), default=None
+        Each label's number of training rows, for the breakdown; by default its count in ``y_true``.
+    propensities : array-like of shape (n_labels,), default=None
+        If given, the propensity-scored metrics are included.
+    bins : sequence of int, default=(1, 5, 20, 100)
+        The counts at which a new band starts.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import report_at_k
+    >>> report_at_k([["a", "b"], ["c"]], [["a", "c"], ["a", "c"]], k=(1, 2)).metrics["recall"]
+    {1: 0.25, 2: 0.75}
+    """
+    budgets = list(k) if np.iterable(k) else [k]
+    if not budgets or (np.diff([0, *bins]) <= 0).any():
+        raise ValueError("k must name at least one budget, and bins must be positive and rising.")
+    metrics: dict[str, dict[int | None, float]] = {}
+    bands = []
+    for budget in budgets:
+        seen = compare(y_true, y_pred, budget, labels, sample_weight)
+        bands += by_frequency(seen, label_counts, bins)
+        for name in _OVERALL:
+            options = {"propensities": propensities} if name.startswith("ps") else {}
+            if (options and propensities is None) or ("dcg" in name and not seen.ordered):
+                continue
+            value = METRICS[name](
+                y_true, y_pred, k=budget, labels=labels, sample_weight=sample_weight, **options
+            )
+            metrics.setdefault(name, {})[seen.k] = value
+    return Report(metrics, bands)

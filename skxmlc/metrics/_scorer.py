@@ -1,0 +1,81 @@
+"""Scorers, which score a model's decision and not its probabilities."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from skxmlc._core.checks import check_k
+from skxmlc._core.saving import Versioned
+from skxmlc._core.sklearn_private import BaseScorer
+from skxmlc.metrics import _instance, _label_wise, _missing_labels
+from skxmlc.metrics._missing_labels import label_propensities
+from skxmlc.metrics._models import final_estimator, own_k, predict_ranking
+
+METRICS: dict[str, Callable[..., float]] = {
+    name.removesuffix("_at_k"): metric
+    for module in (_instance, _label_wise, _missing_labels)
+    for name, metric in vars(module).items()
+    if name.endswith("_at_k") and name != "label_confusion_at_k"
+}
+
+
+class RankingScorer(Versioned, BaseScorer):
+    """scikit-learn routes weights to several scorers at once only if they share its base class."""
+
+    def __init__(self, name: str, k: Any, kwargs: dict[str, Any]) -> None:
+        super().__init__(METRICS[name], 1, kwargs)
+        self._name, self._k = name, k
+
+    def _score(
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
+    ) -> float:
+        kwargs = self._kwargs | kwargs
+        if (
+            "propensities" in signature(self._score_func).parameters
+            and "propensities" not in kwargs
+        ):
+            kwargs["propensities"] = _propensities_of(final_estimator(estimator))
+        k = own_k(estimator) if self._k == "auto" else self._k
+        return self._score_func(y_true, predict_ranking(estimator, X, self._k), k=k, **kwargs)
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r:.40}" for name, value in self._kwargs.items())
+        return f"make_scorer_at_k({self._name!r}, k={self._k!r}{options})"
+
+
+def _propensities_of(estimator: Any) -> Any:
+    if not hasattr(estimator, "label_counts_"):
+        raise ValueError(
+            f"{type(estimator).__name__} keeps no label_counts_, so pass propensities= to "
+            "make_scorer_at_k."
+        )
+    return label_propensities(estimator.label_counts_, estimator.n_samples_fit_)
+
+
+def make_scorer_at_k(name: str, k: Any = "auto", **kwargs: Any) -> Any:
+    """Make a scorer for ``GridSearchCV``, ``cross_validate`` and the like.
+
+    Parameters
+    ----------
+    name : str
+        A metric of this module without ``_at_k``, such as "macro_f1".
+    k : int, None or "auto", default="auto"
+        The budget; "auto" is the model's own, or 5 if it has none.
+    **kwargs
+        Passed to the metric. ``propensities`` defaults to those of the model's training labels.
+
+    Examples
+    --------
+    >>> from skxmlc import PLTClassifier
+    >>> from skxmlc.metrics import make_scorer_at_k
+    >>> X, y = [[1, 0], [0, 1]] * 5, [["fish"], ["tax"]] * 5
+    >>> make_scorer_at_k("precision")(PLTClassifier(k=1).fit(X, y), X, y)
+    1.0
+    """
+    if name not in METRICS:
+        raise ValueError(f"Unknown metric {name!r}. Valid names: {', '.join(sorted(METRICS))}.")
+    try:
+        signature(METRICS[name]).bind(None, None, **kwargs)
+    except TypeError as error:
+        raise ValueError(f"Bad options for {name}_at_k: {error}.") from None
+    return RankingScorer(name, k if k == "auto" else check_k(k), kwargs)
