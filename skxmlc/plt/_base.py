@@ -1,0 +1,235 @@
+"""Everything that a probabilistic label tree does once its node models are fitted."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skxmlc._base import BudgetedClassifier
+from skxmlc._core.checks import check_per_label
+from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
+from skxmlc._core.select import top_k
+from skxmlc._core.sklearn_private import Interval, StrOptions
+from skxmlc._core.sparse import as_csr, is_canonical, make_csr
+from skxmlc.labels import Ranking
+from skxmlc.labels._encoding import is_numbering
+from skxmlc.labels._target import Target
+from skxmlc.plt._batches import Model, search_pairs, search_rows
+from skxmlc.plt._fingerprint import fingerprint, share_seen
+from skxmlc.plt._scoring import Link
+from skxmlc.plt._search import Query, bound_subtrees
+from skxmlc.plt._weights import Weights
+from skxmlc.tree import LabelTree
+from skxmlc.tree._forest import TREE_KINDS, Forest, build_trees, join_trees, split_forest
+
+POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
+
+
+class TreeClassifier(BudgetedClassifier):
+    """Builds the trees and searches them. Subclasses fit the nodes and call `_keep_model`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **BudgetedClassifier._parameter_constraints,
+        "threshold": [Interval(Real, 0, 1, closed="both"), "array-like", None],
+        "n_candidates": [POSITIVE_INTEGER],
+        "n_trees": [POSITIVE_INTEGER],
+        "tree": [StrOptions(TREE_KINDS), LabelTree, list],
+        "arity": [Interval(Integral, 2, None, closed="left")],
+        "max_leaves": [POSITIVE_INTEGER],
+        "search": [StrOptions({"exact", "beam"})],
+        "beam_width": [POSITIVE_INTEGER],
+        "sparse_output": [StrOptions({"auto"}), "boolean"],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+    threshold: Any
+    n_candidates: int
+    n_trees: int
+    tree: Any
+    arity: int
+    max_leaves: int
+    search: str
+    beam_width: int
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def _check_X(self, X: Any, *, reset: bool = False) -> Csr:
+        """Return canonical float32 CSR. Input that is so already skips the slower checks."""
+        is_csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
+        if sp.issparse(X) and X.ndim == 2 and X.format in ("csr", "csc"):
+            canonical = is_canonical(X if is_csr else X.T, "X")
+        if not reset and is_csr and canonical and self._is_plain(X):
+            return X
+        formats = ["csr", "csc", "coo"]
+        return as_csr(validate_data(self, X, accept_sparse=formats, dtype=VALUE, reset=reset), "X")
+
+    def _is_plain(self, X: Csr) -> bool:
+        return (
+            X.dtype in (np.float32, np.float64)
+            and X.shape[0] > 0
+            and X.shape[1] == self.n_features_in_
+            and not hasattr(self, "feature_names_in_")
+            and (not len(X.data) or -3e38 < X.data.min() <= X.data.max() < 3e38)
+        )
+
+    def _build_forest(self, X: Csr, target: Target, weights: Array | None) -> tuple[Forest, int]:
+        """Return the forest, and a seed for the training of its nodes."""
+        self._thresholds()
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_trees + 1)
+        by_label = target.indicator.T.tocsr()
+        if weights is not None:
+            by_label = make_csr(
+                weights[by_label.indices], by_label.indices, by_label.indptr, X.shape[0]
+            )
+        sizes = {"arity": self.arity, "max_leaves": self.max_leaves}
+        trees = build_trees(
+            self.tree, X, target, by_label, seeds=seeds[1:].tolist(), n_jobs=self.n_jobs, **sizes
+        )
+        return join_trees(trees), int(seeds[0])
+
+    def _keep_model(self, X: Csr, forest: Forest, weights: Weights, link: Link) -> None:
+        """Saved state is plain dicts of arrays, so that it names no private class."""
+        self._forest, self._weights, self._link = (
+            forest._asdict(),
+            weights._asdict(),
+            link._asdict(),
+        )
+        self._fingerprint = fingerprint(X)
+
+    def _model(self) -> Model:
+        return Model(
+            Forest(*(readonly(self._forest[name]) for name in Forest._fields)),
+            Weights(*(readonly(self._weights[name]) for name in Weights._fields)),
+            Link(**self._link),
+        )
+
+    def _inputs(self, X: Any) -> Csr:
+        """Return what the node models take."""
+        return self._check_X(X)
+
+    def _share_seen(self, X: Any) -> float:
+        """Estimate the share of these rows that were in the training set."""
+        return share_seen(self._fingerprint, self._check_X(X))
+
+    @property
+    def trees_(self) -> list[LabelTree]:
+        """The fitted trees, which another estimator can take as its ``tree``."""
+        check_is_fitted(self)
+        return split_forest(
+            self._model().forest, None if is_numbering(self.classes_) else self.classes_
+        )
+
+    def _thresholds(self) -> Array | None:
+        if self.threshold is None:
+            return None
+        thresholds = check_per_label(self.threshold, len(self.classes_), "threshold")
+        if thresholds.min() < 0 or thresholds.max() > 1:
+            raise ValueError("threshold must lie between 0 and 1.")
+        return thresholds
+
+    def _query(self, k: int | None) -> Query:
+        if self.search not in ("exact", "beam"):
+            raise ValueError(f"search must be 'exact' or 'beam', not {self.search!r}.")
+        n_labels = len(self.classes_)
+        use_beam = self.search == "beam" and (k is None or k < n_labels)
+        width = max(1, int(self.beam_width)) if use_beam else 0
+        return Query(n_labels if k is None else max(1, min(int(k), n_labels)), width)
+
+    def _search(self, X: Any, model: Model, query: Query) -> Csr:
+        return search_rows(model, self._inputs(X), query, self.n_jobs, self.verbose)
+
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        model, query = self._model(), self._query(k)
+        thresholds = None if self._one_class_a_row and k == 1 else self._thresholds()
+        if thresholds is None and k is None:
+            thresholds = np.full(len(self.classes_), 0.5)
+        if thresholds is not None:
+            query = query._replace(floors=bound_subtrees(model.forest, thresholds, np.minimum, 1))
+        found = self._search(X, model, query)
+        return top_k(found, k or np.diff(found.indptr).max())
+
+    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        proba = self._search(X, self._model(), self._query(n_candidates or self.n_candidates))
+        if not proba.data.all():
+            proba.eliminate_zeros()
+        return proba
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return label probabilities, whose columns follow ``classes_``.
+
+        Returns
+        -------
+        sparse matrix or ndarray of shape (n_rows, n_labels)
+            CSR with each row's top ``n_candidates``; or an array with every label if ``y`` was
+            dense or one class a row. ``sparse_output`` overrides the choice.
+        """
+        check_is_fitted(self, "_forest")
+        n_candidates = len(self.classes_) if self._wants_dense() else None
+        return self._format_proba(self._candidates(X, n_candidates))
+
+    def predict_top_gains(
+        self, X: Any, slopes: Any, offsets: Any = 0.0, k: Any = "auto"
+    ) -> Ranking:
+        """Find the labels of highest ``slopes * probability + offsets`` by BF* search.
+
+        The search is over all labels, not only the most probable ones. With ``search="beam"``
+        the same bound guides the beam.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to label.
+        slopes, offsets : float or array-like of shape (n_labels,)
+            Each label's linear function. Slopes may not be negative.
+        k : int, None or "auto", default="auto"
+            How many labels a row gets. None gives those with a positive gain.
+
+        Returns
+        -------
+        Ranking
+            Its scores are the gains.
+        """
+        k, model = self._budget(k), self._model()
+        slopes = check_per_label(slopes, len(self.classes_), "slopes")
+        offsets = check_per_label(offsets, len(self.classes_), "offsets")
+        if slopes.min() < 0:
+            raise ValueError("slopes may not be negative: BF* search could not bound a subtree.")
+        unit = max(slopes.max(), np.abs(offsets).max()) or 1.0  # The search compares in float32.
+        query = self._query(k)._replace(
+            slopes=bound_subtrees(model.forest, slopes / unit, np.maximum, 0),
+            offsets=bound_subtrees(model.forest, offsets / unit, np.maximum, -np.inf),
+        )
+        if k is None:
+            floors = np.divide(-offsets, slopes, np.where(offsets > 0, -1.0, 1.0), where=slopes > 0)
+            query = query._replace(floors=bound_subtrees(model.forest, floors, np.minimum, np.inf))
+        found = self._search(X, model, query)
+        found.data = slopes[found.indices] * found.data + offsets[found.indices]
+        return Ranking._wrap(*top_k(found, k or np.diff(found.indptr).max()), self.classes_)
+
+    def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
+        """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.
+
+        Only the paths to those labels are computed. ``columns`` are positions in ``classes_``.
+        """
+        check_is_fitted(self, "_forest")
+        X, rows, columns = self._inputs(X), np.asarray(rows), np.asarray(columns)
+        if rows.ndim != 1 or rows.shape != columns.shape:
+            raise ValueError(
+                f"rows and columns must be vectors of one length, but have shapes {rows.shape} "
+                f"and {columns.shape}."
+            )
+        for name, ids, bound in (
+            ("rows", rows, X.shape[0]),
+            ("columns", columns, len(self.classes_)),
+        ):
+            if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= bound):
+                raise ValueError(f"{name} must be integers from 0 to {bound - 1}.")
+        return search_pairs(self._model(), X, rows, columns, self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_forest")

@@ -1,0 +1,125 @@
+"""Build an estimator's trees, and join them into the arrays that training and search walk."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
+from skxmlc._core.sparse import make_csr
+from skxmlc.labels._encoding import columns_of, some
+from skxmlc.labels._target import Target
+from skxmlc.tree import _kmeans, _shapes
+from skxmlc.tree._label_tree import LabelTree, clustered_nodes
+
+TREE_KINDS = {"kmeans", "random", "huffman", "flat"}
+
+
+class Forest(NamedTuple):
+    """Trees under one extra node, 0, whose children are their roots; in breadth-first order."""
+
+    parents: Array
+    columns: Array
+    first_child: Array  # Node v's children are first_child[v] to first_child[v + 1] - 1.
+    tiers: Array  # Equal for two nodes exactly when they are on one level of one tree.
+    leaves: Array  # (n_trees, n_labels): the node of each label.
+
+
+def join_trees(trees: list[LabelTree]) -> Forest:
+    starts = 1 + offsets_of([tree.n_nodes for tree in trees])
+    shifted = [
+        np.where(t.parents < 0, 0, t.parents + s) for t, s in zip(trees, starts, strict=False)
+    ]
+    parents = np.concatenate([[-1], *shifted])
+    order = _shapes.breadth_first(parents)
+    parents = _shapes.renumber(parents, order)
+    columns = np.concatenate([[-1], *(tree.columns for tree in trees)])[order]
+    owners = np.maximum(np.searchsorted(starts, order, side="right") - 1, 0)
+    level_sizes = np.diff(_shapes.level_starts(parents))
+    tiers = np.repeat(np.arange(len(level_sizes)), level_sizes) * len(trees) + owners
+    leaves = np.empty((len(trees), trees[0].n_labels), INDEX)
+    leaves[owners[columns >= 0], columns[columns >= 0]] = np.flatnonzero(columns >= 0)
+    first_child = np.searchsorted(parents, np.arange(len(parents) + 1))
+    return Forest(*(part.astype(INDEX) for part in (parents, columns, first_child, tiers, leaves)))
+
+
+def nodes_of_tree(forest: Forest, tree: int) -> Array:
+    return 1 + np.flatnonzero(forest.tiers[1:] % len(forest.leaves) == tree)
+
+
+def split_forest(forest: Forest, classes: Array | None) -> list[LabelTree]:
+    trees = []
+    for tree in range(len(forest.leaves)):
+        nodes = nodes_of_tree(forest, tree)
+        parents = _shapes.renumber(forest.parents, nodes)
+        trees.append(LabelTree(parents, forest.columns[nodes], classes))
+    return trees
+
+
+def label_paths(forest: Forest) -> Csr:
+    """Return the labels x nodes indicator of the nodes above each label, but for node 0."""
+    nodes = forest.leaves.ravel()
+    labels = forest.columns[nodes]
+    steps = []
+    while len(nodes):
+        steps.append((labels, nodes))
+        nodes = forest.parents[nodes]
+        labels, nodes = labels[nodes > 0], nodes[nodes > 0]
+    labels, nodes = map(np.concatenate, zip(*steps, strict=True))
+    indptr = offsets_of(np.bincount(labels))
+    nodes = nodes[np.argsort(labels, kind="stable")]
+    return make_csr(np.ones(len(nodes), bool), nodes, indptr, len(forest.parents))
+
+
+def build_trees(
+    tree: str | LabelTree | list[LabelTree],
+    X: Csr,
+    target: Target,
+    rows_by_label: Csr,
+    *,
+    seeds: list[int],
+    arity: int,
+    max_leaves: int,
+    n_jobs: int | None,
+) -> list[LabelTree]:
+    """Return one tree for each seed, or the user's own, with the columns of `target`."""
+    n_labels = len(target.classes)
+    if tree == "kmeans":
+        if n_labels <= max_leaves:
+            return [LabelTree.flat(n_labels)] * len(seeds)
+        vectors = _kmeans.label_vectors(X, rows_by_label, n_jobs)
+        return [LabelTree(*clustered_nodes(vectors, arity, max_leaves, s, n_jobs)) for s in seeds]
+    if tree == "random":
+        sizes = {"arity": arity, "max_leaves": max_leaves}
+        return [LabelTree.random(n_labels, random_state=seed, **sizes) for seed in seeds]
+    if tree == "huffman":
+        counts = rows_by_label.sum(axis=1, dtype=np.float64)
+        return [_shuffled_huffman(counts, arity, seed) for seed in seeds]
+    if tree == "flat":
+        return [LabelTree.flat(n_labels)] * len(seeds)
+    trees = tree if isinstance(tree, list) else [tree] * len(seeds)
+    if not trees or not all(isinstance(one, LabelTree) for one in trees):
+        raise ValueError(f"A list given as tree must hold LabelTree objects, not {tree!r:.60}.")
+    return [_align(one, target) for one in trees]
+
+
+def _shuffled_huffman(counts: Array, arity: int, seed: int) -> LabelTree:
+    """Break ties between counts at random, so that the trees of an ensemble differ."""
+    order = np.random.RandomState(seed).permutation(len(counts))
+    parents, columns = _shapes.huffman_nodes(counts[order], arity)
+    return LabelTree(parents, np.where(columns < 0, -1, order[columns]))
+
+
+def _align(tree: LabelTree, target: Target) -> LabelTree:
+    n_labels = len(target.classes)
+    if tree.classes is None or not target.has_names:
+        if tree.n_labels != n_labels:
+            raise ValueError(
+                f"The tree has {tree.n_labels} labels and y has {n_labels}. Build it over the "
+                "same columns, or give names to both so that they are matched by name."
+            )
+        return tree
+    columns = columns_of(tree.classes, target.classes)
+    if (columns >= 0).sum() < n_labels:
+        missing = target.classes[columns_of(target.classes, tree.classes) < 0]
+        raise ValueError(f"The tree lacks these labels of y: {some(missing)}.")
+    return LabelTree(tree.parents, np.where(tree.columns < 0, -1, columns[tree.columns]))

@@ -1,0 +1,130 @@
+"""Tree shapes that need no features. Each is a pair of arrays: parents, and columns at leaves."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import Array
+
+Nodes = tuple[Array, Array]
+
+
+class BalancedShape(NamedTuple):
+    """A balanced tree over positions 0 to n - 1, in which every node covers a run of them."""
+
+    inner_parents: list[int]
+    leaf_parents: Array
+    cuts: list[list[tuple[int, int, int]]]  # By level of halving: (start, cut, stop).
+
+    def with_columns(self, columns: Array) -> Nodes:
+        inner = np.array(self.inner_parents)
+        parents = np.concatenate([inner, self.leaf_parents])
+        return parents, np.concatenate([np.full(len(inner), -1), columns])
+
+
+def balanced_shape(n_labels: int, arity: int, max_leaves: int) -> BalancedShape:
+    """Use the fewest leaf groups, so that they are nearly full, and the fewest levels."""
+    shape = BalancedShape([], np.empty(n_labels, np.int64), [])
+    n_groups = max(1, -(-n_labels // max_leaves))
+
+    def position(group: int) -> int:
+        return group * n_labels // n_groups
+
+    def add_node(parent: int, first: int, last: int, level: int) -> None:
+        node = len(shape.inner_parents)
+        shape.inner_parents.append(parent)
+        if last - first == 1:
+            shape.leaf_parents[position(first) : position(last)] = node
+        else:
+            add_children(node, first, last, _count_children(last - first, arity), level)
+
+    def add_children(node: int, first: int, last: int, n_children: int, level: int) -> None:
+        if n_children == 1:
+            add_node(node, first, last, level)
+            return
+        n_left = n_children // 2
+        middle = first + (last - first) * n_left // n_children
+        if level == len(shape.cuts):
+            shape.cuts.append([])
+        shape.cuts[level].append((position(first), position(middle), position(last)))
+        add_children(node, first, middle, n_left, level + 1)
+        add_children(node, middle, last, n_children - n_left, level + 1)
+
+    add_node(-1, 0, n_groups, 0)
+    return shape
+
+
+def _count_children(n_groups: int, arity: int) -> int:
+    """Fill the lower levels and leave the top narrow, where nodes have the most rows."""
+    below = 1
+    while below * arity < n_groups:
+        below *= arity
+    return -(-n_groups // below)
+
+
+def huffman_nodes(counts: Array, arity: int) -> Nodes:
+    """Merge the rarest nodes first, so that frequent labels end near the root."""
+    n_labels = len(counts)
+    parents = [-1] * n_labels
+    queue = [(count, node) for node, count in enumerate(counts.tolist())]
+    heapq.heapify(queue)
+    n_merged = min(n_labels, 2 + (n_labels - 2) % (arity - 1))  # Every later merge is then full.
+    while len(queue) > 1 or len(parents) == n_labels:
+        children = [heapq.heappop(queue) for _ in range(n_merged)]
+        for _, child in children:
+            parents[child] = len(parents)
+        heapq.heappush(queue, (sum(count for count, _ in children), len(parents)))
+        parents.append(-1)
+        n_merged = arity
+    nodes = np.arange(len(parents))
+    return np.array(parents), np.where(nodes < n_labels, nodes, -1)
+
+
+def add_leaf_group(nodes: Nodes, new_columns: Array) -> Nodes:
+    """Hang more labels under one new child of the root."""
+    if not len(new_columns):
+        return nodes
+    parents, columns = nodes
+    group = np.full(len(new_columns), len(parents))
+    return (
+        np.concatenate([parents, np.flatnonzero(parents < 0), group]),
+        np.concatenate([columns, [-1], new_columns]),
+    )
+
+
+def breadth_first(parents: Array) -> Array:
+    """Order the nodes by level, with siblings together. Nodes that reach no root are left out."""
+    by_parent = np.argsort(parents, kind="stable")
+    n_children = np.bincount(parents + 1, minlength=len(parents) + 1)
+    ends = np.cumsum(n_children)
+    levels = [np.array([-1])]
+    while len(levels[-1]):
+        sizes = n_children[levels[-1] + 1]
+        shifts = np.repeat(ends[levels[-1] + 1] - np.cumsum(sizes), sizes)
+        levels.append(by_parent[np.arange(sizes.sum()) + shifts])
+    return np.concatenate(levels[1:])
+
+
+def renumber(parents: Array, order: Array) -> Array:
+    """Return the parents of the nodes in `order`, numbered by their place in it."""
+    place = np.full(len(parents) + 1, -1)
+    place[order] = np.arange(len(order))
+    return place[parents[order]]
+
+
+def level_starts(parents: Array) -> list[int]:
+    """Return where each level of a breadth-first tree starts, and where the last one ends."""
+    starts = [0]
+    while starts[-1] < len(parents):
+        starts.append(int(np.searchsorted(parents, parents.dtype.type(starts[-1]))))
+    return starts
+
+
+def reduce_up(parents: Array, values: Array, combine: np.ufunc) -> Array:
+    """Combine each node's value with all those below it. Nodes are in breadth-first order."""
+    values = values.copy()
+    starts = level_starts(parents)
+    for start, stop in zip(starts[-2:0:-1], starts[:1:-1], strict=True):
+        combine.at(values, parents[start:stop], values[start:stop].copy())
+    return values
