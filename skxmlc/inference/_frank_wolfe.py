@@ -1,0 +1,186 @@
+"""Find the mixture of linear rules whose confusion counts have the highest utility."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from skxmlc._core.checks import check_budget, check_count, check_per_label, check_row_weights
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.parallel import progress
+from skxmlc._core.sparse import column_sums, look_up_padded, rows_of
+from skxmlc.inference._candidates import read_candidates
+from skxmlc.inference._linear import pick_linear
+from skxmlc.inference._mixture import Mixture
+from skxmlc.labels._target import read_target, with_classes
+from skxmlc.utilities._formulas import COVERAGE
+from skxmlc.utilities._objective import Objective
+from skxmlc.utilities._utility import as_utility, make_objective
+
+STEPS = ("line_search", "fixed")
+
+
+@dataclass(frozen=True)
+class FrankWolfeResult:
+    """A tuned randomised rule.
+
+    Attributes
+    ----------
+    mixture : Mixture
+        The rule.
+    history : list of float
+        The smoothed utility on the tuning rows, at the start and after each iteration.
+    converged : bool
+        Whether a stopping rule ended the search before ``max_iter`` did.
+    """
+
+    mixture: Mixture
+    history: list[float]
+    converged: bool
+
+
+class TuningRows:
+    """Candidates with their true labels."""
+
+    def __init__(self, candidates: Csr, truth: Csr, weights: Array | None) -> None:
+        self.candidates, self._truth, self._weights = candidates, rows_of(truth), weights
+        self.positives = column_sums(truth, weights)
+        self.n_rows = float(candidates.shape[0] if weights is None else weights.sum())
+
+    def count(self, columns: Array) -> Array:
+        """Return each label's true and predicted positives, as two rows."""
+        hits, labels = look_up_padded(self._truth, columns).ravel(), columns.ravel() + 1
+        weights = None if self._weights is None else np.repeat(self._weights, columns.shape[1])
+        parts = hits if weights is None else hits * weights, weights
+        return np.array([np.bincount(labels, p, len(self.positives) + 1)[1:] for p in parts], float)
+
+    def value(self, objective: Objective, counts: Array) -> float:
+        return objective.value(counts[0], counts[1], self.positives, self.n_rows)
+
+
+def refuse_coverage(objective: Objective) -> None:
+    if objective.has(COVERAGE):
+        raise ValueError(
+            "Frank-Wolfe cannot maximise coverage: over a whole population even random guesses "
+            "cover every label, so it has meaning only for a given batch. Use BCAPredictor."
+        )
+
+
+def _next_rule(objective: Objective, rows: TuningRows, counts: Array, seen: Array) -> Array:
+    """Return the gradient as a linear rule, scaled to fit float32."""
+    rule = np.array(objective.gradient(counts[0], counts[1], rows.positives, rows.n_rows))
+    if seen.any():  # A zero count would make an unseen label's slope the steepest of all.
+        rule[:, ~seen] = np.minimum(rule[:, ~seen], rule[:, seen].min(axis=1, keepdims=True))
+    return (rule / (np.abs(rule).max() or 1)).astype(VALUE)
+
+
+def _best_step(objective: Objective, rows: TuningRows, counts: Array, change: Array) -> float:
+    def loss(step: float) -> float:
+        return -rows.value(objective, counts + step * change)
+
+    inner = minimize_scalar(loss, bounds=(0, 1), method="bounded", options={"xatol": 1e-4})
+    return min(
+        (loss(1.0), 1.0), (inner.fun, float(inner.x)), (loss(0.0), 0.0), key=lambda pair: pair[0]
+    )[1]
+
+
+def tune(
+    rows: TuningRows, objective: Objective, seen: Array, *, at_most: bool, step: str, tol: float,
+    min_step: float, max_iter: int, verbose: int = 0,
+) -> FrankWolfeResult:  # fmt: skip
+    refuse_coverage(objective)
+    k, ones = objective.k, np.ones(objective.n_labels, VALUE)
+    rules = [np.array([ones, ones * (0 if k else -0.5)])]
+    counts = rows.count(pick_linear(rows.candidates, rules[0][0], rules[0][1], k, at_most)[0])
+    weights, history, converged = np.ones(1), [rows.value(objective, counts)], False
+    with progress("Tuning the rule", max_iter, verbose) as advance:
+        while not converged and len(history) <= max_iter:
+            rule = _next_rule(objective, rows, counts, seen)
+            change = (
+                rows.count(pick_linear(rows.candidates, rule[0], rule[1], k, at_most)[0]) - counts
+            )
+            size = (
+                2 / (len(history) + 1)
+                if step == "fixed"
+                else _best_step(objective, rows, counts, change)
+            )
+            counts = counts + size * change
+            history.append(rows.value(objective, counts))
+            weights = np.append(weights * (1 - size), size)
+            rules = [one for one, weight in zip([*rules, rule], weights, strict=True) if weight > 0]
+            weights = weights[weights > 0]
+            converged = abs(history[-1] - history[-2]) <= tol or size <= min_step
+            advance(max_iter if converged else 1)
+    slopes, offsets = (np.array([rule[part] for rule in rules]) for part in (0, 1))
+    return FrankWolfeResult(
+        Mixture(slopes, offsets, weights, k=k, at_most=at_most), history, converged
+    )
+
+
+def frank_wolfe(
+    proba: Any,
+    y_true: Any,
+    *,
+    k: int | None = 5,
+    utility: Any = "macro_f1",
+    macro_weight: float = 1.0,
+    smoothing: float = 1.0,
+    priors: Any = None,
+    at_most: bool = False,
+    step: str = "line_search",
+    tol: float = 1e-6,
+    min_step: float = 1e-3,
+    max_iter: int = 100,
+    sample_weight: Any = None,
+    verbose: int = 0,
+) -> FrankWolfeResult:
+    """Tune a randomised rule that then labels rows one at a time.
+
+    Parameters
+    ----------
+    proba : array-like or sparse matrix of shape (n_rows, n_labels)
+        Probabilities for rows that their model was not trained on.
+    y_true : LabelSets or indicator matrix
+        Those rows' true labels, with the same columns.
+    k, utility, macro_weight, at_most, verbose
+        As for :func:`block_coordinate_ascent`. Coverage is refused.
+    smoothing : float, default=1.0
+        A count added to the denominators of built-in macro utilities, against overfitting.
+    priors : array-like of shape (n_labels,), default=None
+        Each label's share of the training rows; by default of ``y_true``. Labels with none are
+        never favoured.
+    step : {"line_search", "fixed"}, default="line_search"
+        How much weight each new rule gets: the best, or 2 / (iteration + 1).
+    tol : float, default=1e-6
+        Stop when an iteration changes the utility by no more than this.
+    min_step : float, default=1e-3
+        Stop when a new rule's weight is no more than this.
+    max_iter : int, default=100
+        The most iterations.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weight of each row.
+
+    Examples
+    --------
+    >>> from skxmlc.inference import frank_wolfe
+    >>> proba, y = [[0.9, 0.1], [0.8, 0.1], [0.5, 0.4]], [[1, 0], [1, 0], [0, 1]]
+    >>> frank_wolfe(proba, y, k=1).mixture.predict([[0.5, 0.45]]).labels
+    [[1]]
+    """
+    if step not in STEPS:
+        raise ValueError(f"step must be one of {STEPS}, not {step!r}.")
+    candidates = read_candidates(proba)
+    n_rows, n_labels = candidates.shape
+    truth = with_classes(read_target(y_true, "y_true"), np.arange(n_labels)).indicator
+    if truth.shape[0] != n_rows:
+        raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
+    rows = TuningRows(candidates, truth, check_row_weights(sample_weight, n_rows))
+    objective = make_objective(
+        as_utility(utility, macro_weight), n_labels, check_budget(k, n_labels), smoothing
+    )
+    seen = (rows.positives if priors is None else check_per_label(priors, n_labels, "priors")) > 0
+    return tune(
+        rows, objective, seen, at_most=at_most, step=step, tol=tol, min_step=min_step,
+        max_iter=check_count(max_iter, "max_iter"), verbose=verbose,
+    )  # fmt: skip

@@ -1,0 +1,162 @@
+"""The top k of slope * probability + offset, and the published choices of those."""
+
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core import heap
+from skxmlc._core.checks import check_budget, check_per_label
+from skxmlc._core.dtypes import INDEX, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.select import fill_rows, top_k
+from skxmlc._core.sparse import Rows, blocks, rows_of
+from skxmlc.inference._candidates import as_ranking, read_candidates, row_width, trimmed
+from skxmlc.labels import Ranking
+from skxmlc.metrics._missing_labels import check_counts, label_propensities
+from skxmlc.utilities._objective import check_gains, linear_rule
+
+WEIGHTINGS = ("none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy")
+ROWS_PER_CALL = 1 << 16  # Keeps a kernel call short, so that Ctrl-C is noticed.
+
+
+@kernel
+def _pick(
+    candidates: Rows, rows: Array, slopes: Array, offsets: Array, floor: float, gains: Array,
+    labels: Array, columns: Array, scores: Array,
+) -> None:  # fmt: skip
+    for i in range(len(rows)):
+        start, stop = candidates.indptr[rows[i]], candidates.indptr[rows[i] + 1]
+        indices, values = candidates.indices[start:stop], candidates.data[start:stop]
+        for at in range(len(indices)):
+            label = np.uint32(indices[at])
+            gains[at], labels[at] = slopes[label] * values[at] + offsets[label], label
+        heap.choose(gains[: len(indices)], labels, floor, scores[i], columns[i])
+
+
+def pick_linear(
+    candidates: Csr,
+    slopes: Array,
+    offsets: Array,
+    k: int | None,
+    at_most: bool,
+    rows: Array | None = None,
+) -> tuple[Array, Array]:
+    """Return the columns and gains of the given rows (by default all), best first."""
+    rows = readonly(np.arange(candidates.shape[0]) if rows is None else rows, INDEX)
+    longest, exactly_k = row_width(candidates, None), k is not None and not at_most
+    columns, scores = (
+        np.full((len(rows), k or longest), -1, INDEX),
+        np.zeros((len(rows), k or longest)),
+    )
+    rule = (
+        readonly(slopes, np.float64),
+        readonly(offsets, np.float64),
+        -np.inf if exactly_k else 0.0,
+    )
+    data, scratch = rows_of(candidates), (np.empty(longest), np.empty(longest, INDEX))
+    for part in blocks(len(rows), ROWS_PER_CALL):
+        _pick(data, rows[part], *rule, *scratch, columns[part], scores[part])
+    if exactly_k and (empty := columns < 0).any():
+        fill_rows(columns, top_k(rule[1][None], columns.shape[1])[0][0])
+        scores[empty] = rule[1][columns[empty]]
+    return trimmed(columns, scores, k)
+
+
+def reweighted_top_k(
+    proba: Any,
+    *,
+    k: int | None = 5,
+    slopes: Any = 1.0,
+    offsets: Any = 0.0,
+    at_most: bool = False,
+    classes: Any = None,
+) -> Ranking:
+    """Pick each row's k candidates of highest ``slopes * probability + offsets``.
+
+    Parameters
+    ----------
+    proba : array-like or sparse matrix of shape (n_rows, n_labels)
+        Label probabilities. A row with fewer than k non-zeros is filled with the other labels
+        of highest offset.
+    k : int or None, default=5
+        The budget. None picks every candidate whose gain is positive.
+    slopes, offsets : float or array-like of shape (n_labels,)
+        Each label's linear function; see :func:`label_weighting`.
+    at_most : bool, default=False
+        Leave out labels whose gain is not positive.
+    classes : sequence, default=None
+        The name of each column, for the result.
+
+    Examples
+    --------
+    >>> from skxmlc.inference import reweighted_top_k
+    >>> reweighted_top_k([[0.6, 0.3, 0.2]], k=2, slopes=[1, 1, 4]).labels
+    [[2, 0]]
+    """
+    candidates = read_candidates(proba)
+    n_labels = candidates.shape[1]
+    rule = (
+        check_per_label(slopes, n_labels, "slopes"),
+        check_per_label(offsets, n_labels, "offsets"),
+    )
+    return as_ranking(
+        pick_linear(candidates, *rule, check_budget(k, n_labels), at_most), classes, n_labels
+    )
+
+
+def label_weighting(
+    weighting: Any,
+    label_counts: Any,
+    n_samples: float,
+    *,
+    beta: float = 0.5,
+    constants: Any = "default",
+) -> tuple[Array, Array]:
+    """Return the slopes and offsets of a weighting, for :func:`reweighted_top_k`.
+
+    A label without positives is weighted as the most frequent one, so its prior of zero never
+    lifts it.
+
+    Parameters
+    ----------
+    weighting : str or array-like
+        "none"; "propensity" (inverse propensities); "power" (``prior**-beta``); "log"
+        (``-log prior``); "macro_recall" (``1 / prior``); "macro_balanced_accuracy"; a weight for
+        each label; or a gain matrix of shape (n_labels, 4) or (1, 4) with columns tn, fp, fn, tp.
+    label_counts : array-like of shape (n_labels,)
+        Each label's number of training rows.
+    n_samples : float
+        The number of training rows.
+    beta : float, default=0.5
+        The exponent of "power".
+    constants : str or (a, b), default="default"
+        The constants of "propensity"; see :func:`skxmlc.metrics.label_propensities`.
+
+    Examples
+    --------
+    >>> from skxmlc.inference import label_weighting
+    >>> label_weighting("macro_recall", [50, 10], 100)[0].tolist()
+    [2.0, 10.0]
+    """
+    counts = check_counts(label_counts, n_samples)
+    zeros = np.zeros(len(counts))
+    if not isinstance(weighting, str):
+        if np.ndim(weighting) == 2:
+            return linear_rule(check_gains(weighting, len(counts)))
+        return check_per_label(weighting, len(counts), "weighting").copy(), zeros
+    counts = np.where(counts > 0, counts, counts.max() or n_samples)
+    priors = np.minimum(counts / n_samples, n_samples / (n_samples + 0.5))  # So that 1 - prior > 0.
+    match weighting:
+        case "none":
+            return zeros + 1, zeros
+        case "propensity":
+            return 1 / label_propensities(counts, n_samples, constants=constants), zeros
+        case "power":
+            return priors**-beta, zeros
+        case "log":
+            return -np.log(priors), zeros
+        case "macro_recall":
+            return 1 / priors, zeros
+        case "macro_balanced_accuracy":
+            return 0.5 / priors + 0.5 / (1 - priors), -0.5 / (1 - priors)
+    raise ValueError(f"Unknown weighting {weighting!r}. Valid names: {', '.join(WEIGHTINGS)}.")

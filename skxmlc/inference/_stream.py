@@ -1,0 +1,120 @@
+"""The greedy rule for rows that keep arriving."""
+
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.checks import check_budget, check_k
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.saving import Versioned
+from skxmlc._core.sparse import look_up_padded, rows_of
+from skxmlc.inference import _ascent_kernel as at
+from skxmlc.inference._ascent import Ascent, empty_picks
+from skxmlc.inference._candidates import read_candidates, read_classes, row_width, trimmed
+from skxmlc.labels import Ranking
+from skxmlc.labels._target import read_target, with_classes
+from skxmlc.metrics import LabelConfusion
+from skxmlc.utilities._utility import as_utility, make_objective
+
+
+class GreedyStream(Versioned):
+    """Choose labels for a stream of batches, keeping running confusion counts.
+
+    How the stream is cut into batches makes no difference, and it can be pickled between any
+    two. The parameters are those of :func:`greedy`. Use one stream from one thread at a time.
+
+    Examples
+    --------
+    >>> from skxmlc.inference import GreedyStream
+    >>> stream = GreedyStream(k=1, classes=["head", "tail"])
+    >>> stream.predict([[0.9, 0.1], [0.9, 0.1]]).labels
+    [['head'], ['head']]
+    >>> stream.predict([[0.6, 0.5]]).labels
+    [['tail']]
+    """
+
+    def __init__(
+        self,
+        *,
+        k: int | None = 5,
+        utility: Any = "macro_f1",
+        macro_weight: float = 1.0,
+        expectation: str = "auto",
+        priors: Any = None,
+        smoothing: float = 0.0,
+        at_most: bool = False,
+        classes: Any = None,
+    ) -> None:
+        self._k, self._utility = check_k(k), as_utility(utility, macro_weight)
+        self._settings, self._smoothing = (expectation, priors, at_most), smoothing
+        self._classes = classes
+        self._counts: tuple[Array, Array] | None = None
+        self._ascent: Ascent | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_ascent": None}  # It holds addresses in this process.
+
+    def _prepare(self, proba: Any) -> tuple[Csr, Ascent]:
+        candidates = read_candidates(proba)
+        n_labels = candidates.shape[1]
+        if self._counts is not None and n_labels != len(self._classes):
+            raise ValueError(
+                f"proba has {n_labels} columns, but the stream has {len(self._classes)} labels."
+            )
+        if self._ascent is None:
+            objective = make_objective(
+                self._utility, n_labels, check_budget(self._k, n_labels), self._smoothing
+            )
+            ascent = Ascent(objective, *self._settings)
+            self._classes = read_classes(self._classes, n_labels)
+            if self._counts is not None:
+                ascent.state.table[:], ascent.state.totals[:] = self._counts
+            self._ascent, self._counts = ascent, (ascent.state.table, ascent.state.totals)
+        return candidates, self._ascent
+
+    def predict(self, proba: Any) -> Ranking:
+        """Choose labels for the next rows, and add their expected counts."""
+        candidates, ascent = self._prepare(proba)
+        k = ascent.objective.k
+        picks = empty_picks(candidates.shape[0], row_width(candidates, k))
+        ascent.sweep(candidates, np.arange(candidates.shape[0]), picks, online=True)
+        return Ranking._wrap(*trimmed(picks.columns, picks.gains, k), self._classes)
+
+    def observe(self, proba: Any, ranking: Ranking, y_true: Any) -> None:
+        """Replace some earlier rows' expected counts with their true ones.
+
+        Parameters
+        ----------
+        proba, ranking
+            What :meth:`predict` took and gave for those rows. Observe a row only once.
+        y_true : LabelSets, rows of names or indicator matrix
+            Their true labels. Names that the stream does not have are ignored.
+        """
+        candidates, ascent = self._prepare(proba)
+        truth = with_classes(read_target(y_true, "y_true"), self._classes).indicator
+        if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._classes):
+            raise ValueError("ranking must be what this stream's predict returned for these rows.")
+        n_rows, totals = candidates.shape[0], ascent.state.totals
+        if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[at.N_UNOBSERVED]:
+            raise ValueError(
+                f"proba, ranking and y_true have {n_rows}, {len(ranking)} and {truth.shape[0]} rows. "
+                f"They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not yet observed."
+            )
+        totals[at.N_UNOBSERVED] -= n_rows
+        totals[at.UNOBSERVED_CP] -= ascent.add_positives(candidates, -1)
+        ascent.add_positives(truth, 1)
+        for matrix, sign in (candidates, -1), (truth, 1):
+            ascent.add_picks(
+                ranking.indices, look_up_padded(rows_of(matrix), ranking.indices), sign
+            )
+        counts = [at.TP, at.SQUARES, at.CP, at.VARIANCE]
+        ascent.state.table[:, counts] = np.maximum(ascent.state.table[:, counts], 0)
+
+    @property
+    def confusion(self) -> LabelConfusion:
+        """The counts so far: true for observed rows, expected for the rest."""
+        if self._counts is None:
+            raise ValueError("The stream has no counts before its first batch.")
+        table, totals = self._counts
+        tp, pp, cp = table[:, [at.TP, at.PP, at.CP]].T
+        return LabelConfusion(self._classes, tp, pp, cp, float(totals[at.N_ROWS]))

@@ -1,0 +1,8 @@
+"""Estimators that wrap any other: three decision rules and a calibrator."""
+
+from skxmlc.meta._bca import BCAPredictor
+from skxmlc.meta._calibrator import TailCalibrator
+from skxmlc.meta._frank_wolfe import FrankWolfeClassifier
+from skxmlc.meta._reweighter import TopKReweighter
+
+__all__ = ["BCAPredictor", "FrankWolfeClassifier", "TailCalibrator", "TopKReweighter"]

@@ -1,0 +1,151 @@
+"""Block coordinate ascent as an estimator."""
+
+import warnings
+from typing import Any, ClassVar
+
+from sklearn.exceptions import ConvergenceWarning
+
+from skxmlc._core.dtypes import Array
+from skxmlc._core.sklearn_private import StrOptions
+from skxmlc.inference import GreedyStream, block_coordinate_ascent, greedy
+from skxmlc.inference._ascent import EXPECTATIONS
+from skxmlc.inference._bca import STARTS
+from skxmlc.meta._base import Training
+from skxmlc.meta._docs import with_shared_docs
+from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
+
+_SMALL_BATCH = 10
+
+
+@with_shared_docs
+class BCAPredictor(UtilityRule):
+    """Choose the labels of a whole batch so that its expected macro utility is highest.
+
+    A row's answer depends on the other rows in the same ``predict`` call, so pass them all at
+    once. For single rows use :class:`FrankWolfeClassifier`, or :meth:`make_stream`.
+
+    Parameters
+    ----------
+    <estimator>
+    <k>
+    <utility>
+    expectation : {"auto", "semi-empirical"}, default="auto"
+        "semi-empirical" is the utility of the expected counts, as published. "auto" corrects it
+        for labels that expect few positives, and for positives outside the candidates.
+    solver : {"bca", "greedy"}, default="bca"
+        Pass over the batch until nothing improves, or decide each row once, in order.
+    init : {"top_k", "random", "greedy"}, default="top_k"
+        Where "bca" starts.
+    smoothing : float, default=0.0
+        A count added to the denominators of built-in macro utilities.
+    <at_most>
+    tol : float, default=1e-6
+        Stop when a pass gains no more than this.
+    max_iter : int, default=100
+        The most passes.
+    <common>
+    verbose : int, default=0
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    <attributes>
+
+    Examples
+    --------
+    >>> from skxmlc import BCAPredictor
+    >>> proba, y = [[0.9, 0.01]] * 11 + [[0.6, 0.5]], [[1, 0]] * 11 + [[0, 1]]
+    >>> BCAPredictor("precomputed", k=1).fit(proba, y).predict(proba)[-2:].tolist()
+    [[1, 0], [0, 1]]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **UtilityRule._parameter_constraints,
+        "expectation": [StrOptions(set(EXPECTATIONS))],
+        "solver": [StrOptions({"bca", "greedy"})],
+        "init": [StrOptions(set(STARTS))],
+        "smoothing": [NOT_NEGATIVE],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        k: int | None = 5,
+        utility: Any = "macro_f1",
+        macro_weight: float = 1.0,
+        expectation: str = "auto",
+        solver: str = "bca",
+        init: str = "top_k",
+        smoothing: float = 0.0,
+        at_most: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 100,
+        n_candidates: int | None = None,
+        sparse_output: bool | str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.k = k
+        self.utility = utility
+        self.macro_weight = macro_weight
+        self.expectation = expectation
+        self.solver = solver
+        self.init = init
+        self.smoothing = smoothing
+        self.at_most = at_most
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_before_fit(self, training: Training) -> None:
+        self._make_objective()
+
+    def _options(self, k: int | None) -> dict[str, Any]:
+        return {
+            "k": k,
+            "utility": self._utility(),
+            "expectation": self.expectation,
+            "priors": self._priors(),
+            "smoothing": self.smoothing,
+            "at_most": self.at_most and not self._one_class_a_row,
+        }
+
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        candidates, options = self._candidates_for(X, k), self._options(k)
+        if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
+            warnings.warn(
+                f"BCAPredictor balances labels over a batch, and this one has only {candidates.shape[0]} "
+                "rows. Predict all rows at once, or use FrankWolfeClassifier or make_stream().",
+                stacklevel=4,
+            )
+        if self.solver == "greedy":
+            decision = greedy(candidates, **options)
+        else:
+            limits = {
+                "init": self.init,
+                "tol": self.tol,
+                "max_iter": self.max_iter,
+                "verbose": self.verbose,
+            }
+            decision = block_coordinate_ascent(
+                candidates, random_state=self._seed, **options, **limits
+            )
+        if not decision.converged:
+            warnings.warn(
+                f"BCA was still improving after max_iter={self.max_iter} passes; raise it or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return decision.ranking.indices, decision.ranking.scores
+
+    def make_stream(self) -> GreedyStream:
+        """Return a new greedy stream with this estimator's settings, labels and priors.
+
+        Feed it with ``stream.predict(model.predict_proba(batch))``.
+        """
+        return GreedyStream(**self._options(self._budget("auto")), classes=self.classes_)

@@ -1,0 +1,195 @@
+"""Probabilities that are right for rare labels too."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from skxmlc._core.checks import check_per_label
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.select import keep_top
+from skxmlc._core.sklearn_private import StrOptions
+from skxmlc._core.sparse import column_sums, look_up, make_csr, row_ids, rows_of, stack_rows
+from skxmlc.inference._linear import pick_linear
+from skxmlc.meta._base import MetaClassifier, Training
+from skxmlc.meta._calibration_map import apply_map, fit_map
+from skxmlc.meta._docs import with_shared_docs
+from skxmlc.metrics._models import own_k, scoring_method
+from skxmlc.model_selection._out_of_fold import Fold
+
+_HELD_OUT_SHARE = 0.1
+_MAX_ROWS = 20_000  # Fifteen coefficients need no more.
+_LEAST_OF_EACH = 50  # True and false candidates.
+
+
+@with_shared_docs
+class TailCalibrator(MetaClassifier):
+    """Turn an estimator's scores into true probabilities, allowing for each label's frequency.
+
+    One logistic regression, fitted on held-out rows, maps a candidate's score, its label's
+    training count and its row's scores to a probability. The base is then fitted on all rows.
+    It takes margins and other scores too. With too few rows it warns and passes scores through.
+
+    Parameters
+    ----------
+    <estimator>
+    k : int, None or "auto", default="auto"
+        How many labels ``predict`` gives a row; "auto" is the base's k, or 5 if it has none.
+        None gives those above 0.5.
+    cv : int, splitter or iterable of splits, default=None
+        The held-out rows; by default a random tenth, and at most 20,000. Over a frozen or
+        precomputed base leave it None, and give ``fit`` rows that the base never saw.
+    label_counts : array-like of shape (n_labels,), default=None
+        Each label's count in the training rows of a frozen or precomputed base that does not
+        keep them. By default they are counted in the rows given to ``fit``.
+    <common>
+
+    Attributes
+    ----------
+    <attributes>
+    calibrated_ : bool
+        False if there was too little data.
+
+    Examples
+    --------
+    >>> from skxmlc import TailCalibrator
+    >>> from skxmlc.datasets import make_extreme_classification
+    >>> X, Y = make_extreme_classification(1000, n_labels=200, random_state=0)
+    >>> TailCalibrator(random_state=0).fit(X, Y).predict_proba(X[:3]).shape
+    (3, 200)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MetaClassifier._parameter_constraints,
+        "k": [*MetaClassifier._parameter_constraints["k"], StrOptions({"auto"})],
+        "cv": ["cv_object"],
+        "label_counts": ["array-like", None],
+    }
+    _needs_probabilities: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        k: int | str | None = "auto",
+        cv: Any = None,
+        label_counts: Any = None,
+        n_candidates: int | None = None,
+        sparse_output: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.k = k
+        self.cv = cv
+        self.label_counts = label_counts
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.random_state = random_state
+
+    def _own_k(self) -> int | None:
+        return own_k(self)
+
+    def _check_before_fit(self, training: Training) -> None:
+        self._refuse_cv_over_fixed_base(self.cv)
+        if self.label_counts is not None:
+            if not self._has_fixed_base():
+                raise ValueError(
+                    "label_counts is for a frozen or precomputed base; others are counted in y."
+                )
+            self.label_counts_ = check_per_label(
+                self.label_counts, len(self.classes_), "label_counts"
+            ).copy()
+            if self.label_counts_.min() < 0:
+                raise ValueError("label_counts may not be negative.")
+            # The training rows are not known, but their mean number of labels should be that of y.
+            mean_labels = (
+                column_sums(training.target.indicator).sum() / training.target.indicator.shape[0]
+            )
+            self.n_samples_fit_ = max(
+                self.label_counts_.sum() / (mean_labels or 1), self.label_counts_.max(), 1
+            )
+
+    def _folds(self, training: Training) -> list[Fold]:
+        if self.cv is not None or self._has_fixed_base():
+            return self._held_out(training, self.cv)
+        indicator = training.target.indicator
+        order = np.random.RandomState(self._seed).permutation(indicator.shape[0])
+        test, train = np.split(order, [min(int(_HELD_OUT_SHARE * len(order)), _MAX_ROWS)])
+        if indicator[test].nnz < _LEAST_OF_EACH:
+            return []
+        return self._held_out(training, [(np.sort(train), np.sort(test))])
+
+    def _samples(
+        self, training: Training, fold: Fold, n_rows: int
+    ) -> tuple[Csr, Array, Array, Array]:
+        """Return some of a fold's candidates, with the truth, label count and weight of each."""
+        chosen = np.sort(np.random.RandomState(self._seed).permutation(len(fold.test))[:n_rows])
+        scores, rows, indicator = fold.scores[chosen], fold.test[chosen], training.target.indicator
+        row_weights = np.ones(indicator.shape[0]) if training.weights is None else training.weights
+        hits = look_up(rows_of(indicator[rows]), scores.indptr, scores.indices).astype(np.float64)
+        weights = row_weights[rows][row_ids(scores)]
+        if self._counts_come_from_base():
+            counts = self.label_counts_[scores.indices]
+        elif self._has_fixed_base():  # A count that included the row itself would give it away.
+            counts = np.maximum(self.label_counts_[scores.indices] - hits * weights, 0)
+        else:
+            counts = column_sums(indicator[fold.train], row_weights[fold.train])[scores.indices]
+        return scores, hits, counts, weights
+
+    def _counts_come_from_base(self) -> bool:
+        return self._has_fixed_base() and (self.label_counts is not None or self._knows_counts())
+
+    def _fit_rule(self, training: Training) -> None:
+        folds = self._folds(training)
+        samples = [self._samples(training, fold, -(-_MAX_ROWS // len(folds))) for fold in folds]
+        scores = (
+            stack_rows([one[0] for one in samples])
+            if folds
+            else self._base_scores(training.X, None)
+        )
+        margins = (
+            not isinstance(self.estimator_, str)
+            and scoring_method(self.estimator_) != "predict_proba"
+        )
+        probabilities = not margins and bool(((scores.data >= 0) & (scores.data <= 1 + 1e-5)).all())
+        hits, counts, weights = (
+            np.concatenate([[], *(one[i] for one in samples)]) for i in (1, 2, 3)
+        )
+        n_true = int(hits[weights > 0].sum())
+        self.calibrated_ = bool(min(n_true, np.count_nonzero(weights) - n_true) >= _LEAST_OF_EACH)
+        self._map: dict[str, Any] = {"probabilities": probabilities}
+        if self.calibrated_:
+            self._map = fit_map(scores, hits, counts, weights, probabilities)
+            return
+        warnings.warn(
+            f"Too little data to calibrate: the held-out rows need {_LEAST_OF_EACH} true and as many "
+            f"false candidates. Scores pass through {'unchanged' if probabilities else 'a sigmoid'}. "
+            "Add rows, or set cv to hold out more of them.",
+            stacklevel=4,
+        )
+
+    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        top = self._base_scores(X, None)
+        more = n_candidates is not None and n_candidates > np.diff(top.indptr).max()
+        scores = self._base_scores(X, n_candidates) if more else top
+        if self.calibrated_:
+            scores = apply_map(scores, top, self.label_counts_, self._map)
+        else:
+            values = scores.data.clip(0, 1) if self._map["probabilities"] else expit(scores.data)
+            scores = make_csr(values, scores.indices, scores.indptr, scores.shape[1])
+        if self._one_class_a_row and self.calibrated_:
+            totals = np.bincount(row_ids(scores), scores.data, scores.shape[0])
+            # A full row sums to 1; a part of one may not exceed that.
+            whole = np.diff(scores.indptr) == scores.shape[1]
+            scores.data /= np.where(whole, totals, np.maximum(totals, 1))[row_ids(scores)].astype(
+                VALUE
+            )
+        return keep_top(scores, n_candidates) if n_candidates else scores
+
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        ones = np.ones(len(self.classes_))
+        columns, scores = pick_linear(
+            self._candidates_for(X, k), ones, ones * (0 if k else -0.5), k, False
+        )
+        return columns, scores if k else np.where(columns >= 0, scores + 0.5, 0)

@@ -1,0 +1,232 @@
+"""Frank-Wolfe as an estimator."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import indexable
+from sklearn.utils.validation import check_is_fitted
+
+from skxmlc._core.checks import check_probabilities
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.sklearn_private import StrOptions, safe_indexing
+from skxmlc._core.sparse import stack_rows
+from skxmlc.inference import FrankWolfeResult
+from skxmlc.inference._frank_wolfe import STEPS, TuningRows, refuse_coverage, tune
+from skxmlc.inference._mixture import KEY_LENGTH, merge_picks
+from skxmlc.meta._base import Training
+from skxmlc.meta._docs import with_shared_docs
+from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
+from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
+from skxmlc.metrics._models import final_estimator, final_inputs
+
+_N_FOLDS = 5
+_SMOOTHINGS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the smoothing.
+_LEAST_CHOICE_ROWS = 20
+_USUAL_SMOOTHING = 10.0
+
+
+@with_shared_docs
+class FrankWolfeClassifier(UtilityRule):
+    """Tune a randomised rule for a macro utility, which then labels each row on its own.
+
+    Parameters
+    ----------
+    <estimator>
+    <k>
+    <utility>
+    cv : int, splitter, iterable of splits or "train", default=None
+        The rule is tuned on out-of-fold probabilities, by default of five stratified folds.
+        "train" uses the training rows' own probabilities, as published, and overfits. Over a
+        frozen or precomputed base leave it None, and give ``fit`` rows that the base never saw.
+    smoothing : float or "auto", default="auto"
+        A count added to the denominators of built-in macro utilities. "auto" picks one from 0.3
+        to 100 on a fifth of the tuning rows, having tuned on the rest.
+    step : {"line_search", "fixed"}, default="line_search"
+        How much weight each new rule gets: the best, or 2 / (iteration + 1).
+    <at_most>
+    <search>
+    tol : float, default=1e-6
+        Stop when an iteration changes the utility by no more than this.
+    min_step : float, default=1e-3
+        Stop when a new rule's weight is no more than this.
+    max_iter : int, default=100
+        The most iterations.
+    <common>
+    verbose : int, default=0
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    <attributes>
+    mixture_ : skxmlc.inference.Mixture
+        The tuned rule.
+    smoothing_ : float
+        The smoothing that was used.
+    history_ : list of float
+        The smoothed utility on the tuning rows, by iteration.
+    n_iter_ : int
+        The number of iterations.
+
+    Examples
+    --------
+    >>> from skxmlc import FrankWolfeClassifier
+    >>> proba, y = [[0.9, 0.01]] * 9 + [[0.5, 0.4]] * 3, [[1, 0]] * 9 + [[0, 1]] * 3
+    >>> FrankWolfeClassifier("precomputed", k=1).fit(proba, y).predict([[0.5, 0.45]]).tolist()
+    [[0, 1]]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **UtilityRule._parameter_constraints,
+        "cv": ["cv_object", StrOptions({"train"})],
+        "smoothing": [NOT_NEGATIVE, StrOptions({"auto"})],
+        "step": [StrOptions(set(STEPS))],
+        "search": [StrOptions(SEARCHES)],
+        "min_step": [NOT_NEGATIVE],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        k: int | None = 5,
+        utility: Any = "macro_f1",
+        macro_weight: float = 1.0,
+        cv: Any = None,
+        smoothing: float | str = "auto",
+        step: str = "line_search",
+        at_most: bool = False,
+        search: str = "candidates",
+        tol: float = 1e-6,
+        min_step: float = 1e-3,
+        max_iter: int = 100,
+        n_candidates: int | None = None,
+        sparse_output: bool | str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.k = k
+        self.utility = utility
+        self.macro_weight = macro_weight
+        self.cv = cv
+        self.smoothing = smoothing
+        self.step = step
+        self.at_most = at_most
+        self.search = search
+        self.tol = tol
+        self.min_step = min_step
+        self.max_iter = max_iter
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_before_fit(self, training: Training) -> None:
+        refuse_coverage(self._make_objective())
+        self._refuse_cv_over_fixed_base(self.cv)
+        if isinstance(self.cv, str) and self.cv != "train":
+            raise ValueError(f"The only name that cv takes is 'train', not {self.cv!r}.")
+        if self.search == "tree":
+            check_searchable(training.base)
+
+    def _fit_rule(self, training: Training) -> None:
+        if isinstance(self.cv, str):
+            candidates, rows = (
+                self._candidates(training.X),
+                np.arange(training.target.indicator.shape[0]),
+            )
+        else:
+            folds = self._held_out(training, _N_FOLDS if self.cv is None else self.cv)
+            candidates, rows = (
+                stack_rows([f.scores for f in folds]),
+                np.concatenate([f.test for f in folds]),
+            )
+            check_probabilities(candidates.data, "The base's output")
+        weights = None if training.weights is None else training.weights[rows]
+        data = candidates, training.target.indicator[rows], weights
+        self.smoothing_ = (
+            self._choose_smoothing(*data) if self.smoothing == "auto" else float(self.smoothing)
+        )
+        result = self._tune(TuningRows(*data), self.smoothing_, self.verbose)
+        self.mixture_, self.history_, self.n_iter_ = (
+            result.mixture,
+            result.history,
+            len(result.history) - 1,
+        )
+        if not result.converged and self.step != "fixed":  # Fixed steps are meant to run out.
+            warnings.warn(
+                f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; raise it or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _tune(self, rows: TuningRows, smoothing: float, verbose: int = 0) -> FrankWolfeResult:
+        return tune(
+            rows,
+            self._make_objective(smoothing),
+            self.label_counts_ > 0,
+            at_most=self.at_most and not self._one_class_a_row,
+            step=self.step,
+            tol=self.tol,
+            min_step=self.min_step,
+            max_iter=self.max_iter,
+            verbose=verbose,
+        )
+
+    def _choose_smoothing(self, candidates: Csr, truth: Csr, weights: Array | None) -> float:
+        plain = self._make_objective()
+        if not plain.has_smoothing:
+            return 0.0
+        usable = np.arange(truth.shape[0]) if weights is None else np.flatnonzero(weights)
+        n_aside = int(_CHOICE_SHARE * len(usable))
+        if n_aside < _LEAST_CHOICE_ROWS:
+            return _USUAL_SMOOTHING
+        aside, tuning = (
+            TuningRows(candidates[rows], truth[rows], None if weights is None else weights[rows])
+            for rows in np.split(np.random.RandomState(self._seed).permutation(usable), [n_aside])
+        )
+
+        def held_out_utility(smoothing: float) -> float:
+            mixture = self._tune(tuning, smoothing).mixture
+            return aside.value(
+                plain, aside.count(mixture._pick(aside.candidates, plain.k, self._seed)[0])
+            )
+
+        return max(_SMOOTHINGS, key=held_out_utility)
+
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        mixture = self.mixture_
+        if k != mixture.k and not self._one_class_a_row:
+            warnings.warn(
+                f"This Frank-Wolfe rule was tuned for k={mixture.k}, and is now used with k={k}. Fit "
+                "it for that budget to get the best from it.",
+                stacklevel=4,
+            )
+        if self.search == "candidates":
+            return mixture._pick(self._candidates_for(X, k), k, self._seed)
+        tree, (X,) = final_estimator(self.estimator_), indexable(final_inputs(self.estimator_, X))
+        return merge_picks(
+            (
+                rows,
+                *search_tree(
+                    tree,
+                    safe_indexing(X, rows),
+                    mixture.slopes[rule].clip(0),
+                    mixture.offsets[rule],
+                    k,
+                    mixture.at_most,
+                ),
+            )
+            for rule, rows in mixture._draw(tree._candidates(X, KEY_LENGTH), self._seed)
+        )
+
+    def predict_marginals(self, X: Any) -> Csr:
+        """Return the chance that the rule predicts each candidate of each row, as CSR.
+
+        :func:`skxmlc.inference.madow_sample` draws label sets from them.
+        """
+        check_is_fitted(self)
+        return self.mixture_.marginals(self._candidates_for(X, self.mixture_.k))

@@ -1,0 +1,133 @@
+"""The top k of weighted probabilities."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skxmlc._core.dtypes import Array
+from skxmlc._core.sklearn_private import Interval, StrOptions
+from skxmlc.inference import label_weighting
+from skxmlc.inference._linear import WEIGHTINGS, pick_linear
+from skxmlc.labels import Ranking
+from skxmlc.meta._base import MetaClassifier, Training
+from skxmlc.meta._docs import with_shared_docs
+from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
+from skxmlc.metrics import utility_at_k
+from skxmlc.metrics._models import final_estimator, final_inputs
+from skxmlc.utilities import Utility
+
+
+@with_shared_docs
+class TopKReweighter(MetaClassifier):
+    """Predict the k labels of highest ``slope * probability + offset``, one row at a time.
+
+    Parameters
+    ----------
+    <estimator>
+    k : int or None, default=5
+        How many labels a row gets. With None, a weighting without offsets predicts the labels
+        whose weighted probability exceeds 0.5; "power" and "log" are then scaled to start at 1.
+    weighting : str or array-like, default="propensity"
+        "none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy", a weight
+        for each label, or a gain matrix; see :func:`skxmlc.inference.label_weighting`.
+    beta : float, default=0.5
+        The exponent of "power".
+    constants : str or (a, b), default="default"
+        The constants of "propensity"; see :func:`skxmlc.metrics.label_propensities`.
+    <at_most>
+    <search>
+    <common>
+
+    Attributes
+    ----------
+    <attributes>
+    slopes_, offsets_ : ndarray of shape (n_labels,)
+        The rule.
+
+    Examples
+    --------
+    >>> from skxmlc import TopKReweighter
+    >>> y = [[1, 0]] * 9 + [[0, 1]]
+    >>> rule = TopKReweighter("precomputed", k=1, weighting="macro_recall").fit([[0.5, 0.5]] * 10, y)
+    >>> rule.predict([[0.7, 0.2]]).tolist()
+    [[0, 1]]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MetaClassifier._parameter_constraints,
+        "weighting": [StrOptions(set(WEIGHTINGS)), "array-like"],
+        "beta": [Interval(Real, 0, None, closed="left")],
+        "constants": [str, "array-like"],
+        "at_most": ["boolean"],
+        "search": [StrOptions(SEARCHES)],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        k: int | None = 5,
+        weighting: Any = "propensity",
+        beta: float = 0.5,
+        constants: Any = "default",
+        at_most: bool = False,
+        search: str = "candidates",
+        n_candidates: int | None = None,
+        sparse_output: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.k = k
+        self.weighting = weighting
+        self.beta = beta
+        self.constants = constants
+        self.at_most = at_most
+        self.search = search
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.random_state = random_state
+
+    def _check_before_fit(self, training: Training) -> None:
+        if self.search == "tree":
+            check_searchable(training.base)
+        self._fit_rule(training)
+
+    def _fit_rule(self, training: Training) -> None:
+        self.slopes_, self.offsets_ = label_weighting(
+            self.weighting,
+            self.label_counts_,
+            self.n_samples_fit_,
+            beta=self.beta,
+            constants=self.constants,
+        )
+        self._rule(self._deciding_k())
+
+    def _is(self, *names: str) -> bool:
+        return isinstance(self.weighting, str) and self.weighting in names
+
+    def _rule(self, k: int | None) -> tuple[Array, Array]:
+        if k is not None or self._is("macro_balanced_accuracy") or np.ndim(self.weighting) == 2:
+            return self.slopes_, self.offsets_
+        if self._is("macro_recall"):
+            raise ValueError("Without a budget, macro-recall is best served by every label. Set k.")
+        unit = self.slopes_.min() if self._is("power", "log") else 1.0
+        return self.slopes_ / unit, self.offsets_ - 0.5
+
+    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        at_most = self.at_most and not self._one_class_a_row
+        if self.search == "tree":
+            tree = final_estimator(self.estimator_)
+            return search_tree(tree, final_inputs(self.estimator_, X), *self._rule(k), k, at_most)
+        return pick_linear(self._candidates_for(X, k), *self._rule(k), k, at_most)
+
+    def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
+        if self._is("macro_recall", "macro_balanced_accuracy"):
+            utility = Utility(self.weighting)
+        elif np.ndim(self.weighting) == 2:
+            utility = Utility("gain", gains=self.weighting)
+        else:  # Weighted precision, which at k=None also pays for each prediction.
+            slopes, offsets = self._rule(self.k)
+            gains = np.column_stack([0 * slopes, offsets, 0 * slopes, slopes + offsets])
+            utility = Utility("gain", gains=gains / (self.k or 1))
+        return utility_at_k(y, ranking, utility=utility, k=self.k, sample_weight=sample_weight)
