@@ -1,0 +1,8 @@
+"""Run the command line as ``python -m skxmlc``."""
+
+import sys
+
+from skxmlc.cli._main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

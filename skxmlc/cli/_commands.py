@@ -1,0 +1,181 @@
+"""One function for each command."""
+
+import io
+from argparse import Namespace
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+from skxmlc._core.extras import require
+from skxmlc._core.files import check_writable, whole_file
+from skxmlc._core.sparse import as_csr, column_sums, look_up_padded, rows_of
+from skxmlc._core.tables import format_table
+from skxmlc.cli._inputs import read_classes, read_data, read_model
+from skxmlc.cli._models import check_rule_flags, make_base, make_rule, make_vectorizer, set_verbose
+from skxmlc.cli._outputs import show, tell, write_labels
+from skxmlc.cli._parser import RULES
+from skxmlc.cli._rerank import rerank_scores
+from skxmlc.datasets import make_extreme_classification
+from skxmlc.datasets._streams import suffix_of
+from skxmlc.metrics import label_propensities, report_at_k
+from skxmlc.metrics._models import final_estimator, final_inputs, own_k
+from skxmlc.plotting import TradeoffDisplay
+
+_COLUMNS = {
+    "precision": "P", "recall": "R", "psp": "PSP", "macro_precision": "macro-P",
+    "macro_recall": "macro-R", "macro_f1": "macro-F1", "coverage": "coverage",
+}  # fmt: skip
+
+
+def train(args: Namespace) -> None:
+    check_writable(args.model, inputs=[args.data])
+    check_rule_flags(args)
+    X, y = read_data(args, args.data, classes=read_classes(args))
+    tell(args, f"Training on {len(y):,} rows with {len(y.classes):,} labels.")
+    rule = make_rule(args, args.rule, make_base(args, not args.quiet))
+    model = make_pipeline(make_vectorizer(len(X)), rule) if isinstance(X, list) else rule
+    model.fit(X, y)
+    set_verbose(rule, False)
+    with whole_file(args.model) as file:
+        joblib.dump(model, file)
+    figures = {"model": args.model, "rule": args.rule, "n_rows": len(y), "n_labels": len(y.classes)}
+    show(args, figures, f"Saved {args.model}.")
+
+
+def predict(args: Namespace) -> None:
+    if args.output not in (None, "-"):
+        check_writable(args.output, inputs=[args.data, args.model])
+    model = read_model(args.model)
+    X = final_inputs(model, read_data(args, args.data, labelled=False, model=model)[0])
+    estimator = final_estimator(model)
+    set_verbose(estimator, not args.quiet and X.shape[0] > 10_000)
+    ranking = estimator.predict_ranking(X, args.k or "auto")
+    probabilities = rows_of(as_csr(estimator._candidates(X), "probabilities"))
+    write_labels(args, ranking, look_up_padded(probabilities, ranking.indices))
+
+
+def _report(estimator: Any, X: Any, y: Any, k: int | None) -> Any:
+    ranking = estimator.predict_ranking(X, k or "auto")
+    propensities = label_propensities(estimator.label_counts_, estimator.n_samples_fit_)
+    counts = estimator.label_counts_
+    return report_at_k(
+        y, ranking, k=k or own_k(estimator), label_counts=counts, propensities=propensities
+    )
+
+
+def evaluate(args: Namespace) -> None:
+    model = read_model(args.model)
+    X, y = read_data(args, args.data, model=model)
+    report = _report(final_estimator(model), final_inputs(model, X), y, args.k)
+    show(args, report.to_dict(), str(report))
+
+
+def _compare_rules(args: Namespace, rules: dict[str, Any], X: Any, y: Any) -> None:
+    figures = {}
+    for name, rule in rules.items():
+        metrics = _report(rule, X, y, args.k).metrics
+        figures[name] = {metric: values[args.k] for metric, values in metrics.items()}
+    header = [f"% at k={args.k}", *_COLUMNS.values()]
+    rows = [
+        [name, *(100 * values[metric] for metric in _COLUMNS)] for name, values in figures.items()
+    ]
+    show(args, {"k": args.k, "rules": figures}, format_table(header, rows))
+
+
+def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:
+    """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
+    tell(args, "Fitting the model, then five more for Frank-Wolfe's out-of-fold probabilities.")
+    tuned = make_rule(args, "frank-wolfe", make_base(args, not args.quiet))
+    tuned.set_params(verbose=not args.quiet).fit(X, y)
+    set_verbose(tuned, False)
+    base = FrozenEstimator(tuned.estimator_)
+    return {
+        name: tuned if name == "frank-wolfe" else make_rule(args, name, base).fit(X, y)
+        for name in RULES
+    }
+
+
+def compare(args: Namespace) -> None:
+    check_rule_flags(args)
+    if args.plot:
+        check_writable(args.plot, inputs=[args.train, args.test])
+        figure, ending = (
+            require("matplotlib.figure", "plot").Figure(layout="constrained"),
+            suffix_of(args.plot)[1:],
+        )
+        figure.savefig(io.BytesIO(), format=ending or "png")  # Refuses an unknown ending now.
+    classes = read_classes(args)
+    (X, y), (X_test, y_test) = (
+        read_data(args, path, classes=classes) for path in (args.train, args.test)
+    )
+    if isinstance(X, list) != isinstance(X_test, list):
+        raise ValueError(
+            f"One of {args.train} and {args.test} holds texts, and the other features."
+        )
+    if isinstance(X, list):
+        tell(args, f"Turning {len(X) + len(X_test):,} texts into TF-IDF features.")
+        vectorizer = make_vectorizer(len(X))
+        X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
+    else:
+        X_test.resize(X_test.shape[0], X.shape[1])
+    rules = _fit_rules(args, X, y)
+    _compare_rules(args, rules, X_test, y_test)
+    if args.plot:
+        bca = rules["bca"]
+        TradeoffDisplay.from_predictions(
+            y_test, bca.predict_proba(X_test), ax=figure.subplots(), k=args.k, utility=args.utility,
+            classes=bca.classes_, priors=bca.label_counts_ / bca.n_samples_fit_,
+        )  # fmt: skip
+        with whole_file(args.plot) as file:
+            figure.savefig(file, format=ending or "png", dpi=150)
+
+
+def demo(args: Namespace) -> None:
+    n_train, n_test, n_labels = 12_000, 4_000, 3_000
+    notice = f"Generated data, not a real corpus: {n_train:,} training rows, {n_test:,} test rows, {n_labels:,} labels."
+    if args.json:
+        tell(args, notice)
+    else:
+        print(notice, flush=True)
+    tell(args, "The first run also compiles the kernels, which later runs reuse.")
+    X, Y = make_extreme_classification(n_train + n_test, n_labels=n_labels, random_state=args.seed)
+    _compare_rules(args, _fit_rules(args, X[:n_train], Y[:n_train]), X[n_train:], Y[n_train:])
+
+
+def rerank(args: Namespace) -> None:
+    if args.output not in (None, "-"):
+        check_writable(args.output, inputs=[args.scores, args.train, *(args.held_out or ())])
+    check_rule_flags(args)
+    ranking, probabilities = rerank_scores(args)
+    write_labels(args, ranking, look_up_padded(rows_of(probabilities), ranking.indices))
+
+
+def stats(args: Namespace) -> None:
+    _, y = read_data(args, args.data)
+    indicator = y.to_indicator()
+    counts = np.sort(column_sums(indicator))[::-1]
+    if not counts.any():
+        raise ValueError(f"{args.data} holds no labels.")
+    described = {
+        "n_rows": ("Rows", len(y)),
+        "n_rows_without_labels": (
+            "Rows without labels",
+            int((np.diff(indicator.indptr) == 0).sum()),
+        ),
+        "n_labels": ("Labels", len(counts)),
+        "labels_per_row": ("Labels a row, mean", float(counts.sum() / len(y))),
+        "median_count": ("Rows a label, median", float(np.median(counts))),
+        "max_count": ("Rows a label, most", int(counts[0])),
+        "n_labels_under_2": ("Labels on fewer than 2 rows", int((counts < 2).sum())),
+        "n_labels_under_5": ("Labels on fewer than 5 rows", int((counts < 5).sum())),
+        "n_labels_under_20": ("Labels on fewer than 20 rows", int((counts < 20).sum())),
+        "head_percent": (
+            "% of positives in the top fifth of labels",
+            float(100 * counts[: -(-len(counts) // 5)].sum() / counts.sum()),
+        ),
+    }
+    figures = {key: value for key, (_, value) in described.items()}
+    show(args, figures, format_table([args.data, ""], list(described.values())))

@@ -1,0 +1,100 @@
+"""Read what a command's arguments name."""
+
+import io
+import re
+import sys
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+from sklearn.pipeline import Pipeline
+
+from skxmlc.datasets import load_libsvm, load_table, load_texts, load_xmlc
+from skxmlc.datasets._streams import encoding_of, fault, open_bytes, read_text
+from skxmlc.labels import LabelSets
+from skxmlc.metrics._models import final_estimator
+
+_FEATURE_LINE = re.compile(r"\d+ +\d+ +\d+|[\d, ]*(\s*\d+:[-+.\deE]+)+")
+
+
+def _openable(path: str) -> Any:
+    """Return a function that gives the source anew each time, which a pipe cannot do itself."""
+    if path != "-" and (Path(path).is_file() or not Path(path).exists()):
+        return lambda: path
+    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+
+    def reopen() -> io.BytesIO:
+        stream = io.BytesIO(content)
+        stream.name = "standard input" if path == "-" else path
+        return stream
+
+    return reopen
+
+
+def _holds_features(source: Any) -> bool:
+    with open_bytes(source) as file:
+        start = file.read(4096)
+    lines = start.decode(encoding_of(start), "replace").splitlines()
+    first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
+    return _FEATURE_LINE.fullmatch(" ".join(first.split()[:3])) is not None
+
+
+def read_data(
+    args: Namespace, path: str, *, labelled: bool = True, classes: Any = None, model: Any = None
+) -> tuple[Any, Any]:
+    """Return texts or features, and their `LabelSets`. A `model` settles which, and the shape."""
+    source, form = _openable(path), args.input_format
+    takes_text = isinstance(model, Pipeline)
+    if form == "auto":
+        form = "xmlc" if not takes_text and _holds_features(source()) else "table"
+    if model is not None and takes_text != (form == "table"):
+        raise fault(
+            source(),
+            None,
+            f"the model was trained on {'texts' if takes_text else 'features'}, and this is not that.",
+        )
+    if form == "table":
+        options = {
+            "text_column": args.text_column,
+            "delimiter": args.delimiter,
+            "encoding": args.encoding,
+        }
+        if not labelled:
+            return load_texts(source(), **options), None
+        return load_table(
+            source(),
+            classes,
+            label_column=args.label_column,
+            label_separator=args.label_separator,
+            **options,
+        )
+    load = partial(load_xmlc if form == "xmlc" else load_libsvm, n_labels=classes and len(classes))
+    X, Y = load(source())
+    if model is not None:  # Features that training never had carry no weight.
+        X.resize(X.shape[0], model.n_features_in_)
+        classes = model.classes_ if Y.shape[1] <= len(model.classes_) else None
+        Y.resize(Y.shape[0], max(Y.shape[1], len(model.classes_)))
+    return X, LabelSets(Y, classes)
+
+
+def read_classes(args: Namespace) -> list[str] | None:
+    if args.classes is None:
+        return None
+    return [
+        line.strip() for line in read_text(args.classes, args.encoding).split("\n") if line.strip()
+    ]
+
+
+def read_model(path: str) -> Any:
+    with open(path, "rb") as file:
+        try:
+            model = joblib.load(file)
+        except Exception as error:  # Unpickling a damaged file can raise anything.
+            raise fault(
+                path, None, f"cannot be loaded as a model ({type(error).__name__}: {error})"
+            ) from None
+    if not hasattr(final_estimator(model), "label_counts_"):
+        raise fault(path, None, f"holds a {type(model).__name__}, not a fitted skxmlc model.")
+    return getattr(model, "best_estimator_", model)

@@ -1,0 +1,23 @@
+"""Readers and writers for the field's file formats, and a generator of data."""
+
+from skxmlc.datasets._generator import make_extreme_classification
+from skxmlc.datasets._on_disk import dump_candidates, load_candidates
+from skxmlc.datasets._scores import dump_scores, load_scores
+from skxmlc.datasets._table import load_table, load_texts
+from skxmlc.datasets._table_writer import dump_table
+from skxmlc.datasets._xmlc import dump_libsvm, dump_xmlc, load_libsvm, load_xmlc
+
+__all__ = [
+    "dump_candidates",
+    "dump_libsvm",
+    "dump_scores",
+    "dump_table",
+    "dump_xmlc",
+    "load_candidates",
+    "load_libsvm",
+    "load_scores",
+    "load_table",
+    "load_texts",
+    "load_xmlc",
+    "make_extreme_classification",
+]

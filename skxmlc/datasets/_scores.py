@@ -1,0 +1,93 @@
+"""Score matrices from other systems."""
+
+import io
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.dtypes import VALUE, Csr
+from skxmlc._core.sparse import as_csr
+from skxmlc.datasets._line_parser import MAX_SIZE
+from skxmlc.datasets._sparse_text import read_sparse_text, size_of, write_sparse_text
+from skxmlc.datasets._streams import create_bytes, fault, name_of, open_bytes, suffix_of
+
+
+def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
+    """Read a matrix of scores, with a row for each instance and a column for each label.
+
+    A name that ends in .npz is SciPy's sparse format, and .npy a dense NumPy array. Anything else
+    is text: a header ``rows columns``, then ``column:value`` pairs in any order, a line a row.
+
+    Parameters
+    ----------
+    path : path or open file
+        Plain, gz, bz2 or xz.
+    n_labels : int, default=None
+        The number of columns, for a text without a header.
+
+    Returns
+    -------
+    CSR array of float32
+
+    Examples
+    --------
+    >>> import io
+    >>> from skxmlc.datasets import load_scores
+    >>> load_scores(io.StringIO("2 3\\n2:0.5 0:0.25\\n\\n")).toarray().tolist()
+    [[0.25, 0.0, 0.5], [0.0, 0.0, 0.0]]
+    """
+    if suffix_of(path) in (".npz", ".npy"):
+        scores = _load_binary(path)
+    else:
+        text = read_sparse_text(path, takes_labels=False)
+        scores = text.value_matrix(
+            text.header[1] if text.header else n_labels or size_of(text.columns), "column"
+        )
+    if n_labels not in (None, scores.shape[1]):
+        raise fault(
+            path, None, f"it has {scores.shape[1]} columns, but there are {n_labels} labels."
+        )
+    return scores
+
+
+def _load_binary(path: Any) -> Csr:
+    with open_bytes(path) as file:
+        content = io.BytesIO(file.read())
+    try:
+        matrix = (
+            sp.load_npz(content)
+            if suffix_of(path) == ".npz"
+            else np.load(content, allow_pickle=False)
+        )
+        usable = matrix.dtype.kind in "biuf" and getattr(matrix, "format", "csr") in (
+            "csr",
+            "csc",
+            "coo",
+        )
+    except Exception as error:  # Damage surfaces from zipfile, zlib, NumPy and SciPy alike.
+        raise fault(
+            path, None, f"this is not a readable {suffix_of(path)} matrix ({error})."
+        ) from None
+    if not usable or matrix.ndim != 2 or max(matrix.shape) > MAX_SIZE:
+        cause = f"expected a dense, CSR, CSC or COO matrix of numbers with sides up to {MAX_SIZE:,}"
+        raise fault(path, None, f"{cause}, but found {matrix.dtype} of shape {matrix.shape}.")
+    scores = as_csr(matrix, name_of(path))
+    if not np.isfinite(scores.data).all():
+        raise fault(path, None, "the scores contain NaN or infinity.")
+    return scores
+
+
+def dump_scores(scores: Any, path: Any) -> None:
+    """Write what :func:`load_scores` reads, as float32, in the format of the name's ending."""
+    scores = as_csr(scores, "scores", VALUE)
+    if suffix_of(path) not in (".npz", ".npy"):
+        write_sparse_text(path, scores.shape, scores, None)
+        return
+    content = io.BytesIO()
+    if suffix_of(path) == ".npz":
+        sp.save_npz(content, scores)
+    else:
+        np.save(content, scores.toarray())
+    with create_bytes(path) as file:
+        file.write(content.getbuffer())

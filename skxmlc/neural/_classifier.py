@@ -1,0 +1,241 @@
+"""The estimator."""
+
+import copy
+import warnings
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import nn
+
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
+from skxmlc._core.sparse import as_csr, blocks, stack_rows
+from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_tensor
+from skxmlc.neural._layer import PLTLayer
+from skxmlc.neural._training import Network, Schedule, train
+from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
+from skxmlc.plt._regularisation import measure_rows
+from skxmlc.plt._scoring import Link
+from skxmlc.plt._training import assign_examples
+from skxmlc.plt._weights import pack_dense
+from skxmlc.tree._forest import Forest, nodes_of_tree, split_forest
+
+_BUILT_IN = {"bag": BagEncoder, "dense": DenseEncoder}
+_RATE = Interval(Real, 0, None, closed="neither")
+_ROWS_PER_BLOCK = 1024
+
+
+class NeuralPLTClassifier(TreeClassifier):
+    """A probabilistic label tree as the output layer of a neural network.
+
+    It predicts as :class:`PLTClassifier` does, with the same compiled search.
+
+    Parameters
+    ----------
+    k, threshold, n_candidates, n_trees, tree, search, beam_width, sparse_output, n_jobs
+        As for :class:`PLTClassifier`. Several trees share one encoder.
+    arity, max_leaves : int, default=16
+        The most children of an inner node, and the most labels in a leaf group.
+    encoder : {"auto", "bag", "dense"} or torch.nn.Module, default="auto"
+        "bag" sums the features' embeddings, weighted by their values; "dense" is one hidden
+        layer; "auto" takes the first for sparse ``X``. A module is copied and trained. It maps a
+        float32 batch, a sparse COO tensor if ``X`` was sparse, to rows x any size.
+    hidden_size : int, default=256
+        The size of a built-in encoder's output.
+    dropout : float, default=0.2
+        The dropout of a built-in encoder.
+    learning_rate : float, default=0.005
+        Adam's step size.
+    encoder_learning_rate : float, default=None
+        The encoder's, if it should differ.
+    batch_size : int, default=256
+        The rows in a step.
+    max_iter : int, default=30
+        The most epochs.
+    early_stopping : bool, default=True
+        Set rows aside, and keep the epoch with their best precision at k. It is skipped where
+        they would be fewer than 100.
+    validation_fraction : float, default=0.05
+        The share of rows set aside, up to 5,000.
+    n_iter_no_change : int, default=3
+        How many epochs without a new best end the training.
+    device : str, default="cpu"
+        Where to train. The fitted model is plain arrays, and predicts on the CPU.
+    random_state : int, RandomState or None, default=None
+        Seeds the trees, the first weights, the batches and dropout.
+    verbose : int, default=0
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_, label_counts_, n_samples_fit_, n_features_in_
+        As for :class:`PLTClassifier`.
+    n_iter_ : int
+        The number of epochs.
+    loss_curve_, validation_scores_ : list of float
+        Each epoch's training loss, and precision on the rows set aside.
+
+    Examples
+    --------
+    >>> from skxmlc import NeuralPLTClassifier
+    >>> X, y = [[1, 0], [0, 1]] * 5, [["fish"], ["tax"]] * 5
+    >>> NeuralPLTClassifier(k=1, random_state=0).fit(X, y).predict([[0, 1]]).tolist()
+    [['tax']]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TreeClassifier._parameter_constraints,
+        "encoder": [StrOptions({"auto", *_BUILT_IN}), nn.Module],
+        "hidden_size": [POSITIVE_INTEGER],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "learning_rate": [_RATE],
+        "encoder_learning_rate": [_RATE, None],
+        "batch_size": [POSITIVE_INTEGER],
+        "max_iter": [POSITIVE_INTEGER],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [POSITIVE_INTEGER],
+        "device": [str, torch.device],
+    }
+
+    def __init__(
+        self,
+        *,
+        k: int | None = 5,
+        threshold: Any = None,
+        n_candidates: int = 100,
+        n_trees: int = 1,
+        tree: Any = "kmeans",
+        arity: int = 16,
+        max_leaves: int = 16,
+        encoder: Any = "auto",
+        hidden_size: int = 256,
+        dropout: float = 0.2,
+        learning_rate: float = 0.005,
+        encoder_learning_rate: float | None = None,
+        batch_size: int = 256,
+        max_iter: int = 30,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.05,
+        n_iter_no_change: int = 3,
+        device: Any = "cpu",
+        search: str = "exact",
+        beam_width: int = 10,
+        sparse_output: bool | str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.k = k
+        self.threshold = threshold
+        self.n_candidates = n_candidates
+        self.n_trees = n_trees
+        self.tree = tree
+        self.arity = arity
+        self.max_leaves = max_leaves
+        self.encoder = encoder
+        self.hidden_size = hidden_size
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.encoder_learning_rate = encoder_learning_rate
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.device = device
+        self.search = search
+        self.beam_width = beam_width
+        self.sparse_output = sparse_output
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Build the trees and train the network; the parameters are those of ``PLTClassifier.fit``."""
+        with self._all_or_nothing():
+            kind = self.encoder if isinstance(self.encoder, str) else "own"
+            self._encoder_kind = ("bag" if sp.issparse(X) else "dense") if kind == "auto" else kind
+            self._sparse_input = sp.issparse(X) if kind == "own" else self._encoder_kind == "bag"
+            X = self._check_X(X, reset=True)
+            target, weights = self._read_target(X, y, sample_weight)
+            forest, seed = self._build_forest(X, target, weights)
+            weights = np.ones(X.shape[0]) if weights is None else weights
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)  # For a user's own dropout.
+                network = self._make_network(X, weights, forest, seed)
+                history = train(network, X, target.indicator, weights, self._schedule(seed))
+            self.loss_curve_, self.validation_scores_ = history
+            self.n_iter_ = len(self.loss_curve_)
+            self._keep_network(X, network.cpu(), forest, target.indicator[np.flatnonzero(weights)])
+        return self
+
+    def _new_encoder(self, hidden_size: int) -> Any:
+        if self._encoder_kind == "own":
+            return copy.deepcopy(self.encoder)
+        return _BUILT_IN[self._encoder_kind](self.n_features_in_, hidden_size, self.dropout)
+
+    def _make_network(self, X: Csr, weights: Array, forest: Forest, seed: int) -> Network:
+        encoder = self._new_encoder(self.hidden_size)
+        if self._encoder_kind != "own":
+            encoder.initialise(measure_rows(X, weights).mean_square ** 0.5, seed)
+        with torch.no_grad():
+            sample = encoder.cpu().eval()(as_tensor(X[:1], self._sparse_input))
+        if not isinstance(sample, torch.Tensor) or sample.ndim != 2:
+            raise ValueError(
+                "The encoder must return one tensor with a row of features for each row of X."
+            )
+        layers = [PLTLayer(sample.shape[1], tree) for tree in split_forest(forest, None)]
+        return Network(encoder, layers, self._sparse_input, self.device)
+
+    def _schedule(self, seed: int) -> Schedule:
+        return Schedule(
+            learning_rate=self.learning_rate,
+            encoder_learning_rate=self.encoder_learning_rate or self.learning_rate,
+            batch_size=self.batch_size,
+            max_iter=self.max_iter,
+            validation_fraction=self.validation_fraction,
+            patience=self.n_iter_no_change if self.early_stopping else None,
+            k=self._deciding_k() or 1,
+            seed=seed,
+            verbose=self.verbose,
+        )
+
+    def _keep_network(self, X: Csr, network: Network, forest: Forest, indicator: Csr) -> None:
+        self._encoder_state = {
+            name: value.numpy().copy() for name, value in network.encoder.state_dict().items()
+        }
+        layers = [layer.state_dict()["weight"].numpy() for layer in network.layers]
+        table = np.zeros((len(forest.parents), layers[0].shape[1]), VALUE)
+        for tree, weights in enumerate(layers):
+            table[nodes_of_tree(forest, tree)] = weights
+        # As in the linear tree, a node whose rows were all alike is certain.
+        sizes = np.diff(assign_examples(forest, indicator).indptr)
+        table[sizes == sizes[forest.parents], -1] = np.inf
+        table[sizes == 0, -1] = -np.inf
+        link = Link(False, self._one_class_a_row, table.shape[1] - 1)
+        self._keep_model(
+            X, forest, pack_dense(forest.first_child, table[:, :-1], table[:, -1]), link
+        )
+
+    def _inputs(self, X: Any) -> Csr:
+        X, encoder = self._check_X(X), self._new_encoder(self._link["n_features"])
+        with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            state = {
+                name: torch.from_numpy(np.asarray(value))
+                for name, value in self._encoder_state.items()
+            }
+        encoder.cpu().eval().load_state_dict(state, assign=True)
+        with torch.no_grad():
+            batches = (
+                as_tensor(X[rows], self._sparse_input)
+                for rows in blocks(X.shape[0], _ROWS_PER_BLOCK)
+            )
+            return stack_rows(
+                [as_csr(encoder(batch).numpy(), "The encoder's output") for batch in batches]
+            )

@@ -1,0 +1,215 @@
+"""The output layer."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skxmlc._core.checks import check_count
+from skxmlc._core.sparse import row_ids
+from skxmlc.labels import LabelSets
+from skxmlc.labels._target import read_target, with_classes
+from skxmlc.tree import LabelTree
+from skxmlc.tree._forest import join_trees
+
+_PAIRS_PER_STEP = 1 << 16  # Bounds the memory of a search.
+
+
+def _best_per_row(rows: Tensor, scores: Tensor, n: int) -> tuple[Tensor, Tensor]:
+    """Return the positions of each row's n best scores, and their ranks. Ties keep their order."""
+    order = torch.argsort(scores, descending=True, stable=True)
+    order = order[torch.argsort(rows[order], stable=True)]
+    ranks = torch.arange(len(order), device=rows.device) - torch.searchsorted(
+        rows[order], rows[order]
+    )
+    return order[ranks < n], ranks[ranks < n]
+
+
+class PLTLayer(nn.Module):
+    """A probabilistic label tree on top of any encoder. Calling it gives the loss.
+
+    The loss touches only each row's positive and negative nodes, and the gradient is sparse.
+    With ``torch.optim.SparseAdam``, ``Adagrad`` or ``SGD``, so is the update.
+
+    Parameters
+    ----------
+    in_features : int
+        The size of the encoder's output.
+    tree : LabelTree
+        The tree. Narrow nodes, such as ``arity=8, max_leaves=8``, make the cheapest steps.
+    sparse : bool, default=True
+        False gives a dense gradient, which any optimiser takes.
+
+    Attributes
+    ----------
+    weight : Parameter of shape (n_nodes, in_features + 1)
+        Each node's weights, and then its bias.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skxmlc import LabelTree
+    >>> from skxmlc.neural import PLTLayer
+    >>> layer = PLTLayer(2, LabelTree.random(100, arity=4, max_leaves=4, random_state=0))
+    >>> optimiser = torch.optim.SparseAdam(layer.parameters(), lr=0.1)
+    >>> for _ in range(20):
+    ...     optimiser.zero_grad()
+    ...     layer(torch.eye(2), [[7], [42]]).backward()
+    ...     optimiser.step()
+    >>> layer.top_k(torch.eye(2), 1)[1].tolist()
+    [[7], [42]]
+    """
+
+    parents: Tensor
+    columns: Tensor
+    first_child: Tensor
+    leaves: Tensor
+
+    def __init__(self, in_features: int, tree: LabelTree, *, sparse: bool = True) -> None:
+        super().__init__()
+        if not isinstance(tree, LabelTree):
+            raise ValueError(f"tree must be a LabelTree, not {type(tree).__name__}.")
+        self.in_features, self.sparse = check_count(in_features, "in_features"), sparse
+        self.classes = np.arange(tree.n_labels) if tree.classes is None else tree.classes
+        forest = join_trees([tree])  # Its node v + 1 is the tree's node v, and 0 is above the root.
+        for name in ("parents", "columns", "first_child", "leaves"):
+            self.register_buffer(name, torch.from_numpy(getattr(forest, name).ravel()).long())
+        weight = torch.zeros(tree.n_nodes, in_features + 1)
+        n_siblings = torch.diff(self.first_child)[self.parents[1:]]
+        weight[:, -1] = -torch.log(n_siblings.float())  # About one child of a parent is positive.
+        self.weight = nn.Parameter(weight)
+
+    def _check(self, features: Tensor) -> Tensor:
+        """Return the features with a 1 appended."""
+        if features.ndim != 2 or features.shape[1] != self.in_features:
+            raise ValueError(
+                f"features must be rows x {self.in_features}, not {tuple(features.shape)}."
+            )
+        return functional.pad(features, (0, 1), value=1.0)
+
+    def _label_pairs(self, y: Any, n_rows: int) -> tuple[Tensor, Tensor]:
+        if isinstance(y, Tensor):
+            shape = tuple(y.shape)
+            entries = y.to_sparse_coo().coalesce()
+            pairs = entries.indices()[:, entries.values() != 0]
+        else:
+            target = read_target(
+                y if sp.issparse(y) or isinstance(y, np.ndarray | LabelSets) else LabelSets(y)
+            )
+            if target.classes is not self.classes:
+                aligned = with_classes(target, self.classes)
+                if aligned.indicator.nnz < target.indicator.nnz:
+                    raise ValueError("y holds labels that the tree lacks.")
+                target = aligned
+            shape = target.indicator.shape
+            pairs = torch.from_numpy(
+                np.array([row_ids(target.indicator), target.indicator.indices], np.int64)
+            )
+        if shape != (n_rows, len(self.leaves)):
+            raise ValueError(
+                f"y has shape {shape}, but there are {n_rows} rows and {len(self.leaves)} labels."
+            )
+        rows, labels = pairs.to(self.leaves.device)
+        return rows, labels
+
+    def _children(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return all the nodes' children, and for each its parent's place in `nodes`."""
+        first = self.first_child[nodes]
+        counts = self.first_child[nodes + 1] - first
+        places = torch.repeat_interleave(counts)
+        shifts = (first - counts.cumsum(0) + counts)[places]
+        return torch.arange(len(places), device=nodes.device) + shifts, places
+
+    def _logits(self, features: Tensor, rows: Tensor, nodes: Tensor) -> Tensor:
+        distinct, places = torch.unique(nodes, return_inverse=True)
+        weights = functional.embedding(distinct - 1, self.weight, sparse=self.sparse)
+        if len(features) * len(distinct) <= 64 * len(rows):  # A matrix product beats gathering.
+            return (features @ weights.T).flatten().index_select(0, rows * len(distinct) + places)
+        return (features.index_select(0, rows) * weights.index_select(0, places)).sum(dim=1)
+
+    def forward(self, features: Tensor, y: Any, sample_weight: Tensor | None = None) -> Tensor:
+        """Return the mean over rows of the log loss summed over their nodes.
+
+        Parameters
+        ----------
+        features : Tensor of shape (n_rows, in_features)
+            The encoder's output.
+        y : sparse or dense indicator (SciPy, NumPy or PyTorch), LabelSets, or rows of labels
+            The labels. A dense one costs time in proportion to the number of labels.
+        sample_weight : Tensor of shape (n_rows,), default=None
+            Multiplies each row's loss.
+        """
+        features, n_nodes = self._check(features), len(self.parents)
+        rows, labels = self._label_pairs(y, len(features))
+        keys = [torch.arange(len(features), device=features.device) * n_nodes]
+        nodes = self.leaves[labels]
+        while len(nodes):
+            keys.append(rows * n_nodes + nodes)
+            nodes = self.parents[nodes]
+            rows, nodes = rows[nodes > 0], nodes[nodes > 0]
+        positives = torch.unique(torch.cat(keys))
+        nodes, places = self._children(positives % n_nodes)
+        rows = (positives // n_nodes)[places]
+        keys_of_children = rows * n_nodes + nodes
+        nearest = torch.searchsorted(positives, keys_of_children).clamp(max=len(positives) - 1)
+        targets = (positives[nearest] == keys_of_children).to(features.dtype)
+        weights = None if sample_weight is None else sample_weight[rows]
+        logits = self._logits(features, rows, nodes)
+        return functional.binary_cross_entropy_with_logits(
+            logits, targets, weights, reduction="sum"
+        ) / len(features)
+
+    def _descend(
+        self, features: Tensor, k: int, width: int | None, floors: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Go down level by level, keeping each row's best `width` nodes at or above its floor."""
+        rows = torch.arange(len(features), device=features.device)
+        nodes, scores, found = torch.zeros_like(rows), features.new_zeros(len(rows)), []
+        while len(nodes):
+            nodes, places = self._children(nodes)
+            rows = rows[places]
+            parts = zip(rows.split(_PAIRS_PER_STEP), nodes.split(_PAIRS_PER_STEP), strict=True)
+            scores = scores[places] + functional.logsigmoid(
+                torch.cat([self._logits(features, *p) for p in parts])
+            )
+            labels, alive = self.columns[nodes], scores >= floors[rows]
+            found.append([part[alive & (labels >= 0)] for part in (rows, labels, scores)])
+            kept = torch.nonzero(alive & (labels < 0)).flatten()
+            if width:
+                kept = kept[_best_per_row(rows[kept], scores[kept], width)[0]]
+            rows, nodes, scores = rows[kept], nodes[kept], scores[kept]
+        rows, labels, scores = map(torch.cat, zip(*found, strict=True))
+        by_label = torch.argsort(labels, stable=True)
+        best, ranks = _best_per_row(rows[by_label], scores[by_label], k)
+        best = by_label[best]
+        top_scores, top_labels = (
+            features.new_full((len(features), k), -torch.inf),
+            rows.new_full((len(features), k), -1),
+        )
+        top_scores[rows[best], ranks], top_labels[rows[best], ranks] = scores[best], labels[best]
+        return top_scores, top_labels
+
+    @torch.no_grad()
+    def top_k(
+        self, features: Tensor, k: int = 5, *, beam_width: int | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the probabilities and columns of each row's k likeliest labels, best first.
+
+        The search is exact unless ``beam_width`` is set; a beam is at least k wide.
+        """
+        features, k = self._check(features), min(check_count(k, "k"), len(self.leaves))
+        width = k if beam_width is None else max(k, check_count(beam_width, "beam_width"))
+        scores, labels = self._descend(
+            features, k, width, features.new_full((len(features),), -torch.inf)
+        )
+        if (
+            beam_width is None
+        ):  # No better label lies under a node below the beam's k-th, but for rounding.
+            scores, labels = self._descend(features, k, None, scores[:, -1] * (1 + 1e-3) - 1e-3)
+        return scores.exp(), labels
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, n_labels={len(self.leaves)}"

@@ -1,0 +1,128 @@
+"""The training loop."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.parallel import progress
+from skxmlc._core.sparse import blocks, look_up_padded, rows_of
+from skxmlc.neural._encoders import as_tensor
+from skxmlc.neural._layer import PLTLayer
+
+_BEAM_WIDTH = 10
+_LEAST_VALIDATION_ROWS = 100
+_MAX_VALIDATION_ROWS = 5000
+
+
+class Schedule(NamedTuple):
+    learning_rate: float
+    encoder_learning_rate: float
+    batch_size: int
+    max_iter: int
+    validation_fraction: float
+    patience: int | None  # None turns early stopping off.
+    k: int
+    seed: int
+    verbose: int
+
+
+class Network(nn.Module):
+    """An encoder under one output layer for each tree."""
+
+    def __init__(
+        self, encoder: nn.Module, layers: list[PLTLayer], sparse_input: bool, device: str
+    ) -> None:
+        super().__init__()
+        self.encoder, self.layers = encoder, nn.ModuleList(layers)
+        self.sparse_input, self.device = sparse_input, device
+        self.to(device)
+
+    def encode(self, X: Csr) -> Tensor:
+        return self.encoder(as_tensor(X, self.sparse_input).to(self.device))
+
+    def forward(self, X: Csr, Y: Csr, weights: Array) -> Tensor:
+        features = self.encode(X)
+        row_weights = torch.from_numpy(weights).to(features)
+        return torch.stack([layer(features, Y, row_weights) for layer in self.layers]).mean()
+
+
+def _precision(network: Network, X: Csr, Y: Csr, weights: Array, schedule: Schedule) -> float:
+    """Of the first tree, which stands for all."""
+    network.eval()
+    with torch.no_grad():
+        layer: PLTLayer = network.layers[0]  # type: ignore[assignment]
+        tops = [
+            layer.top_k(network.encode(X[rows]), schedule.k, beam_width=_BEAM_WIDTH)[1].cpu()
+            for rows in blocks(X.shape[0], schedule.batch_size)
+        ]
+    hits = look_up_padded(rows_of(Y), torch.cat(tops).numpy())
+    return float(np.average(hits.mean(axis=1), weights=weights))
+
+
+def _make_optimisers(network: Network, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    """Call this after a backward pass, which shows whose gradients are sparse."""
+    rates = {
+        network.encoder: schedule.encoder_learning_rate,
+        network.layers: schedule.learning_rate,
+    }
+    optimisers: list[torch.optim.Optimizer] = []
+    for module, rate in rates.items():
+        for kind, sparse in (torch.optim.SparseAdam, True), (torch.optim.Adam, False):
+            if chosen := [
+                p for p in module.parameters() if p.grad is not None and p.grad.is_sparse == sparse
+            ]:
+                optimisers.append(kind(chosen, lr=rate))
+    return optimisers
+
+
+def train(
+    network: Network, X: Csr, Y: Csr, weights: Array, schedule: Schedule
+) -> tuple[list[float], list[float]]:
+    """Return each epoch's loss and validation score. The network ends at its best epoch."""
+    rng = np.random.RandomState(schedule.seed)
+    rows = rng.permutation(np.flatnonzero(weights))
+    weights = weights / weights[rows].mean()
+    n_aside = min(int(schedule.validation_fraction * len(rows)), _MAX_VALIDATION_ROWS)
+    aside, rows = np.split(
+        rows, [n_aside if schedule.patience and n_aside >= _LEAST_VALIDATION_ROWS else 0]
+    )
+    losses, scores, optimisers, best = (
+        list[float](),
+        list[float](),
+        list[torch.optim.Optimizer](),
+        None,
+    )
+    with progress("Training", schedule.max_iter * len(rows), schedule.verbose) as advance:
+        for epoch in range(schedule.max_iter):
+            network.train()
+            order, total = rng.permutation(rows), 0.0
+            for part in blocks(len(order), schedule.batch_size):
+                batch = order[part]
+                network.zero_grad()
+                loss = network(X[batch], Y[batch], weights[batch])
+                if not loss.isfinite():
+                    raise ValueError(
+                        "Training diverged to a loss that is not finite. Lower learning_rate."
+                    )
+                loss.backward()
+                optimisers = optimisers or _make_optimisers(network, schedule)
+                for optimiser in optimisers:
+                    optimiser.step()
+                total += loss.item() * len(batch)
+                advance(len(batch))
+            losses.append(total / len(rows))
+            if not len(aside):
+                continue
+            scores.append(_precision(network, X[aside], Y[aside], weights[aside], schedule))
+            if np.argmax(scores) == epoch:
+                best = copy.deepcopy(network.state_dict())
+            elif epoch - np.argmax(scores) >= (schedule.patience or 0):
+                break
+        advance(schedule.max_iter * len(rows))
+    if best is not None:
+        network.load_state_dict(best)
+    return losses, scores

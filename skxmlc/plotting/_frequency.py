@@ -1,0 +1,115 @@
+"""The long tail, and how each rule does along it."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from skxmlc._core.sparse import column_sums
+from skxmlc.labels._target import read_target
+from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._report import BINS, BY_FREQUENCY, by_frequency
+from skxmlc.plotting._display import Display
+
+
+class LabelFrequencyDisplay(Display):
+    """Each label's number of rows against its rank, on logarithmic axes.
+
+    Parameters
+    ----------
+    label_counts : array-like of shape (n_labels,)
+        Each label's number of rows.
+
+    Examples
+    --------
+    >>> from skxmlc.plotting import LabelFrequencyDisplay
+    >>> LabelFrequencyDisplay.from_labels([["a", "b"], ["a"]]).label_counts.tolist()
+    [2.0, 1.0]
+    """
+
+    def __init__(self, label_counts: Any) -> None:
+        self.label_counts = np.asarray(label_counts)
+
+    @classmethod
+    def from_labels(cls, y: Any, *, ax: Any = None, **style: Any) -> Self:
+        """Count the labels of ``y``, in any form, and plot them."""
+        return cls(column_sums(read_target(y).indicator)).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        counts = np.sort(self.label_counts[self.label_counts > 0])[::-1]
+        ax.loglog(np.arange(1, len(counts) + 1), counts, **style)
+        ax.set(xlabel="Label, from the most frequent to the rarest", ylabel="Rows with the label")
+
+
+class MetricByFrequencyDisplay(Display):
+    """A macro metric in bands of label frequency, with a bar for each rule.
+
+    Parameters
+    ----------
+    bands : list of str
+        The name of each band.
+    values : mapping
+        From each rule's name to its value in each band.
+    metric_name : str
+        For the vertical axis.
+
+    Examples
+    --------
+    >>> from skxmlc.plotting import MetricByFrequencyDisplay
+    >>> rules = {"top-1": [["a"], ["a"]], "other": [["a"], ["b"]]}
+    >>> MetricByFrequencyDisplay.from_predictions([["a"], ["b"]], rules, k=1).values["other"][0] > 0.9
+    True
+    """
+
+    def __init__(self, bands: list[str], values: Mapping[str, Any], metric_name: str) -> None:
+        self.bands, self.values, self.metric_name = bands, values, metric_name
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        predictions: Mapping[str, Any],
+        *,
+        k: int | None = 5,
+        metric: str = "macro_f1",
+        label_counts: Any = None,
+        bins: Any = BINS,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Plot several named predictions over the same labels.
+
+        ``metric`` is "macro_precision", "macro_recall", "macro_f1" or "coverage". The rest is as
+        for :func:`skxmlc.metrics.report_at_k`.
+        """
+        if metric not in BY_FREQUENCY:
+            raise ValueError(f"metric must be one of {BY_FREQUENCY}, not {metric!r}.")
+        if not isinstance(predictions, Mapping) or not predictions:
+            raise ValueError("predictions must map each rule's name to its prediction.")
+        tables = {
+            name: {
+                row["band"]: row
+                for row in by_frequency(compare(y_true, y_pred, k, None, None), label_counts, bins)
+            }
+            for name, y_pred in predictions.items()
+        }
+        widest = max(tables.values(), key=len)
+        bands = [f"{band}\n({row['n_labels']:,} labels)" for band, row in widest.items()]
+        values = {
+            name: [table.get(band, {}).get(metric, 0.0) for band in widest]
+            for name, table in tables.items()
+        }
+        return cls(bands, values, f"{metric}@{k}" if k else metric).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        places, width = np.arange(len(self.bands)), 0.8 / len(self.values)
+        for at, (name, values) in enumerate(self.values.items()):
+            ax.bar(
+                places - 0.4 + (at + 0.5) * width,
+                100 * np.asarray(values),
+                width,
+                label=name,
+                **style,
+            )
+        ax.set_xticks(places, self.bands)
+        ax.set(xlabel="Rows with the label", ylabel=f"{self.metric_name} (%)")

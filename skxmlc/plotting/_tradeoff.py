@@ -1,0 +1,51 @@
+"""Precision against a macro utility."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from skxmlc.model_selection import TradeoffCurve, tradeoff_curve
+from skxmlc.plotting._display import Display
+
+_LABEL_GAP = 0.07  # Of the curve's extent; closer points go without their weight.
+
+
+class TradeoffDisplay(Display):
+    """The trade-off curve, with ``macro_weight`` written at its points.
+
+    Parameters
+    ----------
+    curve : TradeoffCurve
+        From :func:`skxmlc.model_selection.tradeoff_curve`.
+
+    Examples
+    --------
+    >>> from skxmlc.plotting import TradeoffDisplay
+    >>> proba, y = [[0.9, 0.1], [0.6, 0.5]], [[1, 0], [0, 1]]
+    >>> TradeoffDisplay.from_predictions(y, proba, k=1).ax_.get_xlabel()
+    'precision@1 (%)'
+    """
+
+    def __init__(self, curve: TradeoffCurve) -> None:
+        self.curve = curve
+
+    @classmethod
+    def from_predictions(cls, y_true: Any, proba: Any, *, ax: Any = None, **options: Any) -> Self:
+        """Compute the curve, with the ``options`` of ``tradeoff_curve``, and plot it."""
+        return cls(tradeoff_curve(proba, y_true, **options)).plot(ax)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        curve = self.curve
+        points = 100 * np.column_stack([curve.precision, curve.utility])
+        ax.plot(*points.T, **{"marker": "o", "markersize": 4, **style})
+        extent, last = np.ptp(points, axis=0) + 1e-12, np.full(2, np.inf)
+        for weight, point in zip(curve.macro_weights, points, strict=True):
+            if np.hypot(*((point - last) / extent)) > _LABEL_GAP:
+                text = f"{weight:g}" if weight else f"0 (top-{curve.k})"
+                ax.annotate(
+                    text, point, xytext=(4, 4), textcoords="offset points", fontsize="small"
+                )
+                last = point
+        ax.margins(0.12)
+        ax.set(xlabel=f"precision@{curve.k} (%)", ylabel=f"{curve.utility_name}@{curve.k} (%)")
+        ax.set_title("By macro_weight", fontsize="medium")
