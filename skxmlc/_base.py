@@ -46,8 +46,8 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _read_target(self, X: Any, y: Any, sample_weight: Any) -> tuple[Target, Array | None]:

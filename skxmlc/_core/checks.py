@@ -76,6 +76,7 @@ def check_probabilities(values: Array, name: str) -> None:
         raise ValueError(f"{name} contains NaN, so it does not hold probabilities.")
     if low < 0 or high > 1 + 1e-5:
         raise ValueError(
-            f"{'Negative values in data: ' * bool(low < 0)}{name} must hold probabilities, but runs "
+            f"{'Negative values in data: ' * bool(low < 0)}{name} must hold probabilities, but "
+            "runs "
             f"from {low:.4g} to {high:.4g}. TailCalibrator turns other scores into probabilities."
         )

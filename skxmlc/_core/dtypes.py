@@ -14,7 +14,7 @@ OFFSET = np.int64  # Positions among the non-zeros.
 MAX_INDEX = int(np.iinfo(INDEX).max)
 
 
-def readonly(array: ArrayLike, dtype: DTypeLike = None) -> Array:
+def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """Return a contiguous read-only view, copying only if the dtype or layout differs."""
     view = np.ascontiguousarray(array, dtype=dtype)
     view = view.view() if view.flags.aligned else view.copy()

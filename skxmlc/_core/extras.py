@@ -9,6 +9,7 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"This needs {module.split('.')[0]}, from skxmlc's {extra!r} extra. In skxmlc's folder, "
+            f"This needs {module.split('.')[0]}, from skxmlc's {extra!r} extra. In skxmlc's "
+            "folder, "
             f"run: pip install '.[{extra}]'"
         ) from error

@@ -145,7 +145,7 @@ def exp(builder: Any, x: Any) -> Any:
 
 @_instruction_of(Lanes, Lanes)
 def rough_log(builder: Any, x: Any) -> Any:
-    """ln x to within 0.04, read off the bits of a positive x."""
+    """ln x to within 0.06, read off the bits of a positive x."""
     bits = builder.sitofp(builder.bitcast(x, _INTS), _FLOATS)
     scaled = builder.fmul(bits, _floats(0.6931471806 / 2**23), flags=_FUSED)
     return builder.fsub(scaled, _floats(88.0), flags=_FUSED)

@@ -102,7 +102,9 @@ def is_canonical(matrix: Csr, name: str) -> bool:
     return state == _CANONICAL and matrix.indptr[-1] == len(indices)
 
 
-def as_csr(matrix: Any, name: str, dtype: DTypeLike = VALUE, *, keep_zeros: bool = False) -> Csr:
+def as_csr(
+    matrix: Any, name: str, dtype: DTypeLike | None = VALUE, *, keep_zeros: bool = False
+) -> Csr:
     """Return a CSR array with sorted, distinct columns. The input is shared or copied, not changed."""
     if not sp.issparse(matrix):
         matrix = np.asarray(matrix, dtype=dtype)

@@ -135,7 +135,10 @@ def compare(args: Namespace) -> None:
 
 def demo(args: Namespace) -> None:
     n_train, n_test, n_labels = 12_000, 4_000, 3_000
-    notice = f"Generated data, not a real corpus: {n_train:,} training rows, {n_test:,} test rows, {n_labels:,} labels."
+    notice = (
+        f"Generated data, not a real corpus: {n_train:,} training rows, {n_test:,} test rows, "
+        f"{n_labels:,} labels."
+    )
     if args.json:
         tell(args, notice)
     else:

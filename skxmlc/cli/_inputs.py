@@ -48,12 +48,13 @@ def read_data(
     source, form = _openable(path), args.input_format
     takes_text = isinstance(model, Pipeline)
     if form == "auto":
-        form = "xmlc" if not takes_text and _holds_features(source()) else "table"
+        form = "xmlc" if _holds_features(source()) else "table"
     if model is not None and takes_text != (form == "table"):
         raise fault(
             source(),
             None,
-            f"the model was trained on {'texts' if takes_text else 'features'}, and this is not that.",
+            f"the model was trained on {'texts' if takes_text else 'features'}, but this does not "
+            "look like that (see --input-format).",
         )
     if form == "table":
         options = {

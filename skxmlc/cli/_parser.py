@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 from skxmlc import __version__
 
 RULES = ("top-k", "reweight", "bca", "frank-wolfe")
-_DATA = "texts with labels (CSV, TSV, JSON Lines, fastText) or features with labels; - is standard input"
+_DATA = (
+    "texts with labels (CSV, TSV, JSON Lines, fastText) or features with labels; - is standard "
+    "input"
+)
 
 
 class _Parser(argparse.ArgumentParser):

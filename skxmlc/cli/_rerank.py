@@ -56,7 +56,8 @@ def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
         check_probabilities(proba.data, args.scores)
     except ValueError:
         raise ValueError(
-            f"{args.scores} holds scores outside [0, 1]. Give --held-out SCORES DATA to turn them into probabilities."
+            f"{args.scores} holds scores outside [0, 1]. Give --held-out SCORES DATA to turn them "
+            "into probabilities."
         ) from None
     goal = {
         "k": args.k,

@@ -75,7 +75,8 @@ def _checked(source: Any, records: list[Record]) -> list[Record]:
             raise fault(
                 source,
                 line,
-                f"there are {len(cells)} fields, but the header has {len(header)}. Put quotes round "
+                f"there are {len(cells)} fields, but the header has {len(header)}. Put quotes "
+                "round "
                 "a field that holds the delimiter or a line break.",
             )
         kept.append((line, cells))

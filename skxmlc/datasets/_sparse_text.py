@@ -107,7 +107,10 @@ def _parse(source: Any, text: bytes, first_line: int, takes_labels: bool) -> Par
     if at >= 0:
         token = re.split(rb"[ \t\n]", text[at : at + 40])[0].decode("utf-8", "replace")
         expected = "labels such as 3,17 and then pairs" if takes_labels else "pairs"
-        cause = f"found {token!r}, but expected {expected} such as 12:0.5, with finite values and ids below {MAX_SIZE:,}."
+        cause = (
+            f"found {token!r}, but expected {expected} such as 12:0.5, with finite values and ids "
+            f"below {MAX_SIZE:,}."
+        )
         raise fault(source, first_line + text.count(b"\n", 0, at), cause)
     n_values = out.n_values.sum()
     return out._replace(

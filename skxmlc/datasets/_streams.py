@@ -82,7 +82,10 @@ def read_text(source: Any, encoding: str | None) -> str:
         text = _as_windows_text(content) if encoding is None and chosen == "utf-8-sig" else ""
         if not text:
             line = content[: error.start].decode(chosen, "ignore").count("\n") + 1
-            cause = f"the bytes are not valid {chosen.removesuffix('-sig')}. Mend them, or name the encoding."
+            cause = (
+                f"the bytes are not valid {chosen.removesuffix('-sig')}. Mend them, or name the "
+                "encoding."
+            )
             raise fault(source, line, cause) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

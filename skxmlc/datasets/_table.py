@@ -76,6 +76,10 @@ class _Columns:
         return texts or others, labels[0] if self.labelled else None
 
 
+def _names_both(names: list[str]) -> bool:
+    return all(set(names) & set(known) for known in (_TEXT_NAMES, _LABEL_NAMES))
+
+
 def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
@@ -117,6 +121,7 @@ def _rows(source: Any, columns: _Columns, delimiter: str | None, encoding: str |
     is_fasttext = re.search(rf"(^|\s){PREFIX}\S", text[:100_000]) is not None
     # In a file of plain lines, only the first can be taken for a header.
     is_table = columns.labelled or columns.texts or suffix_of(source) in (".csv", ".tsv")
+    is_table = is_table or find_header(text, delimiter, _names_both) is not None
     if header and (header[0] == 0 or (is_table and not is_fasttext)):
         n_above, mark = header
         one_column = mark not in text.split("\n", n_above + 1)[n_above]
@@ -142,7 +147,8 @@ def _rows(source: Any, columns: _Columns, delimiter: str | None, encoding: str |
     raise fault(
         source,
         line,
-        f"found no header with a column named {some(wanted)}; the file starts {first[:60]!r}. Add a "
+        f"found no header with a column named {some(wanted)}; the file starts {first[:60]!r}. Add "
+        "a "
         "header, or name the columns.",
     )
 

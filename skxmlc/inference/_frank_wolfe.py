@@ -19,6 +19,7 @@ from skxmlc.utilities._objective import Objective
 from skxmlc.utilities._utility import as_utility, make_objective
 
 STEPS = ("line_search", "fixed")
+COUNTS = ("observed", "expected")
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,21 @@ class FrankWolfeResult:
 
 
 class TuningRows:
-    """Candidates with their true labels."""
+    """Candidates with their true labels.
 
-    def __init__(self, candidates: Csr, truth: Csr, weights: Array | None) -> None:
-        self.candidates, self._truth, self._weights = candidates, rows_of(truth), weights
+    With `expected`, a prediction counts as its probability of being a hit. A rare label's few real
+    hits are mostly noise, which a rule would fit. Its positives are then the more of those seen
+    and those expected, so that they are never fewer than the hits.
+    """
+
+    def __init__(
+        self, candidates: Csr, truth: Csr, weights: Array | None, expected: bool = False
+    ) -> None:
+        self.candidates, self._weights = candidates, weights
+        self._truth = rows_of(candidates if expected else truth)
         self.positives = column_sums(truth, weights)
+        if expected:
+            self.positives = np.maximum(self.positives, column_sums(candidates, weights))
         self.n_rows = float(candidates.shape[0] if weights is None else weights.sum())
 
     def count(self, columns: Array) -> Array:
@@ -126,6 +137,7 @@ def frank_wolfe(
     utility: Any = "macro_f1",
     macro_weight: float = 1.0,
     smoothing: float = 1.0,
+    counts: str = "observed",
     priors: Any = None,
     at_most: bool = False,
     step: str = "line_search",
@@ -147,6 +159,9 @@ def frank_wolfe(
         As for :func:`block_coordinate_ascent`. Coverage is refused.
     smoothing : float, default=1.0
         A count added to the denominators of built-in macro utilities, against overfitting.
+    counts : {"observed", "expected"}, default="observed"
+        Count a rule's real hits, as published, or the sum of its picks' probabilities, which is
+        far less noisy for rare labels.
     priors : array-like of shape (n_labels,), default=None
         Each label's share of the training rows; by default of ``y_true``. Labels with none are
         never favoured.
@@ -170,12 +185,16 @@ def frank_wolfe(
     """
     if step not in STEPS:
         raise ValueError(f"step must be one of {STEPS}, not {step!r}.")
+    if counts not in COUNTS:
+        raise ValueError(f"counts must be one of {COUNTS}, not {counts!r}.")
     candidates = read_candidates(proba)
     n_rows, n_labels = candidates.shape
     truth = with_classes(read_target(y_true, "y_true"), np.arange(n_labels)).indicator
     if truth.shape[0] != n_rows:
         raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
-    rows = TuningRows(candidates, truth, check_row_weights(sample_weight, n_rows))
+    rows = TuningRows(
+        candidates, truth, check_row_weights(sample_weight, n_rows), counts == "expected"
+    )
     objective = make_objective(
         as_utility(utility, macro_weight), n_labels, check_budget(k, n_labels), smoothing
     )

@@ -97,8 +97,10 @@ class GreedyStream(Versioned):
         n_rows, totals = candidates.shape[0], ascent.state.totals
         if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[at.N_UNOBSERVED]:
             raise ValueError(
-                f"proba, ranking and y_true have {n_rows}, {len(ranking)} and {truth.shape[0]} rows. "
-                f"They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not yet observed."
+                f"proba, ranking and y_true have {n_rows}, {len(ranking)} and {truth.shape[0]} "
+                "rows. "
+                f"They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not yet "
+                "observed."
             )
         totals[at.N_UNOBSERVED] -= n_rows
         totals[at.UNOBSERVED_CP] -= ascent.add_positives(candidates, -1)

@@ -88,7 +88,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
                 training = training._replace(target=self._adopt_labels(X, target, weights))
             self._check_before_fit(training)
             if not self._has_fixed_base():
-                self.estimator_ = fit_any(clone(base), X, target, training.fit_params)
+                self.estimator_ = fit_any(base, X, target, training.fit_params)
                 training = training._replace(target=self._adopt_labels(X, target, weights))
             self._fit_rule(training)
         return self
@@ -103,7 +103,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             return base
         if self._needs_probabilities and not hasattr(base, "predict_proba"):
             raise ValueError(
-                f"{type(base).__name__} has no predict_proba. Wrap it in TailCalibrator, which turns "
+                f"{type(base).__name__} has no predict_proba. Wrap it in TailCalibrator, which "
+                "turns "
                 "margins into probabilities."
             )
         scoring_method(base)
@@ -163,7 +164,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
                 )
         else:
             for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
                 if hasattr(self.estimator_, name):
                     setattr(self, name, getattr(self.estimator_, name))
             classes = class_names(self.estimator_)

@@ -119,14 +119,15 @@ class BCAPredictor(UtilityRule):
         candidates, options = self._candidates_for(X, k), self._options(k)
         if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
             warnings.warn(
-                f"BCAPredictor balances labels over a batch, and this one has only {candidates.shape[0]} "
+                "BCAPredictor balances labels over a batch, and this one has only "
+                f"{candidates.shape[0]} "
                 "rows. Predict all rows at once, or use FrankWolfeClassifier or make_stream().",
                 stacklevel=4,
             )
         if self.solver == "greedy":
             decision = greedy(candidates, **options)
         else:
-            limits = {
+            limits: dict[str, Any] = {
                 "init": self.init,
                 "tol": self.tol,
                 "max_iter": self.max_iter,

@@ -157,14 +157,16 @@ class TailCalibrator(MetaClassifier):
             np.concatenate([[], *(one[i] for one in samples)]) for i in (1, 2, 3)
         )
         n_true = int(hits[weights > 0].sum())
-        self.calibrated_ = bool(min(n_true, np.count_nonzero(weights) - n_true) >= _LEAST_OF_EACH)
+        self.calibrated_ = bool(min(n_true, int((weights > 0).sum()) - n_true) >= _LEAST_OF_EACH)
         self._map: dict[str, Any] = {"probabilities": probabilities}
         if self.calibrated_:
             self._map = fit_map(scores, hits, counts, weights, probabilities)
             return
         warnings.warn(
-            f"Too little data to calibrate: the held-out rows need {_LEAST_OF_EACH} true and as many "
-            f"false candidates. Scores pass through {'unchanged' if probabilities else 'a sigmoid'}. "
+            f"Too little data to calibrate: the held-out rows need {_LEAST_OF_EACH} true and as "
+            "many "
+            "false candidates. Scores pass through "
+            f"{'unchanged' if probabilities else 'a sigmoid'}. "
             "Add rows, or set cv to hold out more of them.",
             stacklevel=4,
         )

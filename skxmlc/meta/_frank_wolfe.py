@@ -1,6 +1,7 @@
 """Frank-Wolfe as an estimator."""
 
 import warnings
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sklearn_private import StrOptions, safe_indexing
 from skxmlc._core.sparse import stack_rows
 from skxmlc.inference import FrankWolfeResult
-from skxmlc.inference._frank_wolfe import STEPS, TuningRows, refuse_coverage, tune
+from skxmlc.inference._frank_wolfe import COUNTS, STEPS, TuningRows, refuse_coverage, tune
 from skxmlc.inference._mixture import KEY_LENGTH, merge_picks
 from skxmlc.meta._base import Training
 from skxmlc.meta._docs import with_shared_docs
@@ -22,8 +23,8 @@ from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
 from skxmlc.metrics._models import final_estimator, final_inputs
 
 _N_FOLDS = 5
-_SMOOTHINGS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-_CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the smoothing.
+_SMOOTHINGS = (1.0, 3.0, 10.0, 30.0, 100.0)
+_CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the settings.
 _LEAST_CHOICE_ROWS = 20
 _USUAL_SMOOTHING = 10.0
 
@@ -42,8 +43,11 @@ class FrankWolfeClassifier(UtilityRule):
         "train" uses the training rows' own probabilities, as published, and overfits. Over a
         frozen or precomputed base leave it None, and give ``fit`` rows that the base never saw.
     smoothing : float or "auto", default="auto"
-        A count added to the denominators of built-in macro utilities. "auto" picks one from 0.3
+        A count added to the denominators of built-in macro utilities. "auto" picks one from 1
         to 100 on a fifth of the tuning rows, having tuned on the rest.
+    counts : {"auto", "observed", "expected"}, default="auto"
+        Tune on a rule's real hits, as published, or on the sum of its picks' probabilities, which
+        is far less noisy for rare labels. "auto" chooses along with the smoothing.
     step : {"line_search", "fixed"}, default="line_search"
         How much weight each new rule gets: the best, or 2 / (iteration + 1).
     <at_most>
@@ -63,8 +67,8 @@ class FrankWolfeClassifier(UtilityRule):
     <attributes>
     mixture_ : skxmlc.inference.Mixture
         The tuned rule.
-    smoothing_ : float
-        The smoothing that was used.
+    smoothing_, counts_ : float and str
+        The settings that were used.
     history_ : list of float
         The smoothed utility on the tuning rows, by iteration.
     n_iter_ : int
@@ -82,6 +86,7 @@ class FrankWolfeClassifier(UtilityRule):
         **UtilityRule._parameter_constraints,
         "cv": ["cv_object", StrOptions({"train"})],
         "smoothing": [NOT_NEGATIVE, StrOptions({"auto"})],
+        "counts": [StrOptions({"auto", *COUNTS})],
         "step": [StrOptions(set(STEPS))],
         "search": [StrOptions(SEARCHES)],
         "min_step": [NOT_NEGATIVE],
@@ -96,6 +101,7 @@ class FrankWolfeClassifier(UtilityRule):
         macro_weight: float = 1.0,
         cv: Any = None,
         smoothing: float | str = "auto",
+        counts: str = "auto",
         step: str = "line_search",
         at_most: bool = False,
         search: str = "candidates",
@@ -113,6 +119,7 @@ class FrankWolfeClassifier(UtilityRule):
         self.macro_weight = macro_weight
         self.cv = cv
         self.smoothing = smoothing
+        self.counts = counts
         self.step = step
         self.at_most = at_most
         self.search = search
@@ -147,10 +154,9 @@ class FrankWolfeClassifier(UtilityRule):
             check_probabilities(candidates.data, "The base's output")
         weights = None if training.weights is None else training.weights[rows]
         data = candidates, training.target.indicator[rows], weights
-        self.smoothing_ = (
-            self._choose_smoothing(*data) if self.smoothing == "auto" else float(self.smoothing)
-        )
-        result = self._tune(TuningRows(*data), self.smoothing_, self.verbose)
+        self.smoothing_, self.counts_ = self._choose_settings(*data)
+        tuning = TuningRows(*data, self.counts_ == "expected")
+        result = self._tune(tuning, self.smoothing_, self.verbose)
         self.mixture_, self.history_, self.n_iter_ = (
             result.mixture,
             result.history,
@@ -158,7 +164,8 @@ class FrankWolfeClassifier(UtilityRule):
         )
         if not result.converged and self.step != "fixed":  # Fixed steps are meant to run out.
             warnings.warn(
-                f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; raise it or tol.",
+                f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; "
+                "raise it or tol.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
@@ -176,32 +183,39 @@ class FrankWolfeClassifier(UtilityRule):
             verbose=verbose,
         )
 
-    def _choose_smoothing(self, candidates: Csr, truth: Csr, weights: Array | None) -> float:
+    def _choose_settings(
+        self, candidates: Csr, truth: Csr, weights: Array | None
+    ) -> tuple[float, str]:
         plain = self._make_objective()
-        if not plain.has_smoothing:
-            return 0.0
         usable = np.arange(truth.shape[0]) if weights is None else np.flatnonzero(weights)
         n_aside = int(_CHOICE_SHARE * len(usable))
-        if n_aside < _LEAST_CHOICE_ROWS:
-            return _USUAL_SMOOTHING
+        can_choose = n_aside >= _LEAST_CHOICE_ROWS
+        smoothings: tuple[float, ...] = _SMOOTHINGS if can_choose else (_USUAL_SMOOTHING,)
+        if self.smoothing != "auto" or not plain.has_smoothing:
+            smoothings = (0.0 if self.smoothing == "auto" else float(self.smoothing),)
+        counts = COUNTS if can_choose and not isinstance(self.cv, str) else COUNTS[:1]
+        options = list(product(smoothings, counts if self.counts == "auto" else [self.counts]))
+        if len(options) == 1 or not can_choose:
+            return options[0]
         aside, tuning = (
-            TuningRows(candidates[rows], truth[rows], None if weights is None else weights[rows])
+            (candidates[rows], truth[rows], None if weights is None else weights[rows])
             for rows in np.split(np.random.RandomState(self._seed).permutation(usable), [n_aside])
         )
+        judge = TuningRows(*aside)
 
-        def held_out_utility(smoothing: float) -> float:
-            mixture = self._tune(tuning, smoothing).mixture
-            return aside.value(
-                plain, aside.count(mixture._pick(aside.candidates, plain.k, self._seed)[0])
-            )
+        def held_out_utility(option: tuple[float, str]) -> float:
+            mixture = self._tune(TuningRows(*tuning, option[1] == "expected"), option[0]).mixture
+            columns, _ = mixture._pick(judge.candidates, plain.k, self._seed)
+            return judge.value(plain, judge.count(columns))
 
-        return max(_SMOOTHINGS, key=held_out_utility)
+        return max(options, key=held_out_utility)
 
     def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
         mixture = self.mixture_
         if k != mixture.k and not self._one_class_a_row:
             warnings.warn(
-                f"This Frank-Wolfe rule was tuned for k={mixture.k}, and is now used with k={k}. Fit "
+                f"This Frank-Wolfe rule was tuned for k={mixture.k}, and is now used with k={k}. "
+                "Fit "
                 "it for that budget to get the best from it.",
                 stacklevel=4,
             )

@@ -51,10 +51,11 @@ def label_propensities(label_counts: Any, n_samples: float, *, constants: Any = 
     >>> label_propensities([1, 1000], 10_000).round(2).tolist()
     [0.11, 0.77]
     """
-    pair = _CONSTANTS.get(constants) if isinstance(constants, str) else constants
+    pair: Any = _CONSTANTS.get(constants) if isinstance(constants, str) else constants
     if np.shape(pair) != (2,) or not np.min(pair) > 0:
         raise ValueError(
-            f"constants must be a positive pair (a, b) or one of {list(_CONSTANTS)}, not {constants!r}."
+            f"constants must be a positive pair (a, b) or one of {list(_CONSTANTS)}, not "
+            f"{constants!r}."
         )
     counts, (a, b) = check_counts(label_counts, n_samples), np.asarray(pair, np.float64)
     return 1 / (1 + max(np.log(n_samples) - 1, 0) * ((b + 1) / (counts + b)) ** a)

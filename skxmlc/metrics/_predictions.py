@@ -51,7 +51,7 @@ def _is_matrix_of_lists(rows: Any, n_labels: int) -> bool:
         return False
     matrix = np.asarray(list(rows))
     return matrix.dtype.kind in "bf" or (
-        matrix.dtype.kind in "iu" and np.isin(matrix, (0, 1)).all()
+        matrix.dtype.kind in "iu" and bool(np.isin(matrix, (0, 1)).all())
     )
 
 
@@ -68,7 +68,8 @@ def _from_lists(rows: list[Any], k: int | None) -> Predicted:
     pairs, counts = np.unique(row_of * len(classes) + columns, return_counts=True)
     if (counts > 1).any():
         raise ValueError(
-            f"Row {pairs[counts > 1][0] // len(classes)} of y_pred lists a label twice. If y_pred is "
+            f"Row {pairs[counts > 1][0] // len(classes)} of y_pred lists a label twice. If y_pred "
+            "is "
             "an indicator or scores, it needs as many columns as y_true has labels."
         )
     if ordered and k is not None:

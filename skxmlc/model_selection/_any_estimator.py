@@ -1,14 +1,18 @@
 """Fit any estimator on any form of `y`, and read its scores as sparse candidates."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.utils import indexable
 
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.dtypes import VALUE, Csr
 from skxmlc._core.select import keep_top
+from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import as_csr, row_blocks, stack_rows
 from skxmlc.labels._encoding import columns_of, move_columns
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, Target, write_target
@@ -32,7 +36,8 @@ def _memory_bytes() -> int:
 
 
 def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> Any:
-    """Fit on a sparse indicator if the estimator takes one, else on a dense one."""
+    """Return a fitted clone: on a sparse indicator if it takes one, else on a dense one."""
+    estimator = clone(estimator)
     if target.form == CLASSES:
         return estimator.fit(X, write_target(*target), **params)
     if isinstance(estimator, BudgetedClassifier):  # Names let it match a user's tree.
@@ -42,13 +47,18 @@ def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> A
     indicator = target.indicator.astype(np.int32)
     if target.form != DENSE:
         try:
-            return estimator.fit(X, indicator, **params)
+            # Neighbours take a sparse y in fit, and fail only when asked for probabilities.
+            trial = clone(estimator).fit(X, indicator, **params)
+            scores_of(trial, safe_indexing(indexable(X)[0], slice(0, 2)), 1)
+            return trial
         except (TypeError, ValueError, IndexError) as error:
             size = 8 * indicator.shape[0] * indicator.shape[1]
             if _DENSE_COPIES * size > _memory_bytes():
                 raise ValueError(
-                    f"{type(estimator).__name__} failed on a sparse y ({error}), and a dense one of "
-                    f"shape {indicator.shape} would take {size / 1e9:.1f} GB. Use an estimator that "
+                    f"{type(estimator).__name__} failed on a sparse y ({error}), and a dense one "
+                    "of "
+                    f"shape {indicator.shape} would take {size / 1e9:.1f} GB. Use an estimator "
+                    "that "
                     "takes sparse labels, such as PLTClassifier, or fewer labels."
                 ) from error
     return estimator.fit(X, indicator.toarray(), **params)
@@ -56,6 +66,7 @@ def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> A
 
 def cut(scores: Any, n_candidates: int | None, name: str) -> Csr:
     """Return float32 CSR of each row's best non-zero scores: all of a sparse matrix, by default."""
+    parts: Iterable[Any]
     if sp.issparse(scores):
         parts, n_candidates = [scores], n_candidates or scores.shape[1]
     else:

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
@@ -43,7 +42,7 @@ def _fit_and_score(
 ) -> Fold:
     train, test = split
     fitted = fit_any(
-        clone(estimator),
+        estimator,
         safe_indexing(X, train),
         target.take(train),
         index_params(X, params, train),

@@ -30,7 +30,8 @@ def unbiased_log_loss(logits: Tensor, targets: Tensor, propensities: Any) -> Ten
     """
     if logits.ndim != 2 or logits.shape != targets.shape:
         raise ValueError(
-            f"logits and targets must both be rows x labels, not {tuple(logits.shape)} and {tuple(targets.shape)}."
+            f"logits and targets must both be rows x labels, not {tuple(logits.shape)} and "
+            f"{tuple(targets.shape)}."
         )
     if isinstance(propensities, Tensor):
         propensities = propensities.detach().cpu().numpy()

@@ -66,7 +66,7 @@ def _newton_direction(X: Csr, squares: Csr, curvature: Array, gradient: Array) -
         residual = residual - step * product
         scaled = precondition(residual)
         size, old_size = _dot(residual, scaled), size
-        if (size <= 1e-3 * first_size).all():
+        if (size <= 1e-4 * first_size).all():
             break
         search = scaled + size / (old_size + 1e-300) * search
     return direction
@@ -107,7 +107,7 @@ def solve_primal(
             step[too_far] /= 2
         weights += step * direction
         margins += step * change
-        if (decrease <= max(0.01 * tol**2, 1e-14) * before).all():
+        if (decrease <= max(1e-3 * tol**2, 1e-14) * before).all():
             n_steps = iteration
             break
     weights[n_columns:] /= np.where(private > 0, private, 1)[:, None]

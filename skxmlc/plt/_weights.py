@@ -125,7 +125,7 @@ def pack_group(
     masks = np.empty((len(features.ids), len(solutions)), np.uint16)
     lengths = np.empty(len(features.ids), INDEX)
     _find_kept(solutions, features, threshold, width, masks, lengths)
-    group = make_group(np.count_nonzero(lengths), lengths.sum(dtype=OFFSET), n_features)
+    group = make_group(int(np.count_nonzero(lengths)), lengths.sum(dtype=OFFSET), n_features)
     lane_slots = readonly(lane_slots, INDEX)
     _write_entries(solutions, features, masks, lengths, lane_slots, width, n_features, group)
     return group

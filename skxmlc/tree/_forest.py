@@ -1,6 +1,6 @@
 """Build an estimator's trees, and join them into the arrays that training and search walk."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def build_trees(
         return [_shuffled_huffman(counts, arity, seed) for seed in seeds]
     if tree == "flat":
         return [LabelTree.flat(n_labels)] * len(seeds)
-    trees = tree if isinstance(tree, list) else [tree] * len(seeds)
+    trees: list[Any] = tree if isinstance(tree, list) else [tree] * len(seeds)
     if not trees or not all(isinstance(one, LabelTree) for one in trees):
         raise ValueError(f"A list given as tree must hold LabelTree objects, not {tree!r:.60}.")
     return [_align(one, target) for one in trees]

@@ -35,6 +35,7 @@ class Term(NamedTuple):
     kind: int
     beta: float
     weights: Array  # By label, or just one for a micro average.
+    smoothing: float = 0.0
     user: UserFunction | None = None
 
 
@@ -54,7 +55,8 @@ def check_gains(gains: Any, n_labels: int) -> Array:
     gains = np.asarray(gains, dtype=np.float64)
     if gains.shape not in ((4,), (1, 4), (n_labels, 4)) or not np.isfinite(gains).all():
         raise ValueError(
-            f"A gain matrix must be finite and of shape (1, 4) or ({n_labels}, 4), with columns tn, "
+            f"A gain matrix must be finite and of shape (1, 4) or ({n_labels}, 4), with columns "
+            "tn, "
             f"fp, fn and tp; this one has shape {gains.shape}."
         )
     return np.broadcast_to(gains, (n_labels, 4))
@@ -93,7 +95,9 @@ class Objective:
             kind, user = (
                 (formulas.USER, UserFunction(name)) if callable(name) else (_MACRO[name], None)
             )
-            self.macro.append(Term(kind, beta, weight * weights / weights.sum(), user))
+            self.macro.append(
+                Term(kind, beta, weight * weights / weights.sum(), self.smoothing, user)
+            )
         elif name in _MICRO:
             if "label_weights" in term:
                 raise ValueError(
@@ -132,7 +136,7 @@ class Objective:
             return term.user(tp, pp, cp, n)
         if term.kind == formulas.COVERAGE:
             return 1.0 * (tp > 0)
-        return formulas.formula(term.kind, term.beta, tp, pp, cp, n, self.smoothing)
+        return formulas.formula(term.kind, term.beta, tp, pp, cp, n, term.smoothing)
 
     def shared_value(self, tp: Array, pp: Array, cp: Array, n: float) -> float:
         """Return the value of all but the macro terms."""

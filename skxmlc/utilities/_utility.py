@@ -44,6 +44,8 @@ class Utility(Versioned):
     0.5
     """
 
+    _terms: list[dict[str, Any]]
+
     def __init__(
         self,
         formula: str | Callable[..., Any],

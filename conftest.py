@@ -1,0 +1,16 @@
+"""Settings for the tests and for the examples in docstrings."""
+
+import os
+from importlib.util import find_spec
+
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("MPLBACKEND", "agg")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+settings.load_profile("seeded")
+
+collect_ignore = [] if find_spec("torch") else ["skxmlc/neural"]

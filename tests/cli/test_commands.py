@@ -1,0 +1,158 @@
+import csv
+import io
+import json
+import sys
+
+import joblib
+import numpy as np
+import pytest
+
+from skxmlc import LabelSets, predict_ranking
+from skxmlc.cli._main import main
+from skxmlc.datasets import dump_libsvm, dump_scores, dump_table, dump_xmlc, load_table
+from skxmlc.inference import block_coordinate_ascent
+from skxmlc.metrics import macro_f1_at_k
+from tests.helpers import run_python
+
+
+@pytest.fixture(scope="module")
+def folder(data, tree, tmp_path_factory):
+    folder, names = tmp_path_factory.mktemp("cli"), ["=cmd", *(f"tag{j}" for j in range(1, 150))]
+    for part, X, Y in ("train", *data[:2]), ("test", *data[2:]):
+        texts = [" ".join(f"w{word}" for word in row) for row in LabelSets(X.sign())]
+        dump_table(texts, LabelSets(Y, names), folder / f"{part}.csv")
+        dump_xmlc(X, Y, folder / f"{part}.txt")
+        dump_libsvm(X, Y, folder / f"{part}.svm")
+    (folder / "names").write_text("\n".join(names))
+    dump_scores(tree.predict_proba(data[2]), folder / "scores.txt")
+    dump_scores(9 * tree.predict_proba(data[2]), folder / "margins.npz")
+    assert (
+        main(
+            ["train", str(folder / "train.csv"), "--model", str(folder / "model"), "-k", "3", "-q"]
+        )
+        == 0
+    )
+    return folder
+
+
+@pytest.fixture
+def run(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+
+    def run(command, status=0, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        assert main(command.split()) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def labels_of(printed):
+    return [json.loads(line)["labels"] for line in printed.out.splitlines()]
+
+
+def test_predict_and_evaluate_equal_the_library(run):
+    texts, y = load_table("test.csv")
+    model = joblib.load("model")
+    ranking = predict_ranking(model, texts)
+    printed = run("predict test.csv --model model --json")
+    assert (
+        labels_of(printed)
+        == ranking.labels
+        == labels_of(run("predict --model model --json", stdin="\n".join(texts)))
+    )
+    scores = model.predict_proba(texts).toarray()[0, ranking.indices[0]]
+    np.testing.assert_allclose(json.loads(printed.out.splitlines()[0])["scores"], scores, rtol=1e-5)
+    report = json.loads(run("evaluate test.csv --model model --json").out)
+    assert report["metrics"]["macro_f1"]["3"] == macro_f1_at_k(y, ranking, k=3)
+
+
+def test_formulas_stay_text_in_csv(run, folder):
+    run("predict test.csv --model model -o out.csv")
+    rows = list(csv.reader(io.StringIO((folder / "out.csv").read_text())))
+    assert rows[0][:3] == ["row", "label_1", "score_1"] and len(rows) == 501
+    cells = {cell for row in rows for cell in row}
+    assert "'=cmd" in cells and "=cmd" not in cells
+    assert "\t=cmd\t" in run("predict test.csv --model model").out
+
+
+@pytest.mark.parametrize(
+    ("ending", "rule"), [("txt", "frank-wolfe"), ("svm --input-format libsvm", "reweight")]
+)
+def test_feature_files(run, ending, rule):
+    printed = run(f"train train.{ending} --model features --rule {rule} --json")
+    assert json.loads(printed.out)["n_rows"] == 1500 and "100%" in printed.err
+    report = json.loads(run(f"evaluate test.{ending} --model features --json -k 5").out)
+    assert report["metrics"]["recall"]["5"] > 0.4
+
+
+def test_compare_and_stats(run, folder, data):
+    rules = json.loads(run("compare train.csv test.csv --json -k 3 --plot curve.png").out)["rules"]
+    assert rules["bca"]["macro_f1"] > rules["top-k"]["macro_f1"] and len(rules) == 4
+    assert (folder / "curve.png").read_bytes().startswith(b"\x89PNG")
+    figures = json.loads(run("stats train.txt --json").out)
+    assert figures["n_labels_under_5"] == (data[1].sum(axis=0) < 5).sum()
+
+
+def test_demo_says_that_its_data_is_generated(run):
+    printed = run("demo")
+    assert printed.out.startswith("Generated data") and "100%" in printed.err
+    f1 = {line.split()[0]: float(line.split()[-2]) for line in printed.out.splitlines()[2:]}
+    assert min(f1["reweight"], f1["bca"], f1["frank-wolfe"]) > f1["top-k"]
+
+
+def test_rerank(run, data, tree):
+    wanted = block_coordinate_ascent(tree.predict_proba(data[2]), random_state=0).ranking
+    assert labels_of(run("rerank scores.txt --json")) == wanted.labels
+    y = load_table("test.csv")[1]
+    for rule in "top-k", "reweight", "bca", "frank-wolfe":
+        printed = run(
+            f"rerank margins.npz --json --rule {rule} --classes names --train train.csv "
+            "--held-out margins.npz test.csv"
+        )
+        assert macro_f1_at_k(y, labels_of(printed)) > 0.8 * macro_f1_at_k(
+            data[3], tree.predict(data[2])
+        )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train missing.csv --model m", "missing.csv: No such file"),
+        ("train missing.csv --model nowhere/m", "nowhere does not exist"),
+        ("train train.csv --model train.csv", "also an input"),
+        ("train train.csv --model m --utility f1", "Valid names"),
+        ("train names --model m", "found no header"),
+        ("predict test.csv --model names", "cannot be loaded"),
+        ("predict test.txt --model model", "trained on texts"),
+        ("compare train.csv test.txt", "holds texts"),
+        ("compare train.csv test.csv --plot a.xyz", "xyz"),
+        ("rerank margins.npz", "--held-out"),
+        ("rerank scores.txt --rule reweight", "--train"),
+    ],
+)
+def test_mistakes_give_one_line(run, command, message):
+    printed = run(command, status=1)
+    assert not printed.out and len(printed.err.splitlines()) == 1 and message in printed.err
+
+
+def test_an_interrupted_save_leaves_the_old_model(run, folder, monkeypatch):
+    def half_written(model, file):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    before = (folder / "model").read_bytes()
+    monkeypatch.setattr(joblib, "dump", half_written)
+    run("train train.csv --model model -q", status=130)
+    assert (folder / "model").read_bytes() == before and not list(folder.glob(".*"))
+
+
+def test_help_imports_nothing_slow():
+    code = """
+import runpy, sys
+try:
+    runpy.run_module("skxmlc", run_name="__main__")
+except SystemExit:
+    assert "numpy" not in sys.modules
+"""
+    assert "rerank" in run_python(code, "--help")

@@ -1,0 +1,60 @@
+"""The explicit vector code, which numba's own bounds checks cannot see."""
+
+import numpy as np
+import pytest
+from numba import njit
+
+from skxmlc._core import lanes
+from skxmlc._core.lanes import load, splat, store
+
+A, B = np.random.default_rng(0).uniform(-80, 80, (2, 16)).astype(np.float32)
+
+
+@njit
+def everything(a_values, b_values, out):
+    a, b = load(a_values, 0), load(b_values, 0)
+    store(out, 0, (a + b) * a / b - splat(3))
+    store(out, 16, lanes.minimum(a, b))
+    store(out, 32, lanes.maximum(a, b))
+    store(out, 48, lanes.where_less(a, b, splat(1), splat(2)))
+    store(out, 64, lanes.where_bits(0b101, a, b))
+    store(out, 80, lanes.exp(a))
+    store(out, 96, lanes.rough_log(lanes.absolute(a)))
+    lanes.prefetch(a_values, 10**9)
+    return lanes.bits_less(a, b), lanes.count_bits(0b10110), lanes.lowest_bit(0b11000)
+
+
+def test_operations_equal_numpy():
+    out = np.empty((7, 16), np.float32)
+    assert everything(A, B, out) == (((A < B) << np.arange(16)).sum(), 3, 3)
+    chosen = np.where(np.isin(np.arange(16), [0, 2]), A, B)
+    wanted = [
+        (A + B) * A / B - 3,
+        np.minimum(A, B),
+        np.maximum(A, B),
+        2 - (A < B),
+        chosen,
+        np.exp(A),
+    ]
+    np.testing.assert_allclose(out[:6], wanted, rtol=1e-5)
+    np.testing.assert_allclose(out[6], np.log(np.abs(A)), atol=0.06)
+
+
+@njit(boundscheck=True)
+def move(source, at, target, to):
+    store(target, to, load(source, at))
+
+
+@njit(boundscheck=True)
+def move_bytes(source, at, target, to):
+    lanes.copy_bytes(source, at, target, to)
+
+
+@pytest.mark.parametrize(("function", "dtype"), [(move, np.float32), (move_bytes, np.uint8)])
+def test_exactly_sixteen_are_touched_and_the_range_is_checked(function, dtype):
+    source, target = np.arange(1, 21, dtype=dtype), np.zeros(20, dtype)
+    function(source, 4, target, 1)
+    assert target.tolist() == [0, *range(5, 21), 0, 0, 0]
+    for at, to in (5, 0), (-1, 0), (0, 5):
+        with pytest.raises(IndexError):
+            function(source, at, target, to)

@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+
+from skxmlc import (
+    BCAPredictor,
+    FrankWolfeClassifier,
+    LabelSets,
+    LabelTree,
+    TailCalibrator,
+    TopKReweighter,
+    metrics,
+)
+
+torch = pytest.importorskip("torch")
+from skxmlc.neural import NeuralPLTClassifier, PLTLayer, _classifier, unbiased_log_loss  # noqa: E402
+
+TREES = [
+    LabelTree.random(50, arity=3, max_leaves=4, random_state=0),
+    LabelTree.huffman(1.5 ** np.arange(50), arity=2),
+    LabelTree.flat(50),
+]
+QUICK = {"hidden_size": 32, "max_iter": 12, "learning_rate": 0.02, "random_state": 0}
+
+
+def make(tree, n_rows, **options):
+    torch.manual_seed(0)
+    layer = PLTLayer(6, tree, **options).double()
+    torch.nn.init.normal_(layer.weight)
+    return layer, torch.randn(n_rows, 6, dtype=torch.float64, requires_grad=True)
+
+
+def dense_logits_and_paths(layer, tree, features):
+    paths = torch.zeros(tree.n_labels, tree.n_nodes, dtype=torch.float64)
+    for node in np.flatnonzero(tree.columns >= 0):
+        label = tree.columns[node]
+        while node >= 0:
+            paths[label, node], node = 1, tree.parents[node]
+    return features @ layer.weight[:, :-1].T + layer.weight[:, -1], paths
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+@pytest.mark.parametrize(
+    "tree", [*TREES, LabelTree.random(3000, arity=2, max_leaves=2, random_state=0)]
+)
+def test_loss_and_gradient_equal_a_dense_reference(tree, sparse):
+    layer, features = make(tree, 400, sparse=sparse)
+    Y, weights = (
+        (torch.rand(400, tree.n_labels) < 1 / tree.n_labels).double(),
+        torch.rand(400).double(),
+    )
+    logits, paths = dense_logits_and_paths(layer, tree, features)
+    positive = (Y @ paths > 0).double()
+    trained = torch.cat([torch.ones(400, 1), positive[:, tree.parents[1:]]], dim=1)
+    losses = torch.nn.functional.softplus(logits) - positive * logits
+    wanted = (weights[:, None] * trained * losses).sum() / 400
+    for y in Y, Y.to_sparse(), Y.numpy(), [row.nonzero().flatten().tolist() for row in Y]:
+        torch.testing.assert_close(loss := layer(features, y, weights), wanted)
+    found, reference = (
+        torch.autograd.grad(value, [layer.weight, features]) for value in (loss, wanted)
+    )
+    assert found[0].is_sparse == sparse
+    torch.testing.assert_close([found[0].to_dense(), found[1]], list(reference))
+
+
+@pytest.mark.parametrize("tree", TREES)
+def test_top_k_equals_brute_force_and_the_state_round_trips(tree):
+    layer, features = make(tree, 30)
+    logits, paths = dense_logits_and_paths(layer, tree, features)
+    proba = (torch.nn.functional.logsigmoid(logits) @ paths.T).exp()
+    copy = PLTLayer(6, tree).double()
+    copy.load_state_dict(layer.state_dict())
+    for k in 1, 7, 50:
+        torch.testing.assert_close(copy.top_k(features, k), tuple(proba.topk(k)))
+    scores, labels = layer.top_k(features, 3, beam_width=3)
+    torch.testing.assert_close(scores, proba.gather(1, labels))
+
+
+def test_new_tensors_follow_the_inputs_device():
+    """With "meta" as the default device, any tensor made without naming one would fail."""
+    layer, features = make(TREES[0], 2)
+    wanted = layer(features, [[1], []]), layer.top_k(features)
+    with torch.device("meta"):
+        found = layer(features, [[1], []]), layer.top_k(features)
+    torch.testing.assert_close(found, wanted)
+
+
+def test_a_step_touches_few_nodes_and_bad_labels_are_refused():
+    layer, features = make(LabelTree.random(20_000, arity=8, max_leaves=8), 2)
+    layer(features, [[5], [19_999]]).backward()
+    assert len(layer.weight.grad.coalesce().values()) <= 1 + 2 * 5 * 8
+    for y, message in ([[1], [20_000]], "tree lacks"), ([[1]], "2 rows"):
+        with pytest.raises(ValueError, match=message):
+            layer(features, y)
+
+
+def test_unbiased_loss_equals_the_metric():
+    logits, y, propensities = (
+        torch.randn(9, 4).double(),
+        (torch.rand(9, 4) < 0.4).long(),
+        [0.2, 0.5, 0.7, 1],
+    )
+    wanted = metrics.unbiased_log_loss(
+        y.numpy(), logits.sigmoid().numpy(), propensities=propensities
+    )
+    assert float(unbiased_log_loss(logits, y, propensities)) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("encoder", ["bag", "dense", "own"])
+def test_it_learns_repeats_and_searches_as_its_layers_do(data, tree, encoder, monkeypatch):
+    X, Y, X_test, Y_test = data
+    if encoder == "own":
+        torch.manual_seed(0)
+        encoder, X, X_test = (
+            torch.nn.Sequential(torch.nn.Linear(1500, 32), torch.nn.Dropout(0.1)),
+            X.toarray(),
+            X_test.toarray(),
+        )
+    networks, train = [], _classifier.train
+    monkeypatch.setattr(
+        _classifier,
+        "train",
+        lambda network, *rest: networks.append(network) or train(network, *rest),
+    )
+    Y = Y.toarray()
+    Y[0] = 0  # Without this the root would be certain, which its layer only approaches.
+    model, again = (
+        NeuralPLTClassifier(encoder=encoder, n_trees=2, **QUICK).fit(X, Y) for _ in range(2)
+    )
+    assert model.score(X_test, Y_test) > 0.75 * tree.score(data[2], Y_test)
+    proba = model.predict_proba(X_test)
+    np.testing.assert_array_equal(proba, again.predict_proba(X_test))
+    features, wanted = networks[0].eval().encode(data[2]), torch.zeros(500, 150)
+    for layer in networks[0].layers:
+        scores, labels = layer.top_k(features, 150)
+        wanted.scatter_add_(1, labels, scores / 2)
+    seen = Y.any(axis=0)
+    np.testing.assert_allclose(proba[:, seen], wanted.numpy()[:, seen], atol=1e-4)
+
+
+def test_early_stopping(data):
+    model = NeuralPLTClassifier(
+        validation_fraction=0.2, n_iter_no_change=2, **QUICK | {"max_iter": 200}
+    ).fit(*data[:2])
+    assert np.argmax(model.validation_scores_) == model.n_iter_ - 3
+
+
+@pytest.mark.parametrize("rule", [TopKReweighter, BCAPredictor, FrankWolfeClassifier])
+def test_under_the_calibrator_and_each_rule(data, rule):
+    X, Y, X_test, Y_test = data
+    options = {"cv": 2} if rule is FrankWolfeClassifier else {}
+    model = rule(TailCalibrator(NeuralPLTClassifier(**QUICK)), random_state=0, **options).fit(
+        X, LabelSets(Y)
+    )
+    plain = metrics.macro_f1_at_k(Y_test, model.estimator_.estimator_.predict(X_test))
+    assert metrics.macro_f1_at_k(Y_test, model.predict(X_test)) > plain

@@ -1,0 +1,53 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from skxmlc.metrics import precision_at_k, report_at_k
+from skxmlc.plotting import (
+    LabelFrequencyDisplay,
+    MetricByFrequencyDisplay,
+    ReliabilityDisplay,
+    TradeoffDisplay,
+)
+from tests.helpers import random_probabilities, sample_labels
+
+PROBA = random_probabilities(0, 3000, 30)
+TRUE = sample_labels(PROBA, 1)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_label_frequencies():
+    _, ax = plt.subplots()
+    assert LabelFrequencyDisplay.from_labels(TRUE, ax=ax).ax_ is ax
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), np.sort(TRUE.sum(axis=0))[::-1])
+
+
+def test_bars_are_the_reports_bands():
+    display = MetricByFrequencyDisplay.from_predictions(TRUE, {"a": PROBA, "b": -PROBA})
+    wanted = [
+        100 * band["macro_f1"]
+        for scores in (PROBA, -PROBA)
+        for band in report_at_k(TRUE, scores, k=5).by_frequency
+    ]
+    np.testing.assert_allclose([bar.get_height() for bar in display.ax_.patches], wanted)
+
+
+def test_tradeoff_starts_at_top_k():
+    line = TradeoffDisplay.from_predictions(TRUE, PROBA, macro_weights=[0.5, 1]).ax_.lines[0]
+    assert len(line.get_xdata()) == 3 and line.get_xdata()[0] == pytest.approx(
+        100 * precision_at_k(TRUE, PROBA)
+    )
+
+
+def test_reliability_shows_a_tail_that_is_held_too_low():
+    halved = PROBA * np.where(np.arange(30) < 10, 1, 0.5)
+    display = ReliabilityDisplay.from_predictions(
+        TRUE, halved, label_counts=np.arange(30) < 10, head_count=1
+    )
+    ratios = [np.median(line.get_ydata() / line.get_xdata()) for line in display.ax_.lines]
+    np.testing.assert_allclose(ratios, [1, 1, 2], rtol=0.2)

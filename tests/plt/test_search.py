@@ -1,0 +1,190 @@
+import copy
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from skxmlc import PLTClassifier
+from skxmlc.plt import _batches
+from skxmlc.plt._weights import GROUP_SIZE, bitmap_length, padded
+from tests.helpers import best_k
+
+
+def node_probabilities(model, X):
+    """Unpack the weights into a dense matrix, and score every node with NumPy."""
+    forest, weights, _ = model._model()
+    W = np.zeros((X.shape[1], len(forest.parents) + GROUP_SIZE))
+    for parent in range(len(forest.parents)):
+        firsts = range(forest.first_child[parent], forest.first_child[parent + 1], GROUP_SIZE)
+        for group, first in enumerate(firsts, weights.first_group[parent]):
+            (d0, s0, v0), (d1, s1, _) = weights.groups[group : group + 2]
+            features, starts = weights.directory[d0:d1], v0 + weights.starts[s0:s1].astype(int)
+            if len(features) == bitmap_length(X.shape[1]):
+                features = np.flatnonzero(
+                    np.unpackbits(features[::2].copy().view(np.uint8), bitorder="little")
+                )
+            width = padded(min(GROUP_SIZE, forest.first_child[parent + 1] - first))
+            for feature, start, stop in zip(features, starts[:-1], starts[1:], strict=True):
+                slots = (
+                    np.arange(width)
+                    if stop - start == width
+                    else weights.slots[start:stop].astype(int)
+                )
+                W[feature, first + slots] = weights.values[start:stop]
+    nodes = expit(X @ W[:, : len(forest.parents)] + weights.biases)
+    for node in range(1, len(forest.parents)):
+        nodes[:, node] *= nodes[:, forest.parents[node]]
+    return nodes
+
+
+def all_pairs(model, X):
+    rows, columns = np.indices((X.shape[0], len(model.classes_)))
+    return model.predict_pairs(X, rows.ravel(), columns.ravel()).reshape(rows.shape).astype(float)
+
+
+def assert_searches_equal_brute_force(model, X, k, seed):
+    proba = all_pairs(model, X)
+    wanted = node_probabilities(model, X)[:, model._forest["leaves"]].mean(axis=1)
+    np.testing.assert_allclose(proba, wanted, rtol=1e-3, atol=1e-12)
+    ranking = model.predict_ranking(X, k)
+    np.testing.assert_array_equal(ranking.indices, best_k(proba, k))
+    np.testing.assert_array_equal(ranking.scores, -np.sort(-proba)[:, :k])
+
+    slopes, offsets, thresholds = np.random.default_rng(seed).random((3, proba.shape[1])) * [
+        [9],
+        [-0.3],
+        [0.5],
+    ]
+    gains = slopes * proba + offsets
+    np.testing.assert_allclose(
+        model.predict_top_gains(X, slopes, offsets, k).scores, -np.sort(-gains)[:, :k], atol=1e-5
+    )
+    np.testing.assert_array_equal(
+        model.predict_top_gains(X, slopes, offsets, None).to_indicator().toarray(), gains > 0
+    )
+
+    for threshold in None, 0.1, thresholds:
+        model = copy.copy(model).set_params(threshold=threshold)
+        above = proba > (0.5 if threshold is None else threshold)
+        np.testing.assert_array_equal(
+            model.predict_ranking(X, None).to_indicator().toarray(), above
+        )
+    best = best_k(proba * above, k)
+    np.testing.assert_array_equal(
+        model.predict_ranking(X, k).indices, np.where(np.take_along_axis(above, best, 1), best, -1)
+    )
+
+
+@pytest.mark.parametrize("n_trees", [1, 3])
+@pytest.mark.parametrize("kind", ["kmeans", "random", "huffman", "flat"])
+def test_exact_search_equals_brute_force(data, kind, n_trees):
+    model = PLTClassifier(tree=kind, n_trees=n_trees, arity=3, max_leaves=20, random_state=0).fit(
+        *data[:2]
+    )
+    assert kind == "flat" or n_trees == 1 or model.trees_[0] != model.trees_[1]
+    for k in 1, 7, 100:
+        assert_searches_equal_brute_force(model, data[2][:40], k, 0)
+
+
+@given(
+    st.integers(0, 9999), st.integers(1, 12), st.sampled_from([1, 5, 5000]), st.integers(1, 40), st.integers(2, 18),
+    st.integers(1, 18), st.integers(1, 2), st.sampled_from(["plain", "identical", "empty", "full"]),
+)  # fmt: skip
+def test_odd_shapes(seed, n_rows, n_features, n_labels, arity, max_leaves, n_trees, oddity):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features)) * (rng.random((n_rows, n_features)) < 3 / n_features)
+    Y = rng.random((n_rows, n_labels)) < 0.2
+    if oddity == "identical":
+        X[:] = X[0]
+    elif oddity == "empty":
+        X[::2], Y[::3] = 0, False
+    elif oddity == "full":
+        Y[:, ::2] = True
+    model = PLTClassifier(arity=arity, max_leaves=max_leaves, n_trees=n_trees, random_state=seed)
+    model.fit(sp.csr_array(X), sp.csr_array(Y))
+    k = min(3, n_labels)
+    assert_searches_equal_brute_force(model, X, k, seed)
+    assert not all_pairs(model, X)[:, ~Y.any(axis=0)].any()
+    assert (model.set_params(search="beam", beam_width=1).predict_ranking(X, k).indices >= 0).all()
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_beam_equals_a_level_by_level_search(data, width):
+    model = PLTClassifier(
+        arity=3, max_leaves=6, search="beam", beam_width=width, random_state=0
+    ).fit(*data[:2])
+    forest, X, wanted = model._model().forest, data[2][:60], []
+    for nodes in node_probabilities(model, X):
+        beam, leaves = [0], []
+        while beam:
+            children = sorted(
+                np.flatnonzero(np.isin(forest.parents, beam)), key=lambda node: -nodes[node]
+            )
+            leaves += [node for node in children if forest.columns[node] >= 0]
+            beam = [node for node in children if forest.columns[node] < 0][:width]
+        wanted.append(forest.columns[sorted(leaves, key=lambda node: -nodes[node])[:3]])
+    np.testing.assert_array_equal(model.predict_ranking(X, 3).indices, wanted)
+
+
+def test_an_ensembles_beam_returns_true_means(data):
+    model = PLTClassifier(
+        n_trees=3, arity=3, max_leaves=6, search="beam", beam_width=2, random_state=0
+    ).fit(*data[:2])
+    ranking = model.predict_ranking(data[2], 20)
+    np.testing.assert_array_equal(
+        ranking.scores, np.take_along_axis(all_pairs(model, data[2]), ranking.indices, 1)
+    )
+
+
+def test_long_rows_and_reordered_batches(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(1100, 400)), sp.csr_array(rng.random((60, 1200)) < 0.1)
+    model = PLTClassifier(n_candidates=1200, weight_threshold=0.6, random_state=0).fit(X[:60], Y)
+    monkeypatch.setattr(_batches, "_CACHE_BYTES", 0)
+    proba = model.predict_proba(X)
+    assert proba.has_sorted_indices
+    np.testing.assert_allclose(
+        proba.toarray(), node_probabilities(model, X)[:, model._forest["leaves"][0]], rtol=1e-3
+    )
+
+
+def send_prediction(model, X, queue):
+    queue.put(model.predict_ranking(X).indices)
+
+
+@pytest.mark.filterwarnings("ignore:This process")
+def test_threads_and_forks_predict_the_same(data, tree):
+    model, X = copy.copy(tree).set_params(n_jobs=2), data[0]
+    wanted = model.predict_ranking(X).indices
+    with ThreadPoolExecutor(4) as pool:
+        for ranking in pool.map(model.predict_ranking, [X] * 8):
+            np.testing.assert_array_equal(ranking.indices, wanted)
+    context = multiprocessing.get_context("fork")
+    queue = context.Queue()
+    child = context.Process(target=send_prediction, args=(model, X, queue))
+    child.start()
+    np.testing.assert_array_equal(queue.get(timeout=60), wanted)
+    child.join()
+
+
+def test_errors(data, tree):
+    X = data[2][:2].copy()
+    for call, message in [
+        (lambda: tree.predict(X[:, :9]), "9 features"),
+        (lambda: tree.predict(X * np.nan), "NaN"),
+        (lambda: tree.predict_pairs(X, [2], [0]), "rows must be"),
+        (lambda: tree.predict_pairs(X, [0], [150]), "columns must be"),
+        (lambda: tree.predict_top_gains(X, -1), "negative"),
+        (lambda: tree.predict_top_gains(X, [1, 2]), "150 labels"),
+        (lambda: PLTClassifier(threshold=[0.5]).fit(*data[:2]), "150 labels"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    X.indices[0] = 10**6
+    with pytest.raises(ValueError, match="corrupt"):
+        tree.predict(X)

@@ -1,0 +1,106 @@
+"""Rules about the package as a whole."""
+
+import ast
+import importlib
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numba.core.dispatcher import Dispatcher
+
+import skxmlc
+from skxmlc._core.jit import SHARED_SOURCES
+from tests.helpers import run_python
+
+ROOT = Path(skxmlc.__file__).parent
+LAYERS = [
+    "_core", "labels", "utilities", "metrics", "_base", "inference", "model_selection", "tree",
+    "plt", "neural", "meta", "datasets", "plotting", "cli", "__main__",
+]  # fmt: skip
+SOURCES = {
+    path.relative_to(ROOT).as_posix(): ast.parse(path.read_text()) for path in ROOT.rglob("*.py")
+}
+
+
+def imports(source):
+    for node in ast.walk(source):
+        if isinstance(node, ast.ImportFrom):
+            yield from ((node.module, alias.name) for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from ((alias.name, "") for alias in node.names)
+
+
+def test_a_package_imports_only_from_those_above_it():
+    for name, source in SOURCES.items():
+        if name != "__init__.py":
+            own = LAYERS.index(name.split("/")[0].removesuffix(".py"))
+            for module, _ in imports(source):
+                if module.startswith("skxmlc."):
+                    assert LAYERS.index(module.split(".")[1]) <= own, (name, module)
+
+
+def test_private_scikit_learn_imports_are_in_one_module():
+    users = {
+        name
+        for name, source in SOURCES.items()
+        for module, item in imports(source)
+        if module.startswith("sklearn") and "._" in f"{module}.{item}"
+    }
+    assert users == {"_core/sklearn_private.py"}
+
+
+def test_helpers_used_across_files_are_part_of_the_cache_key():
+    helpers = {
+        ("skxmlc." + name.removesuffix(".py").replace("/", "."), node.name): name
+        for name, source in SOURCES.items()
+        for node in source.body
+        if isinstance(node, ast.FunctionDef) and "helper" in map(ast.unparse, node.decorator_list)
+    }
+    shared = {
+        helpers[key] for source in SOURCES.values() for key in imports(source) if key in helpers
+    }
+    assert shared and shared <= set(SHARED_SOURCES)
+
+
+def test_extras_are_loaded_only_on_use():
+    code = """
+import sys, skxmlc
+assert "numba" not in sys.modules
+from skxmlc import *
+import skxmlc.cli._commands
+assert not {"torch", "dask", "matplotlib"} & set(sys.modules)
+sys.modules["torch"] = sys.modules["matplotlib"] = None
+for use in (lambda: skxmlc.NeuralPLTClassifier, lambda: skxmlc.plotting.LabelFrequencyDisplay([1]).plot()):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+"""
+    first, second = run_python(code).splitlines()
+    assert "'.[torch]'" in first and "'.[plot]'" in second
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_each_kernel_has_one_signature(data):
+    X, Y = data[0][:400], data[1][:400]
+    wide = sp.csr_array(
+        (X.data.astype(float), X.indices.astype(np.int64), X.indptr.astype(np.int64)), X.shape
+    )
+    frozen = X.copy()
+    for part in frozen.data, frozen.indices, frozen.indptr:
+        part.flags.writeable = False
+    for features in X, wide, frozen, X.toarray():
+        for rule in skxmlc.BCAPredictor, skxmlc.FrankWolfeClassifier, skxmlc.TopKReweighter:
+            base = skxmlc.PLTClassifier(max_leaves=16, C=3, tol=1, search="beam", n_trees=2)
+            rule(base).fit(features, Y).score(features, Y)
+    kernels = {
+        kernel
+        for module in pkgutil.walk_packages(skxmlc.__path__, "skxmlc.", onerror=str)
+        if "neural" not in module.name
+        for kernel in vars(importlib.import_module(module.name)).values()
+        if isinstance(kernel, Dispatcher)
+    }
+    assert sum(bool(kernel.signatures) for kernel in kernels) > 12
+    assert [kernel for kernel in kernels if len(kernel.signatures) > 1] == []
