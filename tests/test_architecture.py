@@ -72,7 +72,7 @@ from skxmlc import *
 import skxmlc.cli._commands
 assert not {"torch", "dask", "matplotlib"} & set(sys.modules)
 sys.modules["torch"] = sys.modules["matplotlib"] = None
-for use in (lambda: skxmlc.NeuralPLTClassifier, lambda: skxmlc.plotting.LabelFrequencyDisplay([1]).plot()):
+for use in lambda: skxmlc.NeuralPLTClassifier, skxmlc.plotting.LabelFrequencyDisplay([1]).plot:
     try:
         use()
     except ImportError as error:

@@ -10,6 +10,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper
 
+MAX_SORTED = 256
 _LOW = 0x7FFFFFFF
 
 
@@ -47,3 +48,21 @@ def partition(packed: Array, size: int, n_first: int) -> None:
         packed[end] = pivot
         place = np.int64(end)
         low, high = (place + 1, high) if place < n_first else (low, place)
+
+
+@helper
+def write_by_item(packed: Array, scratch: Array, items: Array, scores: Array) -> None:
+    """Unpack up to MAX_SORTED values in the order of their items, and more in no order.
+
+    An item's place is the number of smaller ones, which vector code counts without a branch.
+    """
+    unsorted = scratch[: len(packed)]
+    for i in range(len(unsorted)):
+        unsorted[i] = item_of(packed[i])
+    for i in range(len(unsorted)):
+        item, place = unsorted[i], np.int32(i)
+        if len(unsorted) <= MAX_SORTED:
+            place = np.int32(0)
+            for j in range(len(unsorted)):
+                place = np.int32(place + (unsorted[j] < item))
+        items[place], scores[place] = item, score_of(packed[i])

@@ -105,7 +105,7 @@ def is_canonical(matrix: Csr, name: str) -> bool:
 def as_csr(
     matrix: Any, name: str, dtype: DTypeLike | None = VALUE, *, keep_zeros: bool = False
 ) -> Csr:
-    """Return a CSR array with sorted, distinct columns. The input is shared or copied, not changed."""
+    """Return a CSR array with sorted, distinct columns. The input is never changed."""
     if not sp.issparse(matrix):
         matrix = np.asarray(matrix, dtype=dtype)
     if matrix.ndim != 2:

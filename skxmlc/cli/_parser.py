@@ -162,7 +162,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     rerank.add_argument(
         "--held-out", nargs=2, metavar=("SCORES", "DATA"),
-        help="its scores for rows that it never saw, and their labels: to calibrate, and for frank-wolfe",
+        help="scores and labels of rows it never saw: to calibrate, and for frank-wolfe",
     )  # fmt: skip
     _add_rule(rerank, RULES)
     _add_labels_output(rerank)

@@ -76,7 +76,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         sample_weight : array-like of shape (n_rows,), default=None
             Weighs the label counts, and is passed to the base.
         **params
-            Passed to the base's ``fit``, and ``groups`` to the splitter; or as metadata routing says.
+            Passed to the base's ``fit``, and ``groups`` to the splitter, unless metadata is routed.
         """
         with self._all_or_nothing():
             target, weights = self._read_target(X, y, sample_weight)

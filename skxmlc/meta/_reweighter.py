@@ -49,8 +49,8 @@ class TopKReweighter(MetaClassifier):
     --------
     >>> from skxmlc import TopKReweighter
     >>> y = [[1, 0]] * 9 + [[0, 1]]
-    >>> rule = TopKReweighter("precomputed", k=1, weighting="macro_recall").fit([[0.5, 0.5]] * 10, y)
-    >>> rule.predict([[0.7, 0.2]]).tolist()
+    >>> rule = TopKReweighter("precomputed", k=1, weighting="macro_recall")
+    >>> rule.fit([[0.5, 0.5]] * 10, y).predict([[0.7, 0.2]]).tolist()
     [[0, 1]]
     """
 

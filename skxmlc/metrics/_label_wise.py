@@ -49,7 +49,7 @@ def label_confusion_at_k(
 
 
 def on_counted_labels(utility: Utility, seen: Comparison) -> Utility:
-    """Extend the utility's per-label arrays to labels first seen here, and cut them to `labels=`."""
+    """Extend its per-label arrays to labels first seen here, and cut them to `labels=`."""
     terms = []
     for term in map(dict, utility._terms):
         for name, unseen in ("label_weights", np.max), ("propensities", np.min):

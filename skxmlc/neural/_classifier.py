@@ -156,7 +156,7 @@ class NeuralPLTClassifier(TreeClassifier):
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Build the trees and train the network; the parameters are those of ``PLTClassifier.fit``."""
+        """Build the trees and train the network. The parameters are as for the linear tree."""
         with self._all_or_nothing():
             kind = self.encoder if isinstance(self.encoder, str) else "own"
             self._encoder_kind = ("bag" if sp.issparse(X) else "dense") if kind == "auto" else kind

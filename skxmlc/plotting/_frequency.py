@@ -57,8 +57,9 @@ class MetricByFrequencyDisplay(Display):
     --------
     >>> from skxmlc.plotting import MetricByFrequencyDisplay
     >>> rules = {"top-1": [["a"], ["a"]], "other": [["a"], ["b"]]}
-    >>> MetricByFrequencyDisplay.from_predictions([["a"], ["b"]], rules, k=1).values["other"][0] > 0.9
-    True
+    >>> display = MetricByFrequencyDisplay.from_predictions([["a"], ["b"]], rules, k=1)
+    >>> round(display.values["top-1"][0], 2)
+    0.33
     """
 
     def __init__(self, bands: list[str], values: Mapping[str, Any], metric_name: str) -> None:

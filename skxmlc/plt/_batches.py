@@ -5,15 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
-from skxmlc._core.parallel import count_workers, progress, run_on_threads, run_tasks, shares_memory
+from skxmlc._core.packed import MAX_SORTED
+from skxmlc._core.parallel import (
+    count_threads,
+    count_workers,
+    progress,
+    run_on_threads,
+    run_tasks,
+    shares_memory,
+)
 from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of, stack_rows
+from skxmlc.plt._batch_search import search_batch
 from skxmlc.plt._scoring import Link
-from skxmlc.plt._search import MAX_SORTED, Query, score_pairs, search
+from skxmlc.plt._search import Query, score_pairs, search
 from skxmlc.plt._weights import Weights
 from skxmlc.tree._forest import Forest
 
 _BLOCK_ROWS = 256
-_CACHE_BYTES = 64 << 20
+_BATCH_ROWS = 4096
+_CACHE_BYTES = 4 << 20  # A smaller model is searched row by row, which wastes no node.
 _REMOTE_ROWS = 2048
 
 
@@ -33,29 +43,36 @@ def _to_csr(parts: list[tuple[Array, Array, Array]], model: Model, query: Query)
     return found
 
 
-def _search_in_order(
-    model: Model, X: Rows, order: Array, query: Query, n_jobs: int | None, verbose: int
-) -> Csr:
-    tasks = [(*model, X, order[rows], query) for rows in blocks(len(order), _BLOCK_ROWS)]
-    if len(tasks) == 1:
-        return _to_csr([search(*tasks[0])], model, query)
-    parts = []
-    with progress("Searching", len(order), verbose) as advance:
-        for part in run_on_threads(search, tasks, n_jobs):
-            parts.append(part)
-            advance(len(part[0]))
-    return _to_csr(parts, model, query)
+def _search_block(
+    model: Model, X: Rows, rows: slice, query: Query, by_node: bool
+) -> tuple[Array, Array, Array]:
+    ids = np.arange(rows.start, rows.stop, dtype=INDEX)
+    if not by_node:
+        return search(*model, X, ids, query)
+    labels, probabilities = search_batch(*model, X, rows, query.k, query.beam_width)
+    if (left := labels[:, 0] < 0).any():
+        found = search(*model, X, ids[left], query)
+        labels[left], probabilities[left] = (part.reshape(-1, query.k) for part in found[1:])
+    return np.full(len(ids), query.k), labels.ravel(), probabilities.ravel()
 
 
 def _search_here(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose: int) -> Csr:
-    rows, order = rows_of(X), np.arange(X.shape[0], dtype=INDEX)
-    too_large = model.weights.values.nbytes > _CACHE_BYTES and len(order) > 4 * _BLOCK_ROWS
-    if not too_large or query.beam_width:
-        return _search_in_order(model, rows, order, query, n_jobs, verbose)
-    # Rows whose likeliest labels are neighbours visit the same nodes, and find them in the cache.
-    likeliest = _search_in_order(model, rows, order, Query(1, 1), n_jobs, 0).indices
-    order = np.argsort(model.forest.leaves[0, likeliest], kind="stable").astype(INDEX)
-    return _search_in_order(model, rows, order, query, n_jobs, verbose)[np.argsort(order)]
+    rows, n_rows = rows_of(X), X.shape[0]
+    if n_rows <= _BLOCK_ROWS:
+        return _to_csr([_search_block(model, rows, slice(0, n_rows), query, False)], model, query)
+    plain = len(model.forest.leaves) == 1 and not len(query.slopes) and not len(query.floors)
+    by_node = plain and query.k <= MAX_SORTED and model.weights.values.nbytes > _CACHE_BYTES
+    size = _BLOCK_ROWS
+    if by_node:  # The same number of batches for each thread.
+        n_threads = count_threads(n_jobs)
+        size = -(-n_rows // (n_threads * -(-n_rows // (n_threads * _BATCH_ROWS))))
+    tasks = [(model, rows, block, query, by_node) for block in blocks(n_rows, size)]
+    parts = []
+    with progress("Searching", n_rows, verbose) as advance:
+        for part in run_on_threads(_search_block, tasks, n_jobs):
+            parts.append(part)
+            advance(len(part[0]))
+    return _to_csr(parts, model, query)
 
 
 def _search_there(forest: Forest, weights: Weights, link: Link, query: Query, X: Csr) -> Csr:

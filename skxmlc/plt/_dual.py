@@ -94,8 +94,8 @@ def _add_row(problem: Problem, row: int, step: Any, solution: Array) -> None:
 
 @kernel
 def _run_passes(
-    problem: Problem, positives: Array, factors: Array, used: int, hinge: bool, tol: float, seed: int,
-    n_passes: int, order: Array, logits: Array, solution: Array,
+    problem: Problem, positives: Array, factors: Array, used: int, hinge: bool, tol: float,
+    seed: int, n_passes: int, order: Array, logits: Array, solution: Array,
 ) -> int:  # fmt: skip
     """Return the number of passes that convergence took, or 0 if `n_passes` were too few.
 

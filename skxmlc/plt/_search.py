@@ -8,14 +8,13 @@ from skxmlc._core import heap
 from skxmlc._core.dtypes import INDEX, VALUE, Array, readonly
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, splat
-from skxmlc._core.packed import item_of, pack, partition, score_of
+from skxmlc._core.packed import pack, partition, score_of, write_by_item
 from skxmlc._core.sparse import Rows
 from skxmlc.plt._scoring import Link, Scratch, expand, make_scratch
 from skxmlc.plt._weights import Weights
 from skxmlc.tree._forest import Forest
 from skxmlc.tree._shapes import reduce_up
 
-MAX_SORTED = 256  # Longer rows come out in no order.
 _NONE = readonly(np.empty(0))
 
 
@@ -152,21 +151,6 @@ def _search_row(
     return min(n_found, query.k), cut
 
 
-@helper
-def _write_row(state: _State, size: int, labels: Array, probabilities: Array) -> None:
-    """Write a row in column order if it is short: counting smaller labels needs no branch."""
-    unsorted = state.unsorted[:size]
-    for i in range(len(unsorted)):
-        unsorted[i] = item_of(state.found[i])
-    for i in range(len(unsorted)):
-        label, place = unsorted[i], np.int32(i)
-        if size <= MAX_SORTED:
-            place = np.int32(0)
-            for j in range(len(unsorted)):
-                place = np.int32(place + (unsorted[j] < label))
-        labels[place], probabilities[place] = label, state.chosen[label]
-
-
 @kernel
 def _search_rows(
     forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query,
@@ -186,7 +170,9 @@ def _search_rows(
             if not cut or size == query.k or len(query.floors):
                 break
             width *= 2  # The beam held fewer than k labels.
-        _write_row(state, size, labels[end:], probabilities[end:])
+        write_by_item(state.found[:size], state.unsorted, labels[end:], probabilities[end:])
+        for at in range(end, end + size):
+            probabilities[at] = state.chosen[labels[at]]  # In place of the gains.
         sizes[i] = size
         end += size
     return len(rows)

@@ -28,7 +28,8 @@ TSV = 'text\tlabels\ncafé, law\tNA,007\na "b"\tnull\nnone\t\n'
         TSV.replace('a "b"', '"a ""b"""'),
         CSV.replace("NA,007", "['NA', '007']").replace("none,", "none,[]"),
         CSV + "text,labels\n",
-        '{"title": "café,", "content": "law", "labels": ["NA", "007"]}\n\n{"text": "a \\"b\\"", "tags": "null"}\n{"text": "none", "labels": null}',
+        '{"title": "café,", "content": "law", "labels": ["NA", "007"]}\n\n'
+        '{"text": "a \\"b\\"", "tags": "null"}\n{"text": "none", "labels": null}',
         '__label__NA café, law __label__007\n__label__null a "b"\nnone\n',
     ],
 )
@@ -60,7 +61,7 @@ def test_named_columns_classes_and_the_repositorys_json():
     assert (texts, y.tolist(), y.shape) == (["y x"], [["q", "p"]], (1, 3))
     texts, y = load_table(
         io.StringIO(
-            '{"uid": "B1", "title": "t", "content": "c", "target_ind": [7, 3], "target_rel": [1, 1]}'
+            '{"uid": "B1", "title": "t", "content": "c", "target_ind": [7, 3], "target_rel": [1]}'
         )
     )
     assert (texts, y.tolist()) == (["t c"], [[3, 7]])

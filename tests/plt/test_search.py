@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from skxmlc import PLTClassifier
-from skxmlc.plt import _batches
+from skxmlc.plt import _batch_search, _batches
 from skxmlc.plt._weights import GROUP_SIZE, bitmap_length, padded
 from tests.helpers import best_k
 
@@ -92,8 +92,9 @@ def test_exact_search_equals_brute_force(data, kind, n_trees):
 
 
 @given(
-    st.integers(0, 9999), st.integers(1, 12), st.sampled_from([1, 5, 5000]), st.integers(1, 40), st.integers(2, 18),
-    st.integers(1, 18), st.integers(1, 2), st.sampled_from(["plain", "identical", "empty", "full"]),
+    st.integers(0, 9999), st.integers(1, 12), st.sampled_from([1, 5, 5000]), st.integers(1, 40),
+    st.integers(2, 18), st.integers(1, 18), st.integers(1, 2),
+    st.sampled_from(["plain", "identical", "empty", "full"]),
 )  # fmt: skip
 def test_odd_shapes(seed, n_rows, n_features, n_labels, arity, max_leaves, n_trees, oddity):
     rng = np.random.default_rng(seed)
@@ -141,16 +142,33 @@ def test_an_ensembles_beam_returns_true_means(data):
     )
 
 
-def test_long_rows_and_reordered_batches(monkeypatch):
+def test_long_rows_in_and_out():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(1100, 400)), sp.csr_array(rng.random((60, 1200)) < 0.1)
     model = PLTClassifier(n_candidates=1200, weight_threshold=0.6, random_state=0).fit(X[:60], Y)
-    monkeypatch.setattr(_batches, "_CACHE_BYTES", 0)
     proba = model.predict_proba(X)
     assert proba.has_sorted_indices
     np.testing.assert_allclose(
         proba.toarray(), node_probabilities(model, X)[:, model._forest["leaves"][0]], rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("frontier", [3, 512])
+@pytest.mark.parametrize("search", [{}, {"search": "beam", "beam_width": 2}])
+@pytest.mark.parametrize(
+    "shape", [{"arity": 3, "max_leaves": 4}, {"tree": "huffman", "arity": 2}, {"tree": "flat"}]
+)
+def test_node_by_node_equals_row_by_row(data, shape, search, frontier, monkeypatch):
+    model = PLTClassifier(random_state=0, n_jobs=2, **shape, **search).fit(
+        data[0][:300], data[1][:300]
+    )
+    wanted = [model.predict_ranking(data[2], k) for k in (1, 7, 149)]
+    monkeypatch.setattr(_batches, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(_batch_search, "_MAX_FRONTIER", frontier)
+    for ranking in wanted:
+        found = model.predict_ranking(data[2], ranking.shape[1])
+        np.testing.assert_array_equal(found.indices, ranking.indices)
+        np.testing.assert_array_equal(found.scores, ranking.scores)
 
 
 def send_prediction(model, X, queue):

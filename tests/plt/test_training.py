@@ -56,7 +56,9 @@ def logistic(X, z, weights, X_test):
 
 
 def hinge(X, z, weights, X_test):
-    model = LinearSVC(C=10, fit_intercept=False, dual=False, tol=1e-9, max_iter=10**6)
+    model = LinearSVC(
+        C=10, fit_intercept=False, dual=True, tol=1e-7, max_iter=10**8, random_state=0
+    )
     margins = model.fit(with_ones(X), z, weights).decision_function(with_ones(X_test))
     return np.exp(-(np.maximum(1 - margins, 0) ** 2))
 
