@@ -1,6 +1,6 @@
 """Train and time one label tree system, in a process of its own, and print the figures as JSON.
 
-Usage: python systems.py SYSTEM FEATURE_FOLDER
+Usage: python systems.py SYSTEM FEATURE_FOLDER [bca]
 
 It imports only the system under test, so that it also runs in a peer's own environment.
 """
@@ -18,6 +18,7 @@ import scipy.sparse as sp
 THREADS = 2
 TOP = 100
 BEAM = 10
+SLOW_ROWS = 2000  # A system that takes milliseconds a row is timed on so many.
 
 
 class Skxmlc:
@@ -27,7 +28,7 @@ class Skxmlc:
         self.folder = folder
         self.model = PLTClassifier(n_jobs=THREADS, random_state=0, beam_width=BEAM)
         # Loads the compiled kernels; start-up is measured apart.
-        self.model.fit(X[:200], Y[:200, :300]).predict_proba(X[:2])
+        PLTClassifier(max_leaves=16).fit(X[:200], Y[:200, :300]).predict_proba(X[:2])
         self.searches = {"exact": self.exact, "beam": self.beam}
 
     def fit(self, X, Y):
@@ -52,6 +53,7 @@ class NapkinXC:
 
         self.model = PLT(str(folder), threads=THREADS, seed=0)
         self.searches = {"exact": lambda X: self.model.predict_proba(X, top_k=TOP)}
+        self.top_5 = lambda X: self.model.predict_proba(X, top_k=5)
 
     def fit(self, X, Y):
         self.model.fit(X, Y)
@@ -68,7 +70,7 @@ class Omikuji:
         with open(self.file, "wb") as file:
             file.write(f"{X.shape[0]} {X.shape[1]} {Y.shape[1]}\n".encode())
             dump_svmlight_file(X, Y, file, multilabel=True)
-        self.searches = {"beam": self.beam}
+        self.searches, self.top_5 = {"beam": self.beam}, lambda X: self.beam(X, 5)
 
     def fit(self, X, Y):
         import omikuji
@@ -81,9 +83,9 @@ class Omikuji:
         self.file.unlink()
         self.model.save(str(self.folder / "model"))
 
-    def beam(self, X):
+    def beam(self, X, top=TOP):
         rows = (zip(row.indices.tolist(), row.data.tolist(), strict=True) for row in X)
-        return [self.model.predict(list(row), beam_size=BEAM, top_k=TOP) for row in rows]
+        return [self.model.predict(list(row), beam_size=BEAM, top_k=top) for row in rows]
 
 
 class Pecos:
@@ -147,7 +149,7 @@ def load(folder, name):
     return sp.csr_matrix(sp.load_npz(Path(folder) / f"{name}.npz"), dtype=np.float32)
 
 
-def measure(name, features):
+def measure(name, features, then=None):
     X, Y = load(features, "X_train"), load(features, "Y_train")
     with tempfile.TemporaryDirectory() as scratch:
         system = SYSTEMS[name](Path(scratch), X, Y)
@@ -160,13 +162,25 @@ def measure(name, features):
         figures["model_mb"] = sum(path.stat().st_size for path in files) / 1e6
         X, Y = load(features, "X_test"), load(features, "Y_test")
         rows = [X[i] for i in range(300)]
+        slow = hasattr(system, "top_5")
+        batch = X[:SLOW_ROWS] if slow else X
         for kind, search in system.searches.items():
-            seconds, predictions = timed(search, X, repeats=3)
-            figures[f"{kind}_us"] = 1e6 * seconds / X.shape[0]
-            figures.setdefault("p_at_5", precision_at_5(Y, predictions))
+            seconds, predictions = timed(search, batch, repeats=5)
+            figures[f"{kind}_us"] = 1e6 * seconds / batch.shape[0]
+            if "p_at_5" not in figures:
+                figures["p_at_5"] = precision_at_5(Y, system.top_5(X) if slow else predictions)
+                if then == "bca" and name == "skxmlc":
+                    figures |= run_bca(predictions)
             seconds, _ = timed(list_of, search, rows, repeats=3)
             figures.setdefault("one_row_us", 1e6 * seconds / len(rows))
-    return figures
+    return figures | {"whole_run_mb": memory_mb("VmHWM")}
+
+
+def run_bca(proba):
+    from skxmlc.inference import block_coordinate_ascent
+
+    block_coordinate_ascent(proba[:20])
+    return {"bca_s": timed(block_coordinate_ascent, proba)[0]}
 
 
 def list_of(search, rows):

@@ -1,0 +1,80 @@
+"""The corpora and their features, as all benchmarks use them."""
+
+import lzma
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from skxmlc import LabelSets
+from skxmlc.datasets import load_table
+
+NAMES = ("eurlex", "tib", "tate")
+PARTS = ("X_train", "Y_train", "X_test", "Y_test")
+CACHE = Path(tempfile.gettempdir()) / "skxmlc-features"
+
+
+def find(corpus):
+    """A corpus is a folder, or the name of one in SKXMLC_DATA."""
+    if (Path(corpus) / "train.tsv.xz").exists():
+        return Path(corpus)
+    if not os.environ.get("SKXMLC_DATA"):
+        print(f"Skipped: {corpus} is no corpus folder, and SKXMLC_DATA is not set.")
+        sys.exit()
+    return Path(os.environ["SKXMLC_DATA"]) / corpus
+
+
+def read_classes(folder, used):
+    """All listed labels, less the inner nodes of a hierarchy whose labels are only its leaves."""
+    with lzma.open(folder / "labels.tsv.xz", "rt", encoding="utf-8") as file:
+        rows = [line.rstrip("\n").split("\t") for line in file][1:]
+    inner = {parent for row in rows for cell in row[2:] for parent in cell.split(",")}
+    left_out = set() if inner & used else inner
+    return [row[0] for row in rows if row[0] not in left_out]
+
+
+def read(corpus):
+    """Return training texts and labels, then test texts and labels, over the full label list."""
+    folder = find(corpus)
+    (texts, y), (test_texts, y_test) = (
+        load_table(folder / f"{p}.tsv.xz") for p in ("train", "test")
+    )
+    classes = read_classes(folder, set(y.classes))
+    return texts, LabelSets(y, classes), test_texts, LabelSets(y_test, classes)
+
+
+def save(folder, matrices):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, matrix in zip(PARTS, matrices, strict=True):
+        matrix = sp.csr_matrix(matrix)
+        matrix.sort_indices()
+        sp.save_npz(folder / f"{name}.npz", matrix, compressed=False)
+
+
+def feature_folder(corpus):
+    """Return a folder of the four matrices, computing them once."""
+    source = find(corpus).resolve()
+    folder = CACHE / f"{source.name}-{(source / 'train.tsv.xz').stat().st_size}"
+    if not (folder / "Y_test.npz").exists():
+        texts, y, test_texts, y_test = read(corpus)
+        vectorizer = TfidfVectorizer(
+            sublinear_tf=True, min_df=2, max_features=200_000, dtype=np.float32
+        )
+        X, X_test = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
+        save(folder, (X, y.to_indicator(), X_test, y_test.to_indicator()))
+    return folder
+
+
+def features(corpus):
+    return [sp.csr_array(sp.load_npz(feature_folder(corpus) / f"{name}.npz")) for name in PARTS]
+
+
+def print_table(title, header, rows):
+    """Print Markdown."""
+    cells = [[f"{v:,.2f}" if isinstance(v, float) else str(v) for v in row] for row in rows]
+    lines = ["| " + " | ".join(row) + " |" for row in (header, *cells)]
+    print(f"\n{title}\n", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", flush=True)

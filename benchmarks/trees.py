@@ -1,0 +1,115 @@
+"""skxmlc beside napkinXC, Omikuji and PECOS: one tree, two threads, each at its defaults."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from corpora import NAMES, feature_folder, print_table
+
+PEERS = ("napkinxc", "omikuji", "pecos")
+FIGURES = {
+    "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs a row", "beam_us": "Beam, µs a row",
+    "one_row_us": "One row, µs", "added_mb": "Fit adds, MB", "peak_mb": "Process peak, MB",
+    "model_mb": "Model, MB",
+}  # fmt: skip
+START_UP = """
+import json, time
+start = time.perf_counter()
+from skxmlc import PLTClassifier
+from skxmlc.datasets import make_extreme_classification
+times = [time.perf_counter() - start]
+X, Y = make_extreme_classification(3000, n_labels=3000, random_state=0)
+for _ in range(2):
+    start = time.perf_counter()
+    PLTClassifier(weight_threshold=0.05, random_state=0).fit(X, Y).predict(X)
+    times.append(time.perf_counter() - start)
+print(json.dumps(times))
+"""
+
+
+def run(command, **variables):
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(system, folder, pecos_python, *options, **variables):
+    python = pecos_python if system == "pecos" else sys.executable
+    return run(
+        [python, Path(__file__).with_name("systems.py"), system, folder, *options], **variables
+    )
+
+
+def ratios(found):
+    """Each is the peer's figure over ours, so that more is better; but P@5 is ours minus theirs."""
+    ours, peers = found["skxmlc"], [found[name] for name in PEERS if name in found]
+    rows = {
+        "Fit: fastest peer / ours": min(peer["fit_s"] for peer in peers) / ours["fit_s"],
+        "P@5: ours - best peer": ours["p_at_5"] - max(peer["p_at_5"] for peer in peers),
+    }
+    if napkin := found.get("napkinxc"):
+        rows["P@5: ours - napkinXC"] = ours["p_at_5"] - napkin["p_at_5"]
+        for key, title in (
+            ("fit_s", "Fit"),
+            ("exact_us", "Exact search"),
+            ("model_mb", "Model size"),
+        ):
+            rows[f"{title}: napkinXC / ours"] = napkin[key] / ours[key]
+    if pecos := found.get("pecos"):
+        rows["PECOS's beam / our exact search"] = pecos["beam_us"] / ours["exact_us"]
+        for key in "beam_us", "one_row_us", "added_mb", "peak_mb":
+            rows[f"{FIGURES[key].split(',')[0]}: PECOS / ours"] = pecos[key] / ours[key]
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="*", default=NAMES)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument(
+        "--pecos-python", default=sys.executable, help="of an environment with libpecos"
+    )
+    args = parser.parse_args()
+    table, compared = [], {}
+    with tempfile.TemporaryDirectory() as cache:
+        # AVX2 code goes to a cache of its own, and ignores what else this processor has.
+        avx2 = {
+            "NUMBA_CPU_NAME": "haswell",
+            "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt",
+            "NUMBA_CACHE_DIR": cache,
+        }
+        for corpus in args.corpora:
+            folder = feature_folder(corpus)
+            found = {
+                name: measure(name, folder, args.pecos_python) for name in (*args.peers, "skxmlc")
+            }
+            compared[Path(corpus).name] = ratios(found)
+            found["skxmlc, AVX2"] = measure("skxmlc", folder, None, **avx2)
+            table += [
+                [Path(corpus).name, name, *(one.get(key, "-") for key in FIGURES)]
+                for name, one in found.items()
+            ]
+    print_table(
+        "Figures; searches are for the top 100", ["Corpus", "System", *FIGURES.values()], table
+    )
+    names = next(iter(compared.values()))
+    print_table(
+        "Ratios",
+        ["", *compared],
+        [[name, *(rows[name] for rows in compared.values())] for name in names],
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        runs = [run([sys.executable, "-c", START_UP], NUMBA_CACHE_DIR=cache) for _ in range(2)]
+    rows = [[name, t[0], t[1] - t[2]] for name, t in zip(("First", "Later"), runs, strict=True)]
+    print_table(
+        "Start-up", ["Process", "Import, s", "First fit and predict, less a warm one, s"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()
