@@ -1,5 +1,6 @@
 """The dtypes that kernels take, and the views that keep each kernel to one signature."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,12 +23,12 @@ def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     return view
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """Return float32 zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, VALUE)
-    start = -memory.__array_interface__["data"][0] % 64 // 4
-    return memory[start : start + size].reshape(shape)
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = VALUE) -> Array:
+    """Return zeros that start on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def offsets_of(lengths: ArrayLike) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper
 
+_FEW = 24
+
 
 @helper
 def is_worse(key: float, item: int, other_key: float, other_item: int) -> bool:
@@ -69,26 +71,41 @@ def sort_best_first(keys: Array, items: Array, size: int) -> None:
 
 
 @helper
-def choose(keys: Array, items: Array, floor: float, best_keys: Array, best_items: Array) -> int:
-    """Write the best entries above `floor`, best first, and return their number.
-
-    `keys` and `items` are overwritten. Cut into k runs, the keys have k maxima, so nothing below
-    the least of those can be among the best k. Dropping those first, without branches, spares
-    the heap most of its mispredicted work.
-    """
-    run, bar = len(keys) // len(best_keys), np.inf
-    for first in range(len(best_keys)):
+def kth_lower_bound(keys: Array, k: int) -> float:
+    """Cut into k runs, the keys have k maxima; the k-th best key is not below the least of them."""
+    run, bar = len(keys) // k, np.inf
+    for first in range(k):
         highest = -np.inf
         for at in range(np.uint64(first * run), np.uint64((first + 1) * run)):
             highest = keys[at] if keys[at] > highest else highest
         bar = min(bar, highest)
+    return bar
+
+
+@helper
+def choose(
+    keys: Array, bar: float, floor: float, scratch: Array, best_keys: Array, best: Array
+) -> int:
+    """Write the highest keys and their positions, best first; return how many were eligible.
+
+    Those are the keys at or above `bar` and above `floor`. A good bar leaves so few that their
+    ranks can be counted, without the heap's mispredicted branches. `keys` is overwritten.
+    """
     n_left = np.uint64(0)
     for at in range(len(keys)):
         key = keys[at]
-        keys[n_left], items[n_left] = key, items[at]
+        keys[n_left], scratch[n_left] = key, at
         n_left += np.uint64((key >= bar) & (key > floor))
-    size = np.int64(0)
-    for left in range(n_left):
-        size = offer(best_keys, best_items, size, keys[left], items[left])
-    sort_best_first(best_keys, best_items, size)
-    return size
+    if n_left <= _FEW:
+        for left in range(n_left):
+            rank = np.uint64(0)
+            for other in range(n_left):
+                rank += np.uint64(is_worse(keys[left], left, keys[other], other))
+            if rank < len(best):
+                best_keys[rank], best[rank] = keys[left], scratch[left]
+    else:
+        size = np.int64(0)
+        for left in range(n_left):
+            size = offer(best_keys, best, size, keys[left], scratch[left])
+        sort_best_first(best_keys, best, size)
+    return np.int64(n_left)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.checks import check_per_label
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
-from skxmlc._core.sparse import blocks, row_blocks, rows_of
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, aligned_zeros, readonly
+from skxmlc._core.sparse import blocks, rows_of
 from skxmlc.inference import _ascent_kernel as at
-from skxmlc.inference._ascent_kernel import Picks, State, Terms, sweep
+from skxmlc.inference._ascent_kernel import Picks, Scratch, State, Terms, sweep
 from skxmlc.inference._candidates import row_width
 from skxmlc.inference._linear import ROWS_PER_CALL
 from skxmlc.utilities import _formulas as formulas
@@ -20,7 +20,9 @@ _N_SPARES = 1024  # A short row is filled with the best of this many other label
 
 def empty_picks(n_rows: int, width: int) -> Picks:
     shape = n_rows, width
-    return Picks(np.full(shape, -1, INDEX), np.zeros(shape, VALUE), np.zeros(shape))
+    return Picks(
+        np.full(shape, -1, INDEX), np.zeros(shape, VALUE), np.zeros(shape), np.zeros(n_rows, bool)
+    )
 
 
 class Ascent:
@@ -36,7 +38,7 @@ class Ascent:
         if priors.min() < 0 or priors.max() > 1 + 1e-9:
             raise ValueError("priors must be each label's share of the training rows, from 0 to 1.")
         self.objective, self.terms = objective, _terms_of(objective, corrected)
-        table, total = np.zeros((n_labels, 8)), float(priors.sum())
+        table, total = aligned_zeros((n_labels, 8), np.float64), float(priors.sum())
         table[:, at.MISS] = 1
         self.state = State(table, np.zeros(8), readonly(priors / (total or 1)), total)
         self.floor = -np.inf if objective.k and not at_most else 0.0
@@ -46,7 +48,13 @@ class Ascent:
     def sweep(self, candidates: Csr, order: Array, picks: Picks, *, online: bool) -> None:
         room = max(row_width(candidates, None), len(self.spares))
         rows, order = rows_of(candidates), readonly(order, INDEX)
-        rest = online, self.floor, self.spares, np.empty(room), np.empty(room, INDEX)
+        scratch = Scratch(
+            np.empty(room),
+            np.empty(room, INDEX),
+            np.empty(room, INDEX),
+            readonly(np.zeros(room), VALUE),
+        )
+        rest = online, self.floor, self.spares, scratch
         for part in blocks(len(order), ROWS_PER_CALL):
             sweep(rows, order[part], self.terms, self.state, picks, *rest)
             for term in self.objective.macro:
@@ -55,16 +63,8 @@ class Ascent:
 
     def add_positives(self, probabilities: Csr, sign: int) -> float:
         """Add or remove rows' probabilities or true labels, and return their sum."""
-        table, total = self.state.table, 0.0
-        for rows in row_blocks(probabilities):
-            span = slice(probabilities.indptr[rows.start], probabilities.indptr[rows.stop])
-            labels, p = (
-                probabilities.indices[span].astype(np.intp),
-                probabilities.data[span].astype(np.float64),
-            )
-            table[:, at.CP] += sign * np.bincount(labels, p, len(table))
-            table[:, at.VARIANCE] += sign * np.bincount(labels, p - p * p, len(table))
-            total += p.sum()
+        _, labels, values = rows_of(probabilities)
+        total = at.count_positives(self.state.table, labels, values, float(sign))
         self.state.totals[at.CP] += sign * total
         return total
 
@@ -90,17 +90,16 @@ class Ascent:
         table[:, [at.CP, at.VARIANCE]] += unlisted * self.state.shares[:, None]
         totals[at.CP] += unlisted
 
-    def recount(self, picks: Picks) -> float:
-        """Count a batch's picks afresh, which drops rounding errors; return their utility."""
+    def count_picks(self, picks: Picks) -> None:
+        """Count a batch's first picks."""
         table = self.state.table
-        table[:, : at.MISS], self.state.totals[[at.TP, at.PP]] = 0, 0
         self.add_picks(picks.columns, picks.probabilities, 1)
         tp, pp, squares, _, miss, cp, variance, _ = np.ascontiguousarray(table.T)
         objective, n = self.objective, self.state.totals[at.N_ROWS]
-        values, constant = np.zeros(len(table)), 0.0
+        values = np.zeros(len(table))
         for term in objective.macro:
             if term.kind == formulas.COVERAGE:
-                by_label, constant = -miss, constant + term.weights.sum()
+                by_label = -miss
             elif self.terms.corrected and not term.user:
                 counts = tp, pp, cp, n, objective.smoothing, squares, variance, miss
                 by_label = formulas.corrected_expectation(term.kind, term.beta, *counts)
@@ -108,7 +107,15 @@ class Ascent:
                 by_label = objective.by_label(term, tp, pp, cp, n)
             values += term.weights * by_label
         table[:, at.VALUE] = values
-        return float(values.sum() + constant + objective.shared_value(tp, pp, cp, n))
+
+    def utility(self) -> float:
+        """Return the expected utility of a batch's present picks."""
+        table, objective = self.state.table, self.objective
+        constant = sum(
+            term.weights.sum() for term in objective.macro if term.kind == formulas.COVERAGE
+        )
+        counts = table[:, at.TP], table[:, at.PP], table[:, at.CP], self.state.totals[at.N_ROWS]
+        return float(table[:, at.VALUE].sum() + constant + objective.shared_value(*counts))
 
 
 def _terms_of(objective: Objective, corrected: bool) -> Terms:

@@ -7,15 +7,16 @@ import numpy as np
 from skxmlc._core import heap
 from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import call_address
+from skxmlc._core.lanes import call_address, prefetch
 from skxmlc._core.sparse import Rows
-from skxmlc.utilities._formulas import COVERAGE, USER, corrected_expectation, formula
+from skxmlc.utilities._formulas import COVERAGE, FBETA, USER, corrected_expectation, formula
 
 # Columns of the table of labels, whose rows are one cache line each. The first five are over a
 # label's predicted rows, the next two over all rows, and VALUE caches its present utility.
 TP, PP, SQUARES, LOG_MISS, MISS, CP, VARIANCE, VALUE = range(8)
 # Elements of `totals`: TP, PP and CP summed over labels, and these.
 N_ROWS, N_UNOBSERVED, UNOBSERVED_CP = 2, 3, 4
+_CLOSE = 0.25  # A rival within this share of a row's weakest pick makes the row contested.
 LEAST_MISS = 1e-12  # Lets a certain label's factor be divided out again.
 
 
@@ -47,31 +48,108 @@ class Picks(NamedTuple):
     columns: Array
     probabilities: Array
     gains: Array
+    contested: Array  # By row: whether it came close to other picks when it was last seen.
+
+
+class Scratch(NamedTuple):
+    """Each has room for a row's candidates, and for the spares."""
+
+    gains: Array
+    positions: Array
+    labels: Array
+    zeros: Array
+
+
+@helper
+def _term_value(
+    terms: Terms, term: int, kind: int, beta: float, corrected: bool, table: Array, label: int,
+    p: float, count: float, n: float, unlisted: float,
+) -> float:  # fmt: skip
+    """A label's part of one term, with `count` more predictions of probability `p`."""
+    tp, pp, cp = table[label, TP] + p, table[label, PP] + count, table[label, CP] + unlisted
+    miss = table[label, MISS] * (1 - p)
+    if kind == COVERAGE:
+        value = -miss  # The constant 1 would swallow small gains.
+    elif kind == USER:
+        value = call_address(terms.addresses[term], tp, pp, cp, n)
+        value = value if np.isfinite(value) else 0.0
+    elif corrected:
+        squares, variance = table[label, SQUARES] + p * p, table[label, VARIANCE] + unlisted
+        value = corrected_expectation(
+            kind, beta, tp, pp, cp, n, terms.smoothing, squares, variance, miss
+        )
+    else:
+        value = formula(kind, beta, tp, pp, cp, n, terms.smoothing)
+    return terms.weights[term, label] * value
 
 
 @helper
 def _label_value(
     terms: Terms, table: Array, label: int, p: float, count: float, n: float, unlisted: float
 ) -> float:
-    """A label's part of the macro terms, with `count` more predictions of probability `p`."""
-    tp, pp, cp = table[label, TP] + p, table[label, PP] + count, table[label, CP] + unlisted
-    miss, total = table[label, MISS] * (1 - p), 0.0
+    total = 0.0
     for term in range(len(terms.kinds)):
-        kind, beta = terms.kinds[term], terms.betas[term]
-        if kind == COVERAGE:
-            value = -miss  # The constant 1 would swallow small gains.
-        elif kind == USER:
-            value = call_address(terms.addresses[term], tp, pp, cp, n)
-            value = value if np.isfinite(value) else 0.0
-        elif terms.corrected:
-            squares, variance = table[label, SQUARES] + p * p, table[label, VARIANCE] + unlisted
-            value = corrected_expectation(
-                kind, beta, tp, pp, cp, n, terms.smoothing, squares, variance, miss
-            )
-        else:
-            value = formula(kind, beta, tp, pp, cp, n, terms.smoothing)
-        total += terms.weights[term, label] * value
+        total += _term_value(
+            terms,
+            term,
+            terms.kinds[term],
+            terms.betas[term],
+            terms.corrected,
+            table,
+            label,
+            p,
+            count,
+            n,
+            unlisted,
+        )
     return total
+
+
+@helper
+def _fbeta_gains(
+    terms: Terms, corrected: bool, table: Array, labels: Array, probabilities: Array, gains: Array
+) -> None:
+    """The usual case. With the kind and `corrected` constant, this loop has no branch."""
+    beta = terms.betas[0]
+    for at in range(len(labels)):
+        label, p = np.uint32(labels[at]), np.float64(probabilities[at])
+        value = _term_value(
+            terms, np.int64(0), np.int64(FBETA), beta, corrected, table, label, p, 1.0, 0.0, 0.0
+        )
+        gains[at] = value - table[label, VALUE]
+
+
+@helper
+def _list_gains(
+    terms: Terms, state: State, labels: Array, probabilities: Array, online: bool, gains: Array
+) -> None:
+    """Write what each label would add to the utility, given that the row has none of them."""
+    table, totals = state.table, state.totals
+    n = totals[N_ROWS]
+    unlisted = online * max(
+        totals[N_UNOBSERVED] * state.labels_per_row - totals[UNOBSERVED_CP], 0.0
+    )
+    usual = not online and len(terms.kinds) == 1 and terms.kinds[0] == FBETA
+    if usual and terms.corrected:
+        _fbeta_gains(terms, np.bool_(True), table, labels, probabilities, gains)
+    elif usual:
+        _fbeta_gains(terms, np.bool_(False), table, labels, probabilities, gains)
+    else:
+        for at in range(len(labels)):
+            label, p = np.uint32(labels[at]), np.float64(probabilities[at])
+            extra, before = 0.0, table[label, VALUE]
+            if online:
+                extra = unlisted * state.shares[label]
+                before = _label_value(terms, table, label, 0.0, 0.0, n, extra)
+            gains[at] = _label_value(terms, table, label, p, 1.0, n, extra) - before
+    if len(terms.micro):
+        slope, offset = _micro_gradient(terms, totals, unlisted)
+        for at in range(len(labels)):
+            gains[at] += slope * probabilities[at] + offset
+    if len(terms.slopes):
+        for at in range(len(labels)):
+            label = np.uint32(labels[at])
+            gains[at] += (terms.slopes[label] * probabilities[at] + terms.offsets[label]) * (1 / n)
 
 
 @helper
@@ -86,16 +164,28 @@ def _count_pick(terms: Terms, state: State, label: int, p: float, sign: float) -
         counts[MISS] = np.exp(counts[LOG_MISS])
     state.totals[TP] += sign * p
     state.totals[PP] += sign
+    counts[VALUE] = _label_value(
+        terms, state.table, np.uint32(label), 0.0, 0.0, state.totals[N_ROWS], 0.0
+    )
+
+
+@kernel
+def count_positives(table: Array, labels: Array, probabilities: Array, sign: float) -> float:
+    """Add or remove probabilities, or true labels, and return their sum."""
+    total = 0.0
+    for at in range(len(labels)):
+        label, p = np.uint32(labels[at]), np.float64(probabilities[at])
+        table[label, CP] += sign * p
+        table[label, VARIANCE] += sign * p * (1 - p)
+        total += p
+    return total
 
 
 @helper
 def _count_row(state: State, labels: Array, probabilities: Array) -> None:
-    for at in range(len(labels)):
-        p = np.float64(probabilities[at])
-        state.table[labels[at], CP] += p
-        state.table[labels[at], VARIANCE] += p * (1 - p)
-        state.totals[CP] += p
-        state.totals[UNOBSERVED_CP] += p
+    total = count_positives(state.table, labels, probabilities, np.float64(1))
+    state.totals[CP] += total
+    state.totals[UNOBSERVED_CP] += total
     state.totals[N_ROWS] += 1
     state.totals[N_UNOBSERVED] += 1
 
@@ -125,64 +215,65 @@ def _find(labels: Array, label: int) -> int:
     return low if size and labels[low] == label else -1
 
 
+@helper
+def _bar(labels: Array, columns: Array, gains: Array) -> float:
+    """Return a gain that all of the row's best picks reach: a little under its weakest old one."""
+    bar = np.inf
+    for column in columns:
+        place = _find(labels, column)
+        if place < 0:
+            return heap.kth_lower_bound(gains, len(columns))
+        bar = min(bar, gains[place])
+    return bar - _CLOSE * abs(bar)
+
+
+@helper
+def _other_labels(labels: Array, spares: Array, out: Array) -> int:
+    size = 0
+    for label in spares:
+        out[size] = label
+        size += _find(labels, label) < 0
+    return size
+
+
 @kernel
 def sweep(
     candidates: Rows, order: Array, terms: Terms, state: State, picks: Picks, online: bool,
-    floor: float, spares: Array, gains: Array, items: Array,
+    floor: float, spares: Array, scratch: Scratch,
 ) -> None:  # fmt: skip
     """Give each row in `order` its best labels while the other rows' stay as they are.
 
-    Online, a row is new and first joins the counts. A row with too few candidates is filled
-    from `spares`. `gains` and `items` have room for a row's candidates and for the spares.
+    Online, a row is new and first joins the counts. Under a `floor` of minus infinity, a row with
+    too few candidates is filled from `spares`.
     """
-    table, totals, width = state.table, state.totals, picks.columns.shape[1]
-    for row in order:
+    width = picks.columns.shape[1]
+    for i in range(len(order)):
+        row, ahead = order[i], candidates.indptr[order[min(i + 1, len(order) - 1)]]
+        for line in range(7):
+            prefetch(candidates.indices, ahead + 16 * line)
+            prefetch(candidates.data, ahead + 16 * line)
         start, stop = candidates.indptr[row], candidates.indptr[row + 1]
         labels, probabilities = candidates.indices[start:stop], candidates.data[start:stop]
-        columns, picked = picks.columns[row], picks.probabilities[row]
+        columns, picked, best = picks.columns[row], picks.probabilities[row], picks.gains[row]
         if online:
             _count_row(state, labels, probabilities)
-        n = totals[N_ROWS]
-        unlisted = online * max(
-            totals[N_UNOBSERVED] * state.labels_per_row - totals[UNOBSERVED_CP], 0.0
-        )
         for at in range(width):
             if columns[at] >= 0:
                 _count_pick(terms, state, columns[at], picked[at], -1.0)
-                table[columns[at], VALUE] = _label_value(
-                    terms, table, np.uint32(columns[at]), 0.0, 0.0, n, 0.0
-                )
-            columns[at], picks.gains[row, at] = -1, 0
-        slope, offset = _micro_gradient(terms, totals, unlisted)
         size = 0
         for filling in range(1 + (floor < 0 and len(labels) < width)):
-            n_options = 0
-            for at in range(len(spares) if filling else len(labels)):
-                if filling and _find(labels, spares[at]) >= 0:
-                    continue
-                label = np.uint32(spares[at] if filling else labels[at])
-                p = 0.0 if filling else np.float64(probabilities[at])
-                extra, before = 0.0, table[label, VALUE]
-                if online:
-                    extra = unlisted * state.shares[label]
-                    before = _label_value(terms, table, label, 0.0, 0.0, n, extra)
-                gain = (
-                    _label_value(terms, table, label, p, 1.0, n, extra)
-                    - before
-                    + slope * p
-                    + offset
-                )
-                if len(terms.slopes):
-                    gain += (terms.slopes[label] * p + terms.offsets[label]) / n
-                gains[np.uint64(n_options)], items[np.uint64(n_options)] = gain, label
-                n_options += 1
-            size += heap.choose(
-                gains[:n_options], items, floor, picks.gains[row, size:], columns[size:]
-            )
+            if filling:
+                labels = scratch.labels[: _other_labels(labels, spares, scratch.labels)]
+                probabilities = scratch.zeros
+            gains = scratch.gains[: len(labels)]
+            _list_gains(terms, state, labels, probabilities, online, gains)
+            bar = -np.inf if filling else _bar(labels, columns, gains)
+            n_left = heap.choose(gains, bar, floor, scratch.positions, best[size:], columns[size:])
+            for at in range(size, min(size + n_left, width)):
+                columns[at], picked[at] = labels[columns[at]], probabilities[columns[at]]
+            size = min(size + n_left, width)
+            picks.contested[row] = n_left > width or size < width
         for at in range(size):
-            place = _find(labels, columns[at])
-            picked[at] = probabilities[place] if place >= 0 else 0
             _count_pick(terms, state, columns[at], picked[at], 1.0)
-            table[columns[at], VALUE] = _label_value(
-                terms, table, np.uint32(columns[at]), 0.0, 0.0, n, 0.0
-            )
+        for at in range(size, width):
+            columns[at], best[at] = -1, 0

@@ -18,6 +18,7 @@ from skxmlc.labels import Ranking
 from skxmlc.utilities._utility import as_utility, make_objective
 
 STARTS = ("top_k", "random", "greedy")
+_MAX_SHORT_PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Decision:
     ranking : Ranking
         Each row's labels, in the order of what they add to the utility.
     history : list of float
-        The expected utility at the start and after each pass.
+        The expected utility at the start and after each pass, which ends with a few more
+        visits to the rows whose choice was close.
     converged : bool
         Whether the last pass gained no more than the tolerance.
     """
@@ -56,6 +58,17 @@ def _first_picks(ascent: Ascent, candidates: Csr, start: str, rng: np.random.Ran
     return picks
 
 
+def _settle_contested(
+    ascent: Ascent, candidates: Csr, picks: Picks, tol: float, rng: np.random.RandomState
+) -> None:
+    """Most of what is left to gain is in the few rows that nearly chose otherwise."""
+    for _ in range(_MAX_SHORT_PASSES):
+        before, rows = ascent.utility(), np.flatnonzero(picks.contested)
+        ascent.sweep(candidates, rng.permutation(rows), picks, online=False)
+        if ascent.utility() - before <= tol:
+            return
+
+
 def _decide(
     proba: Any, k: Any, utility: Any, smoothing: float, settings: tuple, start: str, max_iter: int,
     tol: float, random_state: Any, classes: Any, verbose: int,
@@ -66,12 +79,15 @@ def _decide(
     ascent = Ascent(make_objective(utility, n_labels, k, smoothing), *settings)
     picks = _first_picks(ascent, candidates, start, rng)
     ascent.start_batch(candidates)
-    history, converged = [ascent.recount(picks)], max_iter == 0
+    ascent.count_picks(picks)
+    history, converged = [ascent.utility()], max_iter == 0
     with progress("Choosing labels", max_iter, verbose) as advance:
         while not converged and len(history) <= max_iter:
             ascent.sweep(candidates, rng.permutation(n_rows), picks, online=False)
-            history.append(ascent.recount(picks))
-            converged = history[-1] - history[-2] <= tol
+            converged = ascent.utility() - history[-1] <= tol
+            if not converged:
+                _settle_contested(ascent, candidates, picks, tol, rng)
+            history.append(ascent.utility())
             advance(max_iter if converged else 1)
     ranking = as_ranking(trimmed(picks.columns, picks.gains, k), classes, n_labels)
     return Decision(ranking, history, converged)

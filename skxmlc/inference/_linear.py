@@ -22,15 +22,18 @@ ROWS_PER_CALL = 1 << 16  # Keeps a kernel call short, so that Ctrl-C is noticed.
 @kernel
 def _pick(
     candidates: Rows, rows: Array, slopes: Array, offsets: Array, floor: float, gains: Array,
-    labels: Array, columns: Array, scores: Array,
+    scratch: Array, columns: Array, scores: Array,
 ) -> None:  # fmt: skip
     for i in range(len(rows)):
         start, stop = candidates.indptr[rows[i]], candidates.indptr[rows[i] + 1]
         indices, values = candidates.indices[start:stop], candidates.data[start:stop]
         for at in range(len(indices)):
             label = np.uint32(indices[at])
-            gains[at], labels[at] = slopes[label] * values[at] + offsets[label], label
-        heap.choose(gains[: len(indices)], labels, floor, scores[i], columns[i])
+            gains[at] = slopes[label] * values[at] + offsets[label]
+        keys, best = gains[: len(indices)], columns[i]
+        bar = heap.kth_lower_bound(keys, len(best))
+        for at in range(min(heap.choose(keys, bar, floor, scratch, scores[i], best), len(best))):
+            best[at] = indices[best[at]]
 
 
 def pick_linear(
