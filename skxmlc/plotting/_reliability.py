@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from skxmlc._core.checks import check_count, check_per_label
 from skxmlc._core.sparse import look_up, rows_of
-from skxmlc.inference._candidates import read_candidates
+from skxmlc.inference._candidates import read_candidates, read_classes
 from skxmlc.labels._target import read_target, with_classes
 from skxmlc.plotting._display import Display
 
@@ -42,6 +42,7 @@ class ReliabilityDisplay(Display):
         proba: Any,
         *,
         label_counts: Any,
+        classes: Any = None,
         head_count: float = 20,
         n_bins: int = 12,
         ax: Any = None,
@@ -49,12 +50,14 @@ class ReliabilityDisplay(Display):
     ) -> Self:
         """Bin the candidates of held-out rows by probability, and plot each bin's hit rate.
 
-        ``y_true`` has the columns of ``proba``. A label is in the head if its training count, in
-        ``label_counts``, is at least ``head_count``.
+        ``y_true`` has the columns of ``proba``, or any names if ``classes`` names those. A label is
+        in the head if its training count, in ``label_counts``, is at least ``head_count``.
         """
         candidates = read_candidates(proba)
         n_rows, n_labels = candidates.shape
-        truth = with_classes(read_target(y_true, "y_true"), np.arange(n_labels)).indicator
+        truth = with_classes(
+            read_target(y_true, "y_true"), read_classes(classes, n_labels)
+        ).indicator
         if truth.shape[0] != n_rows:
             raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
         hits = look_up(rows_of(truth), candidates.indptr, candidates.indices)

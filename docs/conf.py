@@ -1,0 +1,13 @@
+"""Build with `sphinx-build docs docs/_build`."""
+
+from importlib.util import find_spec
+
+project = "skxmlc"
+author = "the skxmlc developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+myst_heading_anchors = 2
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+autodoc_mock_imports = [] if find_spec("torch") else ["torch"]
+napoleon_use_ivar = True

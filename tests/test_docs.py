@@ -1,0 +1,78 @@
+"""The manual's code and the examples run."""
+
+import lzma
+import re
+import runpy
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from skxmlc import LabelTree, PLTClassifier
+from skxmlc.cli._main import main
+from skxmlc.datasets import load_table
+from tests.helpers import run_python
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [
+    p
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(p.read_text("utf-8"))
+]
+NEEDS = {"neural": "torch", "clusters": "distributed"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_page_runs(page, tmp_path, monkeypatch):
+    if page.stem in NEEDS and not find_spec(NEEDS[page.stem]):
+        pytest.skip(f"{NEEDS[page.stem]} is not installed.")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(ROOT / "examples" / "make_sample_files.py")
+    blocks = BLOCK.findall(page.read_text("utf-8"))
+    run_python("\n".join(code for kind, code in blocks if kind == "python"))
+    for command in re.findall(
+        r"^\$ skxmlc (.*)", "".join(code for _, code in blocks), re.MULTILINE
+    ):
+        assert main(shlex.split(command)) == 0
+
+
+def run_example(name, arguments, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_path(ROOT / "examples" / name)
+    return {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()}
+
+
+def test_rules_on_eurlex(corpora, monkeypatch, capsys):
+    rows = run_example("compare_rules.py", [corpora / "eurlex"], monkeypatch, capsys)
+    assert "4,271" in rows["%"] and float(rows["top-5"][1]) >= 68.2
+    assert float(rows["BCAPredictor"][5]) >= 27.5
+    assert float(rows["FrankWolfeClassifier"][5]) > float(rows["top-5"][5])
+
+
+def test_sentence_encoder_on_tate(corpora, monkeypatch, capsys):
+    pytest.importorskip("sentence_transformers")
+    rows = run_example("sentence_encoder.py", [corpora / "tate", 2000], monkeypatch, capsys)
+    assert float(rows["top-5"][2]) > 20 and float(rows["BCA"][4]) > float(rows["top-5"][4])
+
+
+def hierarchy_of(folder):
+    with lzma.open(folder / "labels.tsv.xz", "rt", encoding="utf-8") as file:
+        rows = [line.rstrip("\n").split("\t") for line in file][1:]
+    return {row[0]: row[2].split(",") for row in rows}
+
+
+def test_real_hierarchies(corpora):
+    above = hierarchy_of(corpora / "eurlex")
+    with pytest.warns(UserWarning, match="213 names"):
+        assert LabelTree.from_hierarchy(above, list(above)).n_labels == 4271
+    texts, y = load_table(corpora / "tate" / "train.tsv.xz")
+    X, tree = (
+        TfidfVectorizer().fit_transform(texts),
+        LabelTree.from_hierarchy(hierarchy_of(corpora / "tate"), y.classes),
+    )
+    model = PLTClassifier(tree=tree, n_jobs=2, random_state=0).fit(X[:30_000], y[:30_000])
+    assert model.score(X[30_000:], y[30_000:]) > 0.45

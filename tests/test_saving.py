@@ -1,0 +1,102 @@
+import pickle
+import tracemalloc
+from importlib.util import find_spec
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+
+from skxmlc import BCAPredictor, PLTClassifier, TailCalibrator
+from skxmlc._core import saving
+from tests.fixtures.make import FOLDER, fit_models
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return fit_models()
+
+
+def through_joblib(model, path, mmap_mode=None, **options):
+    joblib.dump(model, path, **options)
+    return joblib.load(path, mmap_mode=mmap_mode)
+
+
+def through_skops(model, path):
+    skops.io.dump(model, path)
+    untrusted = skops.io.get_untrusted_types(file=path)
+    assert all(name.startswith("skxmlc.") for name in untrusted)
+    return skops.io.load(path, trusted=untrusted)
+
+
+@pytest.mark.parametrize(
+    "round_trip",
+    [
+        lambda model, path: pickle.loads(pickle.dumps(model)),
+        lambda model, path: through_joblib(model, path, compress=3),
+        lambda model, path: through_joblib(model, path, mmap_mode="r"),
+        through_skops,
+    ],
+    ids=["pickle", "compressed", "mapped", "skops"],
+)
+def test_every_estimator_round_trips(fitted, round_trip, tmp_path):
+    models, X = fitted
+    for name, model in models.items():
+        loaded = round_trip(model, tmp_path / name)
+        assert loaded.predict(X) == model.predict(X)
+        assert (loaded.predict_proba(X) != model.predict_proba(X)).nnz == 0
+
+
+def test_mapped_weights_are_not_copied(data, tmp_path):
+    model = PLTClassifier(weight_threshold=0, n_trees=3).fit(*data[:2])
+    model.predict(data[2][:2])
+    loaded = through_joblib(model, tmp_path / "model", mmap_mode="r")
+    tracemalloc.start()
+    loaded.predict(data[2][:2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert isinstance(loaded._weights["values"], np.memmap)
+    assert peak < loaded._weights["values"].nbytes / 20
+
+
+def test_neither_rows_nor_caches_are_saved(data):
+    X, Y = data[0][:, :20], data[1][:, :5]
+    rows = np.tile(np.arange(1500), 20)
+    model = BCAPredictor(TailCalibrator()).fit(X[rows], Y[rows])
+    before = pickle.dumps(model)
+    model.predict(X)
+    assert len(pickle.dumps(model)) == len(before) < len(rows) / 2
+
+
+def test_a_newer_format_is_refused(fitted, monkeypatch):
+    for model in fitted[0].values():
+        with monkeypatch.context() as patch:
+            patch.setattr(saving, "FORMAT_VERSION", saving.FORMAT_VERSION + 1)
+            saved = pickle.dumps(model)
+        with pytest.raises(ValueError, match=r"by a newer skxmlc.*Upgrade"):
+            pickle.loads(saved)
+
+
+@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
+def test_models_of_every_format_still_load_and_predict(version):
+    folder = FOLDER / f"format_{version}"
+    answers = np.load(folder / "answers.npz")
+    paths = [p for p in folder.glob("*.joblib") if find_spec("torch") or "neural" not in p.name]
+    assert len(paths) >= 6
+    for path in paths:
+        model = joblib.load(path)
+        assert repr(model) and model.classes_[0] == "tag0"  # Every parameter is there.
+        proba, picks = model.predict_proba(answers["X"]), model.predict_ranking(answers["X"])
+        np.testing.assert_allclose(
+            proba.toarray(), answers[f"{path.stem}_proba"], rtol=1e-3, atol=1e-7
+        )
+        np.testing.assert_array_equal(picks.indices, answers[f"{path.stem}_picks"])
+    others = joblib.load(folder / "others.pickle")
+    np.testing.assert_array_equal(
+        others["stream"].predict(answers["bca_proba"]).indices, answers["stream_picks"]
+    )
+    np.testing.assert_array_equal(
+        others["ranking"].labels[0], others["ranking"].classes[others["ranking"].indices[0]]
+    )
+    score = others["scorer"](joblib.load(folder / "bca.joblib"), answers["X"], others["y"])
+    assert score == pytest.approx(answers["score"])
