@@ -28,9 +28,7 @@ def compare(corpus):
     X, Y, X_test, Y_test = features(corpus)
     proba = sp.csr_matrix(PLTClassifier(n_jobs=2, random_state=0).fit(X, Y).predict_proba(X_test))
     truth = sp.csr_matrix(Y_test, dtype=np.float32)
-    ours = partial(
-        block_coordinate_ascent, expectation="semi-empirical", init="random", random_state=0
-    )
+    ours = partial(block_coordinate_ascent, expectation="semi-empirical", random_state=0)
     their_bca(proba[:50], 5)  # Both sides compile first.
     our_s, decision = timed(ours, proba, repeats=3)
     their_s, picked = timed(partial(their_bca, seed=0), proba, 5)

@@ -80,8 +80,8 @@ class Ascent:
             table[:, at.MISS] = np.exp(np.minimum(table[:, at.LOG_MISS], 0))
         self.state.totals[[at.TP, at.PP]] += sign * p.sum(), sign * len(p)
 
-    def start_batch(self, candidates: Csr) -> None:
-        """Count the whole batch's positives, the unlisted ones too, with nothing predicted."""
+    def start_batch(self, candidates: Csr) -> Array:
+        """Count and return each label's positives, unlisted ones too, with nothing predicted."""
         table, totals = self.state.table, self.state.totals
         table[:], totals[:] = 0, 0
         table[:, at.MISS], totals[at.N_ROWS] = 1, candidates.shape[0]
@@ -89,6 +89,7 @@ class Ascent:
         unlisted = max(candidates.shape[0] * self.state.labels_per_row - listed, 0)
         table[:, [at.CP, at.VARIANCE]] += unlisted * self.state.shares[:, None]
         totals[at.CP] += unlisted
+        return table[:, at.CP]
 
     def count_picks(self, picks: Picks) -> None:
         """Count a batch's first picks."""

@@ -17,8 +17,9 @@ from skxmlc.inference._linear import pick_linear
 from skxmlc.labels import Ranking
 from skxmlc.utilities._utility import as_utility, make_objective
 
-STARTS = ("top_k", "random", "greedy")
+STARTS = ("reweighted", "top_k", "random", "greedy")
 _MAX_SHORT_PASSES = 8
+_LEAST_POSITIVES = 0.1  # Keeps a reweighted start from chasing hopeless labels.
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,24 @@ class Decision:
 
 
 def _first_picks(ascent: Ascent, candidates: Csr, start: str, rng: np.random.RandomState) -> Picks:
+    """Return the first prediction, and leave `ascent` with its counts."""
     (n_rows, n_labels), k = candidates.shape, ascent.objective.k
     picks = empty_picks(n_rows, row_width(candidates, k))
     if start == "greedy":
         ascent.sweep(candidates, np.arange(n_rows), picks, online=True)
-        return picks
-    scores = candidates
-    if start == "random":
-        draws = np.random.default_rng(rng.randint(2**31 - 1)).random(candidates.nnz, np.float32)
-        scores = make_csr(draws, candidates.indices, candidates.indptr, n_labels)
-    offsets = np.full(n_labels, 0.0 if k else -0.5)
-    columns, _ = pick_linear(scores, np.ones(n_labels), offsets, k, ascent.floor == 0)
-    picks.columns[:, : columns.shape[1]] = columns
-    picks.probabilities[:, : columns.shape[1]] = look_up_padded(rows_of(candidates), columns)
+    positives = ascent.start_batch(candidates)
+    if start != "greedy":
+        scores, slopes = candidates, np.ones(n_labels)
+        if start == "random":
+            draws = np.random.default_rng(rng.randint(2**31 - 1)).random(candidates.nnz, np.float32)
+            scores = make_csr(draws, candidates.indices, candidates.indptr, n_labels)
+        elif start == "reweighted" and k:
+            slopes /= positives + _LEAST_POSITIVES
+        offsets = np.full(n_labels, 0.0 if k else -0.5)
+        columns, _ = pick_linear(scores, slopes, offsets, k, ascent.floor == 0)
+        picks.columns[:, : columns.shape[1]] = columns
+        picks.probabilities[:, : columns.shape[1]] = look_up_padded(rows_of(candidates), columns)
+    ascent.count_picks(picks)
     return picks
 
 
@@ -78,8 +84,6 @@ def _decide(
     k, rng = check_budget(k, n_labels), check_random_state(random_state)
     ascent = Ascent(make_objective(utility, n_labels, k, smoothing), *settings)
     picks = _first_picks(ascent, candidates, start, rng)
-    ascent.start_batch(candidates)
-    ascent.count_picks(picks)
     history, converged = [ascent.utility()], max_iter == 0
     with progress("Choosing labels", max_iter, verbose) as advance:
         while not converged and len(history) <= max_iter:
@@ -103,8 +107,8 @@ def block_coordinate_ascent(
     priors: Any = None,
     smoothing: float = 0.0,
     at_most: bool = False,
-    init: str = "top_k",
-    tol: float = 1e-6,
+    init: str = "reweighted",
+    tol: float = 1e-5,
     max_iter: int = 100,
     random_state: Any = None,
     classes: Any = None,
@@ -135,9 +139,10 @@ def block_coordinate_ascent(
         A count added to the denominators of built-in macro utilities.
     at_most : bool, default=False
         Leave out labels that gain nothing.
-    init : {"top_k", "random", "greedy"}, default="top_k"
-        The first prediction.
-    tol : float, default=1e-6
+    init : {"reweighted", "top_k", "random", "greedy"}, default="reweighted"
+        The first prediction. "reweighted" divides each probability by its label's expected
+        positives; from there the ascent tends to be shorter and to end higher.
+    tol : float, default=1e-5
         Stop when a pass gains no more than this.
     max_iter : int, default=100
         The most passes.

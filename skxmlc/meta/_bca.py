@@ -34,12 +34,12 @@ class BCAPredictor(UtilityRule):
         for labels that expect few positives, and for positives outside the candidates.
     solver : {"bca", "greedy"}, default="bca"
         Pass over the batch until nothing improves, or decide each row once, in order.
-    init : {"top_k", "random", "greedy"}, default="top_k"
+    init : {"reweighted", "top_k", "random", "greedy"}, default="reweighted"
         Where "bca" starts.
     smoothing : float, default=0.0
         A count added to the denominators of built-in macro utilities.
     <at_most>
-    tol : float, default=1e-6
+    tol : float, default=1e-5
         Stop when a pass gains no more than this.
     max_iter : int, default=100
         The most passes.
@@ -76,10 +76,10 @@ class BCAPredictor(UtilityRule):
         macro_weight: float = 1.0,
         expectation: str = "auto",
         solver: str = "bca",
-        init: str = "top_k",
+        init: str = "reweighted",
         smoothing: float = 0.0,
         at_most: bool = False,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         max_iter: int = 100,
         n_candidates: int | None = None,
         sparse_output: bool | str = "auto",

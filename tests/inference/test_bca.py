@@ -64,7 +64,7 @@ def test_known_answers(last, wanted, utility):
     assert picked(best).tolist() == wanted and best.history[-1] == pytest.approx(utility, abs=1e-6)
 
 
-@pytest.mark.parametrize("init", ["top_k", "random", "greedy"])
+@pytest.mark.parametrize("init", ["reweighted", "top_k", "random", "greedy"])
 @pytest.mark.parametrize(
     ("k", "at_most", "sizes"), [(2, False, [2]), (2, True, [0, 1, 2]), (None, False, range(6))]
 )
