@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from skxmlc import FrankWolfeClassifier, PLTClassifier, TailCalibrator, Utility, metrics
 from skxmlc.inference import block_coordinate_ascent, frank_wolfe, label_weighting, reweighted_top_k
-from skxmlc.model_selection import choose_macro_weight, cross_val_predict_proba, tradeoff_curve
+from skxmlc.model_selection import MultilabelStratifiedKFold, choose_macro_weight, tradeoff_curve
 from skxmlc.plotting import TradeoffDisplay
 
 MACRO = {
@@ -65,6 +65,18 @@ def published_bca(proba, k, utility, rate, seed):
     ).ranking
 
 
+def out_of_fold(calibrator, X, Y, seed):
+    """What FrankWolfeClassifier tunes on, raw and calibrated, for all utilities and budgets."""
+    raw, calibrated, rows = [], [], []
+    for train, test in MultilabelStratifiedKFold(5, random_state=seed).split(X, Y):
+        fitted = clone(calibrator).fit(X[train], Y[train])
+        raw.append(fitted.estimator_.predict_proba(X[test]))
+        calibrated.append(fitted.predict_proba(X[test]))
+        rows.append(test)
+    order = np.argsort(np.concatenate(rows))
+    return (sp.vstack(parts, format="csr")[order] for parts in (raw, calibrated))
+
+
 class Run:
     """One seed's models and probabilities. Every choice is made on training rows."""
 
@@ -76,10 +88,7 @@ class Run:
         self.propensities = metrics.label_propensities(self.counts, self.n_rows)
         self.raw, self.own = (calibrator.estimator_.predict_proba(rows) for rows in (X_test, X))
         self.calibrated = calibrator.predict_proba(X_test)
-        # What FrankWolfeClassifier tunes on, computed once for all utilities and budgets.
-        self.raw_folds, self.calibrated_folds = (
-            cross_val_predict_proba(m, X, self.Y) for m in (tree, calibrator)
-        )
+        self.raw_folds, self.calibrated_folds = out_of_fold(calibrator, X, self.Y, seed)
         self.sample = np.random.default_rng(seed).permutation(self.n_rows)[: X_test.shape[0]]
         head = np.argsort(-self.counts, kind="stable")[: len(self.counts) // 5]
         self.head = head[tree.fit(X, self.Y[:, head]).predict_ranking(X_test, 5).indices]
@@ -112,7 +121,12 @@ class Run:
                     f"+ {kind} BCA({short})",
                     block_coordinate_ascent(proba, utility=name, **options).ranking,
                 )
-        curve = tradeoff_curve(self.calibrated_folds[self.sample], truth, **options)
+        curve = tradeoff_curve(
+            self.calibrated_folds[self.sample],
+            truth,
+            macro_weights=np.linspace(0, 1, 21),
+            **options,
+        )
         weight = choose_macro_weight(curve, max_precision_loss=MAX_PRECISION_LOSS)
         yield (
             "+ calibrated BCA(F1), 1% of P",

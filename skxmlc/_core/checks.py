@@ -77,6 +77,6 @@ def check_probabilities(values: Array, name: str) -> None:
     if low < 0 or high > 1 + 1e-5:
         raise ValueError(
             f"{'Negative values in data: ' * bool(low < 0)}{name} must hold probabilities, but "
-            "runs "
-            f"from {low:.4g} to {high:.4g}. TailCalibrator turns other scores into probabilities."
+            f"runs from {low:.4g} to {high:.4g}. TailCalibrator turns other scores into "
+            "probabilities."
         )

@@ -10,6 +10,5 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         raise ImportError(
             f"This needs {module.split('.')[0]}, from skxmlc's {extra!r} extra. In skxmlc's "
-            "folder, "
-            f"run: pip install '.[{extra}]'"
+            f"folder, run: pip install '.[{extra}]'"
         ) from error

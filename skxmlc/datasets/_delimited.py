@@ -76,8 +76,7 @@ def _checked(source: Any, records: list[Record]) -> list[Record]:
                 source,
                 line,
                 f"there are {len(cells)} fields, but the header has {len(header)}. Put quotes "
-                "round "
-                "a field that holds the delimiter or a line break.",
+                "round a field that holds the delimiter or a line break.",
             )
         kept.append((line, cells))
     return [(line, cells[:width]) for line, cells in kept]

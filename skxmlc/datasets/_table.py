@@ -148,8 +148,7 @@ def _rows(source: Any, columns: _Columns, delimiter: str | None, encoding: str |
         source,
         line,
         f"found no header with a column named {some(wanted)}; the file starts {first[:60]!r}. Add "
-        "a "
-        "header, or name the columns.",
+        "a header, or name the columns.",
     )
 
 

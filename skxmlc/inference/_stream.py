@@ -98,9 +98,8 @@ class GreedyStream(Versioned):
         if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[at.N_UNOBSERVED]:
             raise ValueError(
                 f"proba, ranking and y_true have {n_rows}, {len(ranking)} and {truth.shape[0]} "
-                "rows. "
-                f"They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not yet "
-                "observed."
+                f"rows. They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not "
+                "yet observed."
             )
         totals[at.N_UNOBSERVED] -= n_rows
         totals[at.UNOBSERVED_CP] -= ascent.add_positives(candidates, -1)

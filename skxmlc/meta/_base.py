@@ -104,8 +104,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         if self._needs_probabilities and not hasattr(base, "predict_proba"):
             raise ValueError(
                 f"{type(base).__name__} has no predict_proba. Wrap it in TailCalibrator, which "
-                "turns "
-                "margins into probabilities."
+                "turns margins into probabilities."
             )
         scoring_method(base)
         base = clone(base)

@@ -120,8 +120,8 @@ class BCAPredictor(UtilityRule):
         if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
             warnings.warn(
                 "BCAPredictor balances labels over a batch, and this one has only "
-                f"{candidates.shape[0]} "
-                "rows. Predict all rows at once, or use FrankWolfeClassifier or make_stream().",
+                f"{candidates.shape[0]} rows. Predict all rows at once, or use "
+                "FrankWolfeClassifier or make_stream().",
                 stacklevel=4,
             )
         if self.solver == "greedy":

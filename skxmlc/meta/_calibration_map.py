@@ -21,25 +21,33 @@ def _logits(scores: Array, state: dict[str, Any]) -> Array:
     return np.clip((scores - state["centre"]) / state["spread"], -30, 30)
 
 
-def row_summaries(candidates: Csr, state: dict[str, Any]) -> Array:
-    """Return the logarithm of each row's total score, and its highest logit."""
-    z, filled = _logits(candidates.data, state), np.diff(candidates.indptr) > 0
-    summaries = np.zeros((2, candidates.shape[0]))
+def _describe_rows(candidates: Csr, counts: Array, state: dict[str, Any]) -> Array:
+    """Return four numbers a row; `counts` is each candidate's training count.
+
+    The first two say how sure the base is of the row: its total score and its highest. The others
+    say how far into the tail the row lies, where a rare label is likelier than its score says.
+    """
+    z, sizes = _logits(candidates.data, state), np.diff(candidates.indptr)
+    p, filled, summaries = expit(z), sizes > 0, np.zeros((4, len(sizes)))
     if filled.any():
         starts = candidates.indptr[:-1][filled]
-        summaries[0, filled] = np.log(np.add.reduceat(expit(z), starts))
-        summaries[1, filled] = np.maximum.reduceat(z, starts)
+        summaries[:, filled] = (
+            np.log(np.add.reduceat(p, starts)),
+            np.maximum.reduceat(z, starts),
+            np.log(np.add.reduceat(p / (1 + counts), starts)),
+            np.add.reduceat(np.log1p(counts), starts) / sizes[filled],
+        )
     return summaries
 
 
-def _features(z: Array, c: Array, s: Array, top: Array, knots: Array) -> Iterator[Array]:
-    """`c` is the logarithm of 1 plus the label's training count; `s` and `top` describe the row.
-
-    Saved coefficients follow this order.
-    """
-    yield from (np.ones(len(z)), z, c, s, top, z * c, z * s, z * top, c * s, c * c, z * c * c)
+def _features(z: Array, counts: Array, rows: Array, knots: Array) -> Iterator[Array]:
+    """`rows` describes each candidate's row. Saved coefficients follow this order."""
+    c = np.log1p(counts)
+    yield from (np.ones(len(z)), z, c, z * c, c * c, z * c * c)
     yield from (np.maximum(z - knot, 0) for knot in knots)
     yield np.maximum(z - knots[1], 0) * c
+    for summary in rows:
+        yield from (summary, summary * z, summary * c)
 
 
 def fit_map(
@@ -54,8 +62,9 @@ def fit_map(
     }
     z = _logits(scores, state)
     state["knots"] = np.quantile(z[hits > 0], _KNOT_QUANTILES)
-    s, top = row_summaries(candidates, state)[:, row_ids(candidates)]
-    design = np.array(list(_features(z, np.log1p(counts), s, top, state["knots"])))
+    rows = _describe_rows(candidates, counts, state)[:, row_ids(candidates)]
+    design = np.array(list(_features(z, counts, rows, state["knots"])))
+    weights = weights / np.sqrt(1 + counts)  # Else the many head candidates would decide the map.
     state["coefficients"] = _regress(design, hits, weights / weights.mean())
     return state
 
@@ -85,13 +94,12 @@ def _regress(design: Array, hits: Array, weights: Array) -> Array:
 
 def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Csr:
     """Calibrate `scores`, whose rows are described by their `top` candidates."""
-    calibrated, log_counts = np.empty(scores.nnz, VALUE), np.log1p(counts)
+    calibrated = np.empty(scores.nnz, VALUE)
     for rows in row_blocks(scores):
-        block = scores[rows]
-        s, best = row_summaries(top[rows], state)[:, row_ids(block)]
-        features = _features(
-            _logits(block.data, state), log_counts[block.indices], s, best, state["knots"]
-        )
+        block, best = scores[rows], top[rows]
+        described = _describe_rows(best, counts[best.indices], state)[:, row_ids(block)]
+        z = _logits(block.data, state)
+        features = _features(z, counts[block.indices], described, state["knots"])
         margins = sum(
             weight * feature
             for weight, feature in zip(state["coefficients"], features, strict=True)

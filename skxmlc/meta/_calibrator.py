@@ -19,7 +19,7 @@ from skxmlc.metrics._models import own_k, scoring_method
 from skxmlc.model_selection._out_of_fold import Fold
 
 _HELD_OUT_SHARE = 0.1
-_MAX_ROWS = 20_000  # Fifteen coefficients need no more.
+_MAX_ROWS = 20_000  # So few coefficients need no more.
 _LEAST_OF_EACH = 50  # True and false candidates.
 
 
@@ -28,7 +28,7 @@ class TailCalibrator(MetaClassifier):
     """Turn an estimator's scores into true probabilities, allowing for each label's frequency.
 
     One logistic regression, fitted on held-out rows, maps a candidate's score, its label's
-    training count and its row's scores to a probability. The base is then fitted on all rows.
+    training count and a summary of its row to a probability. The base is then fitted on all rows.
     It takes margins and other scores too. With too few rows it warns and passes scores through.
 
     Parameters
@@ -164,8 +164,7 @@ class TailCalibrator(MetaClassifier):
             return
         warnings.warn(
             f"Too little data to calibrate: the held-out rows need {_LEAST_OF_EACH} true and as "
-            "many "
-            "false candidates. Scores pass through "
+            "many false candidates. Scores pass through "
             f"{'unchanged' if probabilities else 'a sigmoid'}. "
             "Add rows, or set cv to hold out more of them.",
             stacklevel=4,

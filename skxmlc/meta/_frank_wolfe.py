@@ -215,8 +215,7 @@ class FrankWolfeClassifier(UtilityRule):
         if k != mixture.k and not self._one_class_a_row:
             warnings.warn(
                 f"This Frank-Wolfe rule was tuned for k={mixture.k}, and is now used with k={k}. "
-                "Fit "
-                "it for that budget to get the best from it.",
+                "Fit it for that budget to get the best from it.",
                 stacklevel=4,
             )
         if self.search == "candidates":

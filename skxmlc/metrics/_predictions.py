@@ -69,8 +69,7 @@ def _from_lists(rows: list[Any], k: int | None) -> Predicted:
     if (counts > 1).any():
         raise ValueError(
             f"Row {pairs[counts > 1][0] // len(classes)} of y_pred lists a label twice. If y_pred "
-            "is "
-            "an indicator or scores, it needs as many columns as y_true has labels."
+            "is an indicator or scores, it needs as many columns as y_true has labels."
         )
     if ordered and k is not None:
         columns = columns[np.arange(len(columns)) - indptr[row_of] < k]

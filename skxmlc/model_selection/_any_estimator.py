@@ -56,10 +56,8 @@ def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> A
             if _DENSE_COPIES * size > _memory_bytes():
                 raise ValueError(
                     f"{type(estimator).__name__} failed on a sparse y ({error}), and a dense one "
-                    "of "
-                    f"shape {indicator.shape} would take {size / 1e9:.1f} GB. Use an estimator "
-                    "that "
-                    "takes sparse labels, such as PLTClassifier, or fewer labels."
+                    f"of shape {indicator.shape} would take {size / 1e9:.1f} GB. Use an estimator "
+                    "that takes sparse labels, such as PLTClassifier, or fewer labels."
                 ) from error
     return estimator.fit(X, indicator.toarray(), **params)
 

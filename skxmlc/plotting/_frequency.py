@@ -95,7 +95,7 @@ class MetricByFrequencyDisplay(Display):
             for name, y_pred in predictions.items()
         }
         widest = max(tables.values(), key=len)
-        bands = [f"{band}\n({row['n_labels']:,} labels)" for band, row in widest.items()]
+        bands = [f"{band}\n({row['n_labels']:,})" for band, row in widest.items()]
         values = {
             name: [table.get(band, {}).get(metric, 0.0) for band in widest]
             for name, table in tables.items()
@@ -113,4 +113,5 @@ class MetricByFrequencyDisplay(Display):
                 **style,
             )
         ax.set_xticks(places, self.bands)
-        ax.set(xlabel="Rows with the label", ylabel=f"{self.metric_name} (%)")
+        ax.set_xlabel("Training rows with the label (number of labels)")
+        ax.set_ylabel(f"{self.metric_name} (%)")

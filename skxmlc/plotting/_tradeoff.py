@@ -46,6 +46,6 @@ class TradeoffDisplay(Display):
                     text, point, xytext=(4, 4), textcoords="offset points", fontsize="small"
                 )
                 last = point
-        ax.margins(0.12)
+        ax.margins(0.16, 0.12)
         ax.set(xlabel=f"precision@{curve.k} (%)", ylabel=f"{curve.utility_name}@{curve.k} (%)")
         ax.set_title("By macro_weight", fontsize="medium")

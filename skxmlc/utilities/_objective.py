@@ -56,8 +56,7 @@ def check_gains(gains: Any, n_labels: int) -> Array:
     if gains.shape not in ((4,), (1, 4), (n_labels, 4)) or not np.isfinite(gains).all():
         raise ValueError(
             f"A gain matrix must be finite and of shape (1, 4) or ({n_labels}, 4), with columns "
-            "tn, "
-            f"fp, fn and tp; this one has shape {gains.shape}."
+            f"tn, fp, fn and tp; this one has shape {gains.shape}."
         )
     return np.broadcast_to(gains, (n_labels, 4))
 
