@@ -18,7 +18,16 @@ from skxmlc._core.saving import Versioned
 from skxmlc._core.sklearn_private import Interval, num_samples
 from skxmlc._core.sparse import column_sums
 from skxmlc.labels import Ranking
-from skxmlc.labels._target import CLASSES, DENSE, SPARSE_MATRIX, Target, read_target, write_target
+from skxmlc.labels._encoding import is_numbering
+from skxmlc.labels._target import (
+    CLASSES,
+    DENSE,
+    NAMES,
+    SPARSE_MATRIX,
+    Target,
+    read_target,
+    write_target,
+)
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
 
 
@@ -75,6 +84,11 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _one_class_a_row(self) -> bool:
         return self._target_form == CLASSES
 
+    @property
+    def _numbered(self) -> bool:
+        """Whether `classes_` only counts the columns of an indicator."""
+        return self._target_form not in (NAMES, CLASSES) and is_numbering(self.classes_)
+
     def _own_k(self) -> int | None:
         return self.k
 
@@ -121,7 +135,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         Ranking
         """
         k = self._budget(k)
-        return Ranking._wrap(*self._rank(X, k), self.classes_)
+        return Ranking._wrap(*self._rank(X, k), self.classes_, self._numbered)
 
     def predict(self, X: Any) -> Any:
         """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""

@@ -36,6 +36,11 @@ def check_budget(k: Any, n_labels: int) -> int | None:
 
 def check_per_label(values: Any, n_labels: int, name: str) -> Array:
     """Return one finite float64 for each label, from a vector or a single number."""
+    if isinstance(next(iter(values.keys()), 0) if hasattr(values, "keys") else 0, str):
+        raise ValueError(
+            f"{name} is keyed by name, but is matched to the labels by position. Pass its numbers "
+            "alone, in the order of the classes."
+        )
     try:
         values = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """One function for each command."""
 
 import io
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -13,7 +14,7 @@ from skxmlc._core.extras import require
 from skxmlc._core.files import check_writable, whole_file
 from skxmlc._core.sparse import as_csr, column_sums, look_up_padded, rows_of
 from skxmlc._core.tables import format_table
-from skxmlc.cli._inputs import read_classes, read_data, read_model
+from skxmlc.cli._inputs import fit_to_model, read_classes, read_data, read_model
 from skxmlc.cli._models import check_rule_flags, make_base, make_rule, make_vectorizer, set_verbose
 from skxmlc.cli._outputs import show, tell, write_labels
 from skxmlc.cli._parser import RULES
@@ -39,6 +40,8 @@ def train(args: Namespace) -> None:
     model = make_pipeline(make_vectorizer(len(X)), rule) if isinstance(X, list) else rule
     model.fit(X, y)
     set_verbose(rule, False)
+    if args.input_format == "libsvm":  # Nothing in such a file shows that it counts from 1.
+        model._input_format = "libsvm"
     with whole_file(args.model) as file:
         joblib.dump(model, file)
     figures = {"model": args.model, "rule": args.rule, "n_rows": len(y), "n_labels": len(y.classes)}
@@ -69,6 +72,8 @@ def _report(estimator: Any, X: Any, y: Any, k: int | None) -> Any:
 def evaluate(args: Namespace) -> None:
     model = read_model(args.model)
     X, y = read_data(args, args.data, model=model)
+    if not set(y.classes) & set(model.classes_):
+        warnings.warn(f"The model knows none of the labels of {args.data}.", stacklevel=1)
     report = _report(final_estimator(model), final_inputs(model, X), y, args.k)
     show(args, report.to_dict(), str(report))
 
@@ -120,7 +125,7 @@ def compare(args: Namespace) -> None:
         vectorizer = make_vectorizer(len(X))
         X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
     else:
-        X_test.resize(X_test.shape[0], X.shape[1])
+        fit_to_model(args.test, X_test, X.shape[1])
     rules = _fit_rules(args, X, y)
     _compare_rules(args, rules, X_test, y_test)
     if args.plot:

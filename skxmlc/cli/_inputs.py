@@ -3,13 +3,13 @@
 import io
 import re
 import sys
+import warnings
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
-from sklearn.pipeline import Pipeline
 
 from skxmlc.datasets import load_libsvm, load_table, load_texts, load_xmlc
 from skxmlc.datasets._streams import encoding_of, fault, open_bytes, read_text
@@ -37,8 +37,25 @@ def _holds_features(source: Any) -> bool:
     with open_bytes(source) as file:
         start = file.read(4096)
     lines = start.decode(encoding_of(start), "replace").splitlines()
-    first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
-    return _FEATURE_LINE.fullmatch(" ".join(first.split()[:3])) is not None
+    filled = [line.split() for line in lines if line.strip() and not line.startswith("#")]
+    # Only the start of a line is judged, since the last one may be cut short.
+    starts = [" ".join(tokens[:6]) for tokens in filled[: 2 if len(start) < 4096 else 1]]
+    return (
+        bool(starts)
+        and _FEATURE_LINE.fullmatch(starts[0]) is not None
+        and all(re.fullmatch(r"[-+.,:\deE ]*", later) for later in starts[1:])
+    )
+
+
+def fit_to_model(path: str, X: Any, n_features: int) -> None:
+    """Features that training never had carry no weight."""
+    if X.shape[1] > n_features:
+        warnings.warn(
+            f"{path} has {X.shape[1]:,} features, but training had {n_features:,}. "
+            "The rest are ignored.",
+            stacklevel=2,
+        )
+    X.resize(X.shape[0], n_features)
 
 
 def read_data(
@@ -46,9 +63,10 @@ def read_data(
 ) -> tuple[Any, Any]:
     """Return texts or features, and their `LabelSets`. A `model` settles which, and the shape."""
     source, form = _openable(path), args.input_format
-    takes_text = isinstance(model, Pipeline)
+    takes_text = not hasattr(model, "n_features_in_")
     if form == "auto":
-        form = "xmlc" if _holds_features(source()) else "table"
+        features = getattr(model, "_input_format", "xmlc")
+        form = features if _holds_features(source()) else "table"
     if model is not None and takes_text != (form == "table"):
         raise fault(
             source(),
@@ -73,8 +91,8 @@ def read_data(
         )
     load = partial(load_xmlc if form == "xmlc" else load_libsvm, n_labels=classes and len(classes))
     X, Y = load(source())
-    if model is not None:  # Features that training never had carry no weight.
-        X.resize(X.shape[0], model.n_features_in_)
+    if model is not None:
+        fit_to_model(path, X, model.n_features_in_)
         classes = model.classes_ if Y.shape[1] <= len(model.classes_) else None
         Y.resize(Y.shape[0], max(Y.shape[1], len(model.classes_)))
     return X, LabelSets(Y, classes)

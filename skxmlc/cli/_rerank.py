@@ -19,6 +19,11 @@ from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
 def _labels(args: Namespace, path: str, classes: Any, n_labels: int) -> LabelSets:
     """Columns follow `classes`; or else the ids, or the sorted names, of this file."""
     _, y = read_data(args, path, classes=read_classes(args))
+    if y.classes.dtype.kind == "i" and y.classes.max(initial=0) >= n_labels and classes is None:
+        raise ValueError(
+            f"{path} has labels up to {y.classes.max()}, but the columns of {args.scores} "
+            f"count from 0 to {n_labels - 1}."
+        )
     if classes is None:
         classes = np.arange(n_labels) if y.classes.dtype.kind == "i" else y.classes
     if len(classes) != n_labels:
@@ -46,6 +51,11 @@ def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
             load_scores(args.held_out[0], n_labels=n_labels),
             _labels(args, args.held_out[1], classes, n_labels),
         )
+        if held_out.shape[0] != len(y):
+            raise ValueError(
+                f"{args.held_out[0]} has {held_out.shape[0]} rows, but "
+                f"{args.held_out[1]} has {len(y)}."
+            )
         calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=args.seed).fit(
             held_out, y
         )

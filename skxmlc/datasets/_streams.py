@@ -78,6 +78,8 @@ def read_text(source: Any, encoding: str | None) -> str:
     chosen = encoding or encoding_of(content[:16])
     try:
         text = content.decode(chosen)
+    except LookupError:
+        raise fault(source, None, f"{chosen!r} is not a text encoding.") from None
     except UnicodeDecodeError as error:
         text = _as_windows_text(content) if encoding is None and chosen == "utf-8-sig" else ""
         if not text:

@@ -12,17 +12,10 @@ from skxmlc.labels import LabelSets
 from skxmlc.labels._encoding import check_classes, some
 
 _TEXT_NAMES = (
-    "text",
-    "texts",
-    "title",
-    "content",
-    "abstract",
-    "body",
-    "description",
-    "document",
-    "summary",
+    "text", "texts", "title", "content", "abstract", "body", "description", "document", "summary",
     "sentence",
-)
+)  # fmt: skip
+_ID_NAMES = ("id", "uid")
 _LABEL_NAMES = (
     "labels", "label", "tags", "tag", "target_ind", "targets", "target", "categories", "category",
     "subjects", "topics", "keywords", "classes", "class",
@@ -43,9 +36,9 @@ class _Columns:
 
     def is_header(self, names: list[str]) -> bool:
         has_labels = any(name in self.labels for name in names) and len(names) > 1
-        return has_labels or (
-            not self.labelled and any(name in (self.texts or _TEXT_NAMES) for name in names)
-        )
+        has_text = any(name in (self.texts or _TEXT_NAMES) for name in names)
+        id_and_text = len(names) == 2 and names[0] in _ID_NAMES
+        return has_labels or (not self.labelled and (has_text or id_and_text))
 
     def pick(self, source: Any, line: int, names: list[str]) -> tuple[list[int], int | None]:
         labels = [
@@ -58,9 +51,7 @@ class _Columns:
                 f"cannot tell which of {some(names)} holds the labels. Name the label column.",
             )
         others = [
-            at
-            for at, name in enumerate(names)
-            if at not in labels and name not in ("", "id", "uid")
+            at for at, name in enumerate(names) if at not in labels and name not in ("", *_ID_NAMES)
         ]
         if missing := [name for name in self.texts if name not in names]:
             raise fault(source, line, f"there is no column {some(missing)} among {some(names)}.")

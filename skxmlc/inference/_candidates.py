@@ -45,4 +45,4 @@ def read_classes(classes: Any, n_labels: int) -> Array:
 
 
 def as_ranking(picked: tuple[Array, Array], classes: Any, n_labels: int) -> Ranking:
-    return Ranking._wrap(*picked, read_classes(classes, n_labels))
+    return Ranking._wrap(*picked, read_classes(classes, n_labels), classes is None)

@@ -189,7 +189,8 @@ def frank_wolfe(
         raise ValueError(f"counts must be one of {COUNTS}, not {counts!r}.")
     candidates = read_candidates(proba)
     n_rows, n_labels = candidates.shape
-    truth = with_classes(read_target(y_true, "y_true"), np.arange(n_labels)).indicator
+    target = read_target(y_true, "y_true")
+    truth = with_classes(target, np.arange(n_labels), numbered=True).indicator
     if truth.shape[0] != n_rows:
         raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
     rows = TuningRows(

@@ -47,7 +47,7 @@ class GreedyStream(Versioned):
     ) -> None:
         self._k, self._utility = check_k(k), as_utility(utility, macro_weight)
         self._settings, self._smoothing = (expectation, priors, at_most), smoothing
-        self._classes = classes
+        self._classes, self._numbered = classes, classes is None
         self._counts: tuple[Array, Array] | None = None
         self._ascent: Ascent | None = None
 
@@ -78,7 +78,8 @@ class GreedyStream(Versioned):
         k = ascent.objective.k
         picks = empty_picks(candidates.shape[0], row_width(candidates, k))
         ascent.sweep(candidates, np.arange(candidates.shape[0]), picks, online=True)
-        return Ranking._wrap(*trimmed(picks.columns, picks.gains, k), self._classes)
+        picked = trimmed(picks.columns, picks.gains, k)
+        return Ranking._wrap(*picked, self._classes, self._numbered)
 
     def observe(self, proba: Any, ranking: Ranking, y_true: Any) -> None:
         """Replace some earlier rows' expected counts with their true ones.
@@ -91,7 +92,9 @@ class GreedyStream(Versioned):
             Their true labels. Names that the stream does not have are ignored.
         """
         candidates, ascent = self._prepare(proba)
-        truth = with_classes(read_target(y_true, "y_true"), self._classes).indicator
+        truth = with_classes(
+            read_target(y_true, "y_true"), self._classes, numbered=self._numbered, any_known=False
+        ).indicator
         if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._classes):
             raise ValueError("ranking must be what this stream's predict returned for these rows.")
         n_rows, totals = candidates.shape[0], ascent.state.totals

@@ -44,6 +44,12 @@ def check_classes(classes: Any) -> Array:
     return classes
 
 
+def column_names(table: Any) -> Array | None:
+    """Return a data frame's column names, if they are all strings."""
+    names = list(getattr(table, "columns", ()))
+    return check_classes(names) if names and all(isinstance(n, str) for n in names) else None
+
+
 def columns_of(names: Any, classes: Array) -> Array:
     """Return each name's position in `classes`, or -1."""
     position = {name: column for column, name in enumerate(classes.tolist())}
@@ -64,7 +70,10 @@ def read_indicator(matrix: Any, name: str = "y") -> Csr:
         values = matrix.data if matrix.format in ("csr", "csc", "coo") else matrix.tocsr().data
     else:
         matrix = values = np.asarray(matrix)
-    wrong = (values != 0) & (values != 1)
+    try:
+        wrong = (values != 0) & (values != 1)
+    except TypeError:  # pandas' NA will not be compared.
+        raise ValueError(f"{name} has missing values, but an indicator holds 0 and 1.") from None
     if wrong.any():
         raise ValueError(
             f"{name} must be an indicator matrix of 0 and 1, but holds {some(values[wrong][:1])}. "

@@ -10,7 +10,13 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import make_csr
-from skxmlc.labels._encoding import check_classes, is_collection, read_indicator, read_lists
+from skxmlc.labels._encoding import (
+    check_classes,
+    column_names,
+    is_collection,
+    read_indicator,
+    read_lists,
+)
 
 
 class LabelSets(Versioned):
@@ -22,12 +28,12 @@ class LabelSets(Versioned):
 
     Parameters
     ----------
-    y : sparse matrix, or iterable of lists or sets
-        A sparse 0/1 indicator, or each row's label names (strings or integers). Lists always
-        mean names, even when they hold only 0 and 1.
+    y : sparse matrix, ndarray, DataFrame, or iterable of lists or sets
+        A 0/1 indicator, or each row's label names (strings or integers). Lists always mean
+        names, even when they hold only 0 and 1.
     classes : sequence, default=None
-        Every label, in column order. The default is the sorted names that occur, or the column
-        numbers of an indicator.
+        Every label, in column order. The default is the sorted names that occur, or an
+        indicator's column names or numbers.
 
     Attributes
     ----------
@@ -48,19 +54,19 @@ class LabelSets(Versioned):
         classes = None if classes is None else check_classes(classes)
         if isinstance(y, LabelSets) and classes is None:
             indicator, classes = y.to_indicator(), y.classes
-        elif sp.issparse(y):
+        elif sp.issparse(y) or hasattr(y, "columns") or _is_dense_indicator(y):
             indicator = read_indicator(y).copy()
+            classes = column_names(y) if classes is None else classes
             classes = np.arange(y.shape[1]) if classes is None else classes
             if len(classes) != y.shape[1]:
                 raise ValueError(
                     f"y has {y.shape[1]} columns, but classes has {len(classes)} names."
                 )
-        elif is_collection(y) and not hasattr(y, "columns"):
+        elif is_collection(y):
             indicator, classes = read_lists(y, classes)
         else:
             raise ValueError(
-                f"LabelSets takes a sparse indicator or rows of names, not {type(y).__name__}. "
-                "Wrap a dense indicator in scipy.sparse.csr_array first."
+                f"LabelSets takes an indicator or rows of names, not {type(y).__name__}."
             )
         self._store(indicator, classes)
 
@@ -118,6 +124,11 @@ class LabelSets(Versioned):
 
     def __repr__(self) -> str:
         return f"LabelSets({preview(self)}, shape={self.shape})"
+
+
+def _is_dense_indicator(y: Any) -> bool:
+    is_matrix = isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] > 1
+    return is_matrix and y.dtype.kind in "biuf" and bool(((y == 0) | (y == 1)).all())
 
 
 def preview(rows: Any) -> str:

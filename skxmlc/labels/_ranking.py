@@ -47,12 +47,14 @@ class Ranking(Versioned):
         self.indices: Array = indices.astype(INDEX)
         self.scores: Array = scores
         self.classes: Array = classes
+        self._numbered = False
 
     @classmethod
-    def _wrap(cls, indices: Array, scores: Array, classes: Array) -> "Ranking":
-        """Share arrays that are known to be valid."""
+    def _wrap(cls, indices: Array, scores: Array, classes: Array, numbered: bool) -> "Ranking":
+        """Share arrays that are known to be valid. `numbered` classes only count the columns."""
         ranking = cls.__new__(cls)
         ranking.indices, ranking.scores, ranking.classes = indices, scores, classes
+        ranking._numbered = numbered
         return ranking
 
     @property
@@ -79,7 +81,7 @@ class Ranking(Versioned):
         indices = self.indices[key]
         if isinstance(key, Integral):
             return self.classes[indices[indices >= 0]].tolist()
-        return self._wrap(indices, self.scores[key], self.classes)
+        return self._wrap(indices, self.scores[key], self.classes, self._numbered)
 
     def __repr__(self) -> str:
         return f"Ranking({preview(self)}, shape={self.shape})"

@@ -10,6 +10,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import make_csr
 from skxmlc.labels._encoding import (
+    column_names,
     columns_of,
     is_collection,
     is_numbering,
@@ -34,7 +35,7 @@ class Target(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        return self.form in (NAMES, CLASSES)
+        return self.form in (NAMES, CLASSES) or self.classes.dtype == object
 
     def as_label_sets(self) -> LabelSets:
         return LabelSets._wrap(self.indicator, self.classes)
@@ -53,12 +54,15 @@ def read_target(y: Any, name: str = "y") -> Target:
     if sp.issparse(y):
         form = SPARSE_MATRIX if sp.isspmatrix(y) else SPARSE_ARRAY
         return Target(read_indicator(y, name), np.arange(y.shape[-1]), form, y.dtype.name)
+    if hasattr(y, "columns") and len(y.columns) == 1 and holds_names(np.asarray(y)[:, 0]):
+        y = np.asarray(y)[:, 0]
     if holds_names(y):
         return read_target(LabelSets(y))
     array = np.asarray(y)
     if array.ndim == 2 and array.shape[1] != 1:
         dtype = array.dtype.name if array.dtype.kind in "biuf" else "int64"
-        classes = np.arange(array.shape[1])
+        names = column_names(y)
+        classes = np.arange(array.shape[1]) if names is None else names
         return Target(read_indicator(array, name), classes, DENSE, dtype)
     return _read_classes(array)
 
@@ -103,15 +107,27 @@ def write_target(indicator: Csr, classes: Array, form: str, dtype: str) -> Any:
     return sp.csr_matrix(indicator) if form == SPARSE_MATRIX else indicator
 
 
-def with_classes(target: Target, classes: Array) -> Target:
+def goes_by_position(target: Target, classes: Array, numbered: bool) -> bool:
+    """Tell whether a target must be matched to a model's `classes` by column and not by name.
+
+    `numbered` means that the model was never told any names, so its classes only count its columns.
+    Integer labels are then taken for those numbers, unless there is one label for each column.
+    """
+    if not target.has_names:
+        return True
+    if target.classes.dtype.kind not in "iufb":
+        return is_numbering(classes)
+    return numbered and target.form == NAMES and len(target.classes) == len(classes)
+
+
+def with_classes(
+    target: Target, classes: Array, *, numbered: bool = False, any_known: bool = True
+) -> Target:
     """Put a target on a model's columns: by name if both have names, else by position.
 
-    Labels that the model does not have are dropped.
+    Labels that the model does not have are dropped. With `any_known`, not all of them may be.
     """
-    by_position = not target.has_names or (
-        is_numbering(classes) and target.classes.dtype.kind not in "iufb"
-    )
-    if by_position:
+    if goes_by_position(target, classes, numbered):
         if len(classes) != len(target.classes):
             raise ValueError(
                 f"y has {len(target.classes)} labels, but the probabilities have {len(classes)} "
@@ -119,7 +135,12 @@ def with_classes(target: Target, classes: Array) -> Target:
             )
         return target if target.has_names else target._replace(classes=classes)
     columns = columns_of(target.classes, classes)
-    if len(columns) and (columns < 0).all():
+    if numbered and target.form == NAMES and (columns < 0).any():
+        raise ValueError(
+            f"y holds {some(target.classes[columns < 0])}, but the columns count from 0 to "
+            f"{len(classes) - 1}. Name every column, in order, with LabelSets(y, classes=...)."
+        )
+    if any_known and len(columns) and (columns < 0).all():
         raise ValueError(
             f"None of the labels of y ({some(target.classes)}) is among {some(classes)}."
         )

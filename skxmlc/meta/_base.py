@@ -24,8 +24,15 @@ from skxmlc._core.sklearn_private import (
     routing_enabled,
 )
 from skxmlc._core.sparse import is_canonical
+from skxmlc.labels._encoding import column_names
 from skxmlc.labels._target import NAMES, Target, with_classes
-from skxmlc.metrics._models import class_names, final_estimator, final_inputs, scoring_method
+from skxmlc.metrics._models import (
+    class_names,
+    final_estimator,
+    final_inputs,
+    is_numbered,
+    scoring_method,
+)
 from skxmlc.model_selection._any_estimator import N_CANDIDATES, candidates_of, cut, fit_any
 from skxmlc.model_selection._out_of_fold import Fold, make_splits, score_folds
 from skxmlc.plt import PLTClassifier
@@ -156,11 +163,12 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         """Take over the columns and training counts of a base that may know more labels than y."""
         if isinstance(self.estimator_, str):
             n_columns = self._check_scores(X, reset=True).shape[1]
-            are_ids = target.form == NAMES and np.isin(target.classes, np.arange(n_columns)).all()
-            if are_ids or n_columns != len(target.classes):
-                target = with_classes(
-                    target if are_ids else target._replace(form=""), np.arange(n_columns)
-                )
+            names = column_names(X)
+            if names is not None and target.has_names and set(names) & set(target.classes):
+                target = with_classes(target, names)
+            elif n_columns != len(target.classes):
+                target = target if target.form == NAMES else target._replace(form="")
+                target = with_classes(target, np.arange(n_columns), numbered=True)
         else:
             for name in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(name, None)
@@ -168,7 +176,9 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
                     setattr(self, name, getattr(self.estimator_, name))
             classes = class_names(self.estimator_)
             if classes is not None and (self._has_fixed_base() or self._knows_counts()):
-                target = with_classes(target, classes)
+                target = with_classes(
+                    target, classes, numbered=is_numbered(self.estimator_, classes)
+                )
         self._remember_labels(target, weights)
         if self._knows_counts():
             inner = final_estimator(self.estimator_)
@@ -217,16 +227,19 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
     def _held_out(self, training: Training, cv: Any) -> list[Fold]:
         """Return the base's scores for rows that it did not train on."""
         X, target = training.X, training.target
-        if not self._has_fixed_base():
-            splits = make_splits(cv, X, target, self._seed, training.split_params)
-            return score_folds(
-                training.base, X, target, splits, training.fit_params, self.n_candidates
-            )
-        if self._share_seen(X) > 0.5:
+        last = self.estimator
+        while isinstance(last, Pipeline):
+            last = last[-1]
+        if isinstance(last, FrozenEstimator) and self._share_seen(X) > 0.5:
             warnings.warn(
                 f"{type(self).__name__} was given the rows that its frozen base was trained on. "
                 "Their probabilities are too sure, and the result will be poor: use held-out rows.",
                 stacklevel=5,
+            )
+        if not self._has_fixed_base():
+            splits = make_splits(cv, X, target, self._seed, training.split_params)
+            return score_folds(
+                training.base, X, target, splits, training.fit_params, self.n_candidates
             )
         return [
             Fold(np.arange(0), np.arange(target.indicator.shape[0]), self._base_scores(X, None))

@@ -149,4 +149,5 @@ class BCAPredictor(UtilityRule):
 
         Feed it with ``stream.predict(model.predict_proba(batch))``.
         """
-        return GreedyStream(**self._options(self._budget("auto")), classes=self.classes_)
+        options = self._options(self._budget("auto"))
+        return GreedyStream(**options, classes=None if self._numbered else self.classes_)

@@ -15,7 +15,7 @@ from skxmlc.inference._linear import pick_linear
 from skxmlc.meta._base import MetaClassifier, Training
 from skxmlc.meta._calibration_map import apply_map, fit_map
 from skxmlc.meta._docs import with_shared_docs
-from skxmlc.metrics._models import own_k, scoring_method
+from skxmlc.metrics._models import final_estimator, own_k, scoring_method
 from skxmlc.model_selection._out_of_fold import Fold
 
 _HELD_OUT_SHARE = 0.1
@@ -35,8 +35,8 @@ class TailCalibrator(MetaClassifier):
     ----------
     <estimator>
     k : int, None or "auto", default="auto"
-        How many labels ``predict`` gives a row; "auto" is the base's k, or 5 if it has none.
-        None gives those above 0.5.
+        How many labels ``predict`` gives a row; "auto" is the base's k, or 5 if it has none,
+        with a tree's ``threshold`` too. None gives those above 0.5.
     cv : int, splitter or iterable of splits, default=None
         The held-out rows; by default a random tenth, and at most 20,000. Over a frozen or
         precomputed base leave it None, and give ``fit`` rows that the base never saw.
@@ -188,9 +188,21 @@ class TailCalibrator(MetaClassifier):
             )
         return keep_top(scores, n_candidates) if n_candidates else scores
 
+    def _threshold(self) -> Any:
+        base = final_estimator(self.estimator_)
+        inherits = self.k == "auto" and self._knows_counts() and not self._one_class_a_row
+        return getattr(base, "threshold", None) if inherits else None
+
     def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
-        ones = np.ones(len(self.classes_))
-        columns, scores = pick_linear(
-            self._candidates_for(X, k), ones, ones * (0 if k else -0.5), k, False
+        candidates, n_labels = self._candidates_for(X, k), len(self.classes_)
+        threshold = 0.5 if k is None and self._threshold() is None else self._threshold()
+        if threshold is not None:
+            above = (
+                candidates.data
+                > check_per_label(threshold, n_labels, "threshold")[candidates.indices]
+            )
+            arrays = candidates.data * above, candidates.indices, candidates.indptr
+            candidates = make_csr(*arrays, n_labels)
+        return pick_linear(
+            candidates, np.ones(n_labels), np.zeros(n_labels), k, threshold is not None
         )
-        return columns, scores if k else np.where(columns >= 0, scores + 0.5, 0)

@@ -11,12 +11,11 @@ from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
 from skxmlc.labels._encoding import (
     check_classes,
     columns_of,
-    is_numbering,
     move_columns,
     name_array,
     some,
 )
-from skxmlc.labels._target import Target, read_target
+from skxmlc.labels._target import Target, goes_by_position, read_target
 from skxmlc.metrics._predictions import Predicted, read_prediction
 
 
@@ -116,14 +115,13 @@ def _join_classes(target: Target, predicted: Predicted) -> tuple[Array, int, Arr
     same = np.arange(len(ours))
     if theirs is None:
         return ours, len(ours), same, predicted.columns
-    by_number = is_numbering(theirs) and ours.dtype.kind not in "iufb"
-    if predicted.declared and (by_number or not target.has_names):
+    if predicted.declared and goes_by_position(target, theirs, predicted.numbered):
         if len(theirs) != len(ours):
             raise ValueError(
                 f"y_true has {len(ours)} labels and y_pred has {len(theirs)}, and one of them has "
                 "only column numbers. Give both the same columns, or both names."
             )
-        return ours if by_number else theirs, len(ours), same, predicted.columns
+        return ours if target.has_names else theirs, len(ours), same, predicted.columns
     first, second = (theirs, ours) if predicted.declared else (ours, theirs)
     new = second[columns_of(second, first) < 0]
     kinds = [{isinstance(name, str) for name in names.tolist()} for names in (first, second)]

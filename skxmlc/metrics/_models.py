@@ -14,6 +14,7 @@ from skxmlc._core.select import keep_above, top_k
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.labels import Ranking
+from skxmlc.labels._encoding import is_numbering
 from skxmlc.metrics._predictions import rank_scores
 
 DEFAULT_K = 5
@@ -55,6 +56,11 @@ def class_names(model: Any) -> Array | None:
     """Return a fitted model's name for each column, if it has such a list."""
     classes = getattr(final_estimator(model), "classes_", None)
     return classes if isinstance(classes, np.ndarray) and classes.ndim == 1 else None
+
+
+def is_numbered(model: Any, classes: Array) -> bool:
+    """Tell whether a model's `classes` only count the columns of the indicator that it learnt."""
+    return is_numbering(classes) and getattr(final_estimator(model), "_numbered", True)
 
 
 def _as_matrix(output: Any, model: Any, margins: bool) -> Any:
@@ -141,6 +147,5 @@ def predict_ranking(model: Any, X: Any, k: Any = "auto") -> Ranking:
         check_budget(k, n_labels)
     classes = class_names(model)
     classes = np.arange(n_labels) if classes is None or len(classes) != n_labels else classes
-    return Ranking._wrap(
-        np.vstack([p[0] for p in parts]), np.vstack([p[1] for p in parts]), classes
-    )
+    indices, scores = (np.vstack(arrays) for arrays in zip(*parts, strict=True))
+    return Ranking._wrap(indices, scores, classes, is_numbered(model, classes))

@@ -1,5 +1,6 @@
 """Read any form of `y_pred` into each row's run of columns."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,13 @@ from skxmlc._core.dtypes import Array, offsets_of
 from skxmlc._core.select import fill_rows, keep_above, top_k
 from skxmlc._core.sparse import as_csr, row_ids
 from skxmlc.labels import LabelSets, Ranking
-from skxmlc.labels._encoding import columns_of, flatten_rows, is_collection, sorted_names
+from skxmlc.labels._encoding import (
+    column_names,
+    columns_of,
+    flatten_rows,
+    is_collection,
+    sorted_names,
+)
 from skxmlc.labels._target import Target, read_target
 
 
@@ -19,28 +26,52 @@ class Predicted(NamedTuple):
     classes: Array | None  # None if the columns are those of y_true.
     ordered: bool
     declared: bool = False  # `classes` is a model's whole label set, in its order.
+    numbered: bool = False  # `classes` only counts the columns.
 
 
 def read_prediction(y_pred: Any, truth: Target, k: int | None) -> Predicted:
     if isinstance(y_pred, Ranking):
-        return _from_padded(y_pred.indices[:, :k], y_pred.classes)._replace(declared=True)
+        predicted = _from_padded(y_pred.indices[:, :k], y_pred.classes)
+        return predicted._replace(declared=True, numbered=y_pred._numbered)
     if isinstance(y_pred, LabelSets):
         indicator = y_pred._view()
         return Predicted(indicator.indptr, indicator.indices, y_pred.classes, False, True)
     if sp.issparse(y_pred):
-        return _from_matrix(as_csr(y_pred, "y_pred", None, keep_zeros=True), truth, k)
+        return _from_matrix(as_csr(y_pred, "y_pred", None, keep_zeros=True), len(truth.classes), k)
     if not is_collection(y_pred):
         raise ValueError(f"y_pred must hold one prediction for each row, not be {y_pred!r:.60}.")
+    names = column_names(y_pred)
+    if names is not None and truth.classes.dtype.kind in "OU" and _holds_scores(y_pred):
+        predicted = _from_matrix(np.asarray(y_pred), len(names), k)
+        return predicted._replace(classes=names, declared=True)
     if getattr(y_pred, "ndim", 1) == 2 or _is_matrix_of_lists(y_pred, len(truth.classes)):
         matrix = np.asarray(y_pred)
         has_ids = matrix.dtype.kind in "iu" and matrix.shape[1] != len(truth.classes)
         if matrix.dtype.kind in "biuf" and not has_ids:
-            return _from_matrix(matrix, truth, k)
+            _refuse_full_sort(matrix, truth.classes)
+            return _from_matrix(matrix, len(truth.classes), k)
         y_pred = [row[row != -1] for row in matrix] if has_ids else matrix
-    elif len(y_pred) and not any(map(is_collection, y_pred)):
+    elif len(y_pred) and not any(isinstance(row, Mapping) or is_collection(row) for row in y_pred):
         classes = read_target(y_pred, "y_pred")
         return Predicted(classes.indicator.indptr, classes.indicator.indices, classes.classes, True)
     return _from_lists(list(y_pred), k)
+
+
+def _holds_scores(table: Any) -> bool:
+    return np.asarray(table).dtype.kind in "biuf"
+
+
+def _refuse_full_sort(matrix: Array, classes: Array) -> None:
+    """Rows that order all labels, as `argsort` gives them, have the shape of integer scores."""
+    if matrix.dtype.kind not in "iu" or matrix.max(initial=0) <= 1:
+        return
+    ascending = np.sort(matrix, axis=1)
+    ids = np.sort(classes) if classes.dtype.kind in "iu" else np.arange(len(classes))
+    if (ascending == ids).all() or (ascending == np.arange(len(classes))).all():
+        raise ValueError(
+            "Each row of y_pred lists every label once, so it may be a ranking or scores. Pass "
+            "y_pred[:, :k] or y_pred.tolist() for a ranking, and floats for scores."
+        )
 
 
 def _is_matrix_of_lists(rows: Any, n_labels: int) -> bool:
@@ -77,8 +108,7 @@ def _from_lists(rows: list[Any], k: int | None) -> Predicted:
     return Predicted(indptr, columns, classes, ordered)
 
 
-def _from_matrix(matrix: Any, truth: Target, k: int | None) -> Predicted:
-    n_labels = len(truth.classes)
+def _from_matrix(matrix: Any, n_labels: int, k: int | None) -> Predicted:
     if matrix.shape[1] != n_labels:
         raise ValueError(
             f"y_pred has {matrix.shape[1]} columns, but y_true has {n_labels} labels. If y_true "

@@ -15,7 +15,7 @@ from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import as_csr, row_blocks, stack_rows
 from skxmlc.labels._encoding import columns_of, move_columns
-from skxmlc.labels._target import CLASSES, DENSE, NAMES, Target, write_target
+from skxmlc.labels._target import CLASSES, DENSE, Target, write_target
 from skxmlc.metrics._models import (
     class_names,
     final_estimator,
@@ -42,7 +42,7 @@ def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> A
         return estimator.fit(X, write_target(*target), **params)
     if isinstance(estimator, BudgetedClassifier):  # Names let it match a user's tree.
         return estimator.fit(
-            X, target.as_label_sets() if target.form == NAMES else target.indicator, **params
+            X, target.as_label_sets() if target.has_names else target.indicator, **params
         )
     indicator = target.indicator.astype(np.int32)
     if target.form != DENSE:

@@ -56,7 +56,7 @@ class ReliabilityDisplay(Display):
         candidates = read_candidates(proba)
         n_rows, n_labels = candidates.shape
         truth = with_classes(
-            read_target(y_true, "y_true"), read_classes(classes, n_labels)
+            read_target(y_true, "y_true"), read_classes(classes, n_labels), numbered=classes is None
         ).indicator
         if truth.shape[0] != n_rows:
             raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")

@@ -209,7 +209,8 @@ class TreeClassifier(BudgetedClassifier):
             query = query._replace(floors=bound_subtrees(model.forest, floors, np.minimum, np.inf))
         found = self._search(X, model, query)
         found.data = slopes[found.indices] * found.data + offsets[found.indices]
-        return Ranking._wrap(*top_k(found, k or np.diff(found.indptr).max()), self.classes_)
+        picked = top_k(found, k or np.diff(found.indptr).max())
+        return Ranking._wrap(*picked, self.classes_, self._numbered)
 
     def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
         """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.

@@ -11,7 +11,8 @@ import numpy as np
 from skxmlc._core.jit import helper
 
 PRECISION, RECALL, FBETA, JACCARD, BALANCED_ACCURACY, G_MEAN, H_MEAN, COVERAGE, USER = range(9)
-TINY = 1e-13  # In every denominator, so that 0 / 0 is 0.
+TINY = 1e-17  # In every denominator, so that 0 / 0 is 0. Added to 1 or more, it vanishes.
+_ROUNDING = 1e-13
 
 
 @helper
@@ -37,7 +38,7 @@ def formula(kind: int, beta: float, tp: Any, pp: Any, cp: Any, n: Any, smoothing
     if kind == RECALL:
         return recall
     true_negatives = n - cp - pp + tp
-    true_negatives = true_negatives * (true_negatives.real > TINY * n)
+    true_negatives = true_negatives * (true_negatives.real > _ROUNDING * n)
     return _combine(kind, recall, true_negatives / (n - cp + extra))
 
 

@@ -33,9 +33,15 @@ class UserFunction:
 
     def _scalar(self, *counts: float) -> float:
         try:
-            return float(self.function(*map(np.float64, counts)))
+            value = self.function(*map(np.float64, counts))
         except ZeroDivisionError:
             return 0.0
+        if np.ndim(value) or value is None:
+            raise ValueError(
+                f"A utility must return one number for one label's counts, not {value!r:.40}. To "
+                "weigh labels, use Utility(function, label_weights=...)."
+            )
+        return float(value)
 
     def _guarded(self, *counts: float) -> float:
         """An exception cannot cross compiled code, so it waits for `raise_pending`."""

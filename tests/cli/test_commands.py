@@ -86,6 +86,22 @@ def test_feature_files(run, ending, rule):
     assert report["metrics"]["recall"]["5"] > 0.4
 
 
+def test_a_model_remembers_libsvm_and_warns_of_other_files(run, folder):
+    run("train train.svm --input-format libsvm --model svm --rule top-k -q")
+    wanted = run("evaluate test.svm --model svm --input-format libsvm")
+    assert run("evaluate test.svm --model svm").out == wanted.out and not wanted.err
+    (folder / "wide.svm").write_text("0 9000:1\n")
+    assert "has 9,000 features" in run("evaluate wide.svm --model svm").err
+    assert "knows none" in run("evaluate - --model model", stdin="text,labels\nw1,other\n").err
+
+
+def test_first_lines_that_could_mislead(run):
+    for text in "id,question\n1,w1 w2\n2,w3\n", "2020 10 5 w1\nw2\n", "12:30\nw2\n":
+        assert len(labels_of(run("predict --model model --json", stdin=text))) == 2
+    assert "not a text encoding" in run("stats train.csv --encoding hex", 1).err
+    assert "has 500 rows" in run("rerank scores.txt --held-out scores.txt train.txt", 1).err
+
+
 def test_compare_and_stats(run, folder, data):
     rules = json.loads(run("compare train.csv test.csv --json -k 3 --plot curve.png").out)["rules"]
     assert rules["bca"]["macro_f1"] > rules["top-k"]["macro_f1"] and len(rules) == 4
