@@ -63,6 +63,7 @@ def fit_map(
     z = _logits(scores, state)
     state["knots"] = np.quantile(z[hits > 0], _KNOT_QUANTILES)
     rows = _describe_rows(candidates, counts, state)[:, row_ids(candidates)]
+    state["row_range"], state["max_count"] = np.array([rows.min(1), rows.max(1)]), counts.max()
     design = np.array(list(_features(z, counts, rows, state["knots"])))
     weights = weights / np.sqrt(1 + counts)  # Else the many head candidates would decide the map.
     state["coefficients"] = _regress(design, hits, weights / weights.mean())
@@ -94,12 +95,14 @@ def _regress(design: Array, hits: Array, weights: Array) -> Array:
 
 def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Csr:
     """Calibrate `scores`, whose rows are described by their `top` candidates."""
+    # The refitted base has higher counts than the map has seen, and a polynomial must not guess.
+    counts, (low, high) = np.minimum(counts, state["max_count"]), state["row_range"][:, :, None]
     calibrated = np.empty(scores.nnz, VALUE)
     for rows in row_blocks(scores):
         block, best = scores[rows], top[rows]
-        described = _describe_rows(best, counts[best.indices], state)[:, row_ids(block)]
+        described = _describe_rows(best, counts[best.indices], state).clip(low, high)
         z = _logits(block.data, state)
-        features = _features(z, counts[block.indices], described, state["knots"])
+        features = _features(z, counts[block.indices], described[:, row_ids(block)], state["knots"])
         margins = sum(
             weight * feature
             for weight, feature in zip(state["coefficients"], features, strict=True)
