@@ -12,7 +12,7 @@ from skxmlc.datasets import make_extreme_classification
 
 FIGURES = {
     "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs a row", "beam_us": "Beam, µs a row",
-    "bca_s": "BCA, s", "added_mb": "Fit adds, MB", "whole_run_mb": "Peak of the whole run, MB",
+    "bca_s": "BCA, s", "model_mb": "Model, MB", "whole_run_mb": "Peak of the whole run, MB",
 }  # fmt: skip
 
 

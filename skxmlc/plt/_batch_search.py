@@ -18,7 +18,10 @@ from skxmlc.plt._scoring import Link, Scratch, expand, make_scratch
 from skxmlc.plt._weights import Weights
 from skxmlc.tree._forest import Forest
 
-_MAX_FRONTIER = 512
+_MAX_FRONTIER = 8192  # An exact search through unsure nodes keeps most of them open.
+_BEAM_FRONTIER = 512
+_MAX_ROWS = 4096
+_MAX_OPEN_NODES = 1 << 24  # Of a whole batch, at 16 bytes each.
 _EXACT_QUOTA = 6  # Nodes a row asks for in a round, until it has found k labels.
 
 
@@ -142,12 +145,22 @@ def _run_rounds(
             write_by_item(batch.found[i, :k], batch.unsorted, labels[i], probabilities[i])
 
 
+def _room(forest: Forest, beam_width: int) -> int:
+    n_inner = len(forest.columns) - forest.leaves.shape[1]
+    return min(n_inner, _MAX_FRONTIER, _BEAM_FRONTIER if beam_width else n_inner)
+
+
+def most_rows(forest: Forest, beam_width: int) -> int:
+    """Return how many rows a batch may have."""
+    return min(_MAX_ROWS, _MAX_OPEN_NODES // _room(forest, beam_width))
+
+
 def search_batch(
     forest: Forest, weights: Weights, link: Link, X: Rows, rows: slice, k: int, beam_width: int
 ) -> tuple[Array, Array]:
     """Return rows x k labels and probabilities. Rows of -1 need the row-by-row search."""
     n_rows, inner = rows.stop - rows.start, np.flatnonzero(forest.columns < 0)
-    room = min(len(inner), _MAX_FRONTIER)
+    room = _room(forest, beam_width)
     batch = _Batch(
         frontiers=np.empty((n_rows, room), np.int64),
         n_open=np.ones(n_rows, np.int64),

@@ -15,14 +15,13 @@ from skxmlc._core.parallel import (
     shares_memory,
 )
 from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of, stack_rows
-from skxmlc.plt._batch_search import search_batch
+from skxmlc.plt._batch_search import most_rows, search_batch
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._search import Query, score_pairs, search
 from skxmlc.plt._weights import Weights
 from skxmlc.tree._forest import Forest
 
 _BLOCK_ROWS = 256
-_BATCH_ROWS = 4096
 _CACHE_BYTES = 4 << 20  # A smaller model is searched row by row, which wastes no node.
 _REMOTE_ROWS = 2048
 
@@ -64,8 +63,8 @@ def _search_here(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose
     by_node = plain and query.k <= MAX_SORTED and model.weights.values.nbytes > _CACHE_BYTES
     size = _BLOCK_ROWS
     if by_node:  # The same number of batches for each thread.
-        n_threads = count_threads(n_jobs)
-        size = -(-n_rows // (n_threads * -(-n_rows // (n_threads * _BATCH_ROWS))))
+        n_threads, most = count_threads(n_jobs), most_rows(model.forest, query.beam_width)
+        size = -(-n_rows // (n_threads * -(-n_rows // (n_threads * most))))
     tasks = [(model, rows, block, query, by_node) for block in blocks(n_rows, size)]
     parts = []
     with progress("Searching", n_rows, verbose) as advance:
