@@ -19,7 +19,7 @@ MACRO = {
     "JS": "macro_jaccard", "Cov": "coverage",
 }  # fmt: skip
 SMOOTH = {short: name for short, name in MACRO.items() if name != "coverage"}
-HEADER = ["P", "PSP", "R", *(f"macro-{short}" for short in MACRO)]
+HEADER = ["P", "PSP", "R", "nDCG", *(f"macro-{short}" for short in MACRO)]
 WEIGHTINGS = {
     "Top-k": ("none", 0), "PS-k": ("propensity", 0), "Pow-k 0.25": ("power", 0.25),
     "Pow-k 0.5": ("power", 0.5), "Log-k": ("log", 0), "Macro-R prior": ("macro_recall", 0),
@@ -47,9 +47,11 @@ def scores(Y, ranking, k, propensities):
         counts.n_rows,
     )
     macro = [Utility(name)(*confusion) for name in MACRO.values()]
-    return 100 * np.array(
-        [metrics.precision_at_k(Y, ranking, k=k), psp, metrics.recall_at_k(Y, ranking, k=k), *macro]
+    precision, recall, ndcg = (
+        metric(Y, ranking, k=k)
+        for metric in (metrics.precision_at_k, metrics.recall_at_k, metrics.ndcg_at_k)
     )
+    return 100 * np.array([precision, psp, recall, ndcg, *macro])
 
 
 def weighted_rules(proba, k, counts, n_rows):
