@@ -1,4 +1,4 @@
-"""Build with `sphinx-build docs docs/_build`."""
+"""Build with `sphinx-build docs build/docs`."""
 
 from importlib.util import find_spec
 
@@ -10,4 +10,6 @@ myst_heading_anchors = 2
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_mock_imports = [] if find_spec("torch") else ["torch"]
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = False  # Types such as "array-like of shape (n,)" are prose, not references.
+napoleon_use_rtype = False
