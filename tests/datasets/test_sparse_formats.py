@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
         CLEAN.rstrip().encode(),
         CLEAN.replace("\n", "\n\n").encode(),
         ("# a\n" + CLEAN.replace("0,2 1:0.5 3:-2e-3", "2, 0,0\t3:-.002 1:+5E-1 # note")).encode(),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_awkward_files_read_like_the_clean_one(content, chunk, monkeypatch):
