@@ -34,9 +34,8 @@ def _own_words(owners: Array, n_words: int, key: int, rng: np.random.Generator) 
 
 
 def _count(rows: Array, columns: Array, shape: tuple[int, int]) -> Csr:
-    return sp.csr_array(
-        (np.ones(len(rows), VALUE), (rows.astype(INDEX), columns.astype(INDEX))), shape
-    )
+    entries = np.ones(len(rows), VALUE), (rows.astype(INDEX), columns.astype(INDEX))
+    return sp.coo_array(entries, shape).tocsr()  # Sums repeats, in every SciPy.
 
 
 def make_extreme_classification(

@@ -26,6 +26,11 @@ class RankingScorer(Versioned, BaseScorer):
         super().__init__(METRICS[name], 1, kwargs)
         self._name, self._k = name, k
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Another scikit-learn may expect attributes that the saving one did not have.
+        super().__init__(METRICS[state["_name"]], 1, state["_kwargs"])
+        super().__setstate__(state)
+
     def _score(
         self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
     ) -> float:

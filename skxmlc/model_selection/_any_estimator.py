@@ -51,7 +51,7 @@ def fit_any(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> A
             trial = clone(estimator).fit(X, indicator, **params)
             scores_of(trial, safe_indexing(indexable(X)[0], slice(0, 2)), 1)
             return trial
-        except (TypeError, ValueError, IndexError) as error:
+        except (TypeError, ValueError, IndexError, NotImplementedError) as error:
             size = 8 * indicator.shape[0] * indicator.shape[1]
             if _DENSE_COPIES * size > _memory_bytes():
                 raise ValueError(

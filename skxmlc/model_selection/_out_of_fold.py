@@ -105,7 +105,7 @@ def cross_val_predict_proba(
     >>> from skxmlc import PLTClassifier
     >>> from skxmlc.model_selection import cross_val_predict_proba
     >>> X, y = [[1, 0], [0, 1]] * 10, [["fish"], ["tax"]] * 10
-    >>> cross_val_predict_proba(PLTClassifier(), X, y, cv=2).argmax(axis=1)[:4].tolist()
+    >>> cross_val_predict_proba(PLTClassifier(), X, y, cv=2)[:4].toarray().argmax(axis=1).tolist()
     [0, 1, 0, 1]
     """
     if not hasattr(estimator, "predict_proba"):
