@@ -1,6 +1,5 @@
 """The corpora and their features, as all benchmarks use them."""
 
-import lzma
 import os
 import sys
 import tempfile
@@ -11,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skxmlc import LabelSets
-from skxmlc.datasets import load_table
+from skxmlc.datasets import load_table, load_vocabulary
 
 NAMES = ("eurlex", "tib", "tate")
 PARTS = ("X_train", "Y_train", "X_test", "Y_test")
@@ -30,11 +29,9 @@ def find(corpus):
 
 def read_classes(folder, used):
     """All listed labels, less the inner nodes of a hierarchy whose labels are only its leaves."""
-    with lzma.open(folder / "labels.tsv.xz", "rt", encoding="utf-8") as file:
-        rows = [line.rstrip("\n").split("\t") for line in file][1:]
-    inner = {parent for row in rows for cell in row[2:] for parent in cell.split(",")}
-    left_out = set() if inner & used else inner
-    return [row[0] for row in rows if row[0] not in left_out]
+    vocabulary = load_vocabulary(folder / "labels.tsv.xz")
+    leaves = vocabulary.leaves()
+    return leaves if all(label in leaves for label in used) else vocabulary
 
 
 def read(corpus):

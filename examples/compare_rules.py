@@ -6,7 +6,6 @@ FOLDER holds train.tsv.xz and test.tsv.xz, with the columns text and labels, and
 which lists the labels that macro metrics average over.
 """
 
-import lzma
 import sys
 from pathlib import Path
 
@@ -22,19 +21,17 @@ from skxmlc import (
     TopKReweighter,
     predict_ranking,
 )
-from skxmlc.datasets import load_table
+from skxmlc.datasets import load_table, load_vocabulary
 from skxmlc.metrics import report_at_k
 
 folder = Path(sys.argv[1])
 texts, y = load_table(folder / "train.tsv.xz")
 test_texts, y_test = load_table(folder / "test.tsv.xz")
 
-with lzma.open(folder / "labels.tsv.xz", "rt", encoding="utf-8") as file:
-    listed = [line.rstrip("\n").split("\t") for line in file][1:]
+vocabulary = load_vocabulary(folder / "labels.tsv.xz")
 # A hierarchy's inner nodes are listed too, and are no labels unless the corpus uses some.
-inner = {parent for row in listed for cell in row[2:] for parent in cell.split(",")}
-left_out = set() if inner & set(y.classes) else inner
-y = LabelSets(y, classes=[row[0] for row in listed if row[0] not in left_out])
+leaves = vocabulary.leaves()
+y = LabelSets(y, classes=leaves if all(label in leaves for label in y.classes) else vocabulary)
 
 vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=200_000, dtype=np.float32)
 X, X_test = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)

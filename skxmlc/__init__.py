@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from skxmlc.labels import LabelSets, Ranking
+    from skxmlc.labels import LabelSets, LabelVocabulary, Ranking
     from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
     from skxmlc.metrics import predict_ranking
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
@@ -24,6 +24,7 @@ __all__ = [
     "FrankWolfeClassifier",
     "LabelSets",
     "LabelTree",
+    "LabelVocabulary",
     "PLTClassifier",
     "Ranking",
     "TailCalibrator",
@@ -37,6 +38,7 @@ _HOMES = {
     "FrankWolfeClassifier": "meta",
     "LabelSets": "labels",
     "LabelTree": "tree",
+    "LabelVocabulary": "labels",
     "NeuralPLTClassifier": "neural",
     "PLTClassifier": "plt",
     "Ranking": "labels",
@@ -45,7 +47,7 @@ _HOMES = {
     "Utility": "utilities",
     "predict_ranking": "metrics",
 }
-_PACKAGES = {*_HOMES.values(), "datasets", "inference", "model_selection", "plotting"}
+_PACKAGES = {*_HOMES.values(), "adapter", "datasets", "inference", "model_selection", "plotting"}
 
 
 def __getattr__(name: str) -> Any:

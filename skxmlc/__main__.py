@@ -2,7 +2,7 @@
 
 import sys
 
-from skxmlc.cli._main import main
+from skxmlc.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -12,21 +12,25 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import check_budget, check_k, check_row_weights
+from skxmlc._core.checks import check_budget, check_count, check_k, check_row_weights
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
+from skxmlc._core.select import fill_rows, top_k
 from skxmlc._core.sklearn_private import Interval, num_samples
 from skxmlc._core.sparse import column_sums
-from skxmlc.labels import Ranking
-from skxmlc.labels._encoding import is_numbering
-from skxmlc.labels._target import (
+from skxmlc.adapter import N_CANDIDATES
+from skxmlc.labels import (
     CLASSES,
     DENSE,
     NAMES,
     SPARSE_MATRIX,
+    Ranking,
     Target,
+    is_numbering,
+    make_ranking,
+    per_label,
+    plain_vocabulary,
     read_target,
-    write_target,
 )
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
 
@@ -41,12 +45,34 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     sparse_output: Any
 
     @abstractmethod
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
-        """Return each row's columns and scores, best first."""
-
-    @abstractmethod
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Return each row's highest probabilities, by default as many as the estimator likes."""
+
+    def _usual_candidates(self) -> int:
+        return getattr(self, "n_candidates", None) or N_CANDIDATES
+
+    def _candidates_for(self, X: Any, k: int | None) -> Csr:
+        """A budget above the usual number of candidates asks for more."""
+        return self._candidates(X, k if k and k > self._usual_candidates() else None)
+
+    def _threshold(self) -> Any:
+        """Return the probability that a predicted label must exceed, if there is one."""
+        return None
+
+    def _rank(self, X: Any, k: int | None) -> Ranking:
+        """Return the decision for a checked budget. Unless a rule says otherwise, it is top-k."""
+        candidates, threshold = self._candidates_for(X, k), self._threshold()
+        if threshold is None and k is not None:
+            columns, probabilities = top_k(candidates, k)
+            fill_rows(columns, np.arange(k))
+        else:
+            threshold = 0.5 if threshold is None else threshold
+            floors = per_label(threshold, self.label_vocabulary_, "threshold")
+            likely = candidates.copy()
+            likely.data *= likely.data > floors[likely.indices]
+            likely.eliminate_zeros()
+            columns, probabilities = top_k(likely, k or np.diff(likely.indptr).max())
+        return self._as_ranking((columns, probabilities), probabilities.copy())
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -76,7 +102,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         return target, weights
 
     def _remember_labels(self, target: Target, weights: Array | None) -> None:
-        self.classes_ = target.classes
+        self.label_vocabulary_, self.classes_ = target.vocabulary, target.vocabulary.ids
         self.label_counts_ = column_sums(target.indicator, weights)
         self.n_samples_fit_ = float(target.indicator.shape[0] if weights is None else weights.sum())
 
@@ -84,10 +110,14 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _one_class_a_row(self) -> bool:
         return self._target_form == CLASSES
 
-    @property
-    def _numbered(self) -> bool:
-        """Whether `classes_` only counts the columns of an indicator."""
-        return self._target_form not in (NAMES, CLASSES) and is_numbering(self.classes_)
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "classes_" in state:
+            classes, form = state["classes_"], state["_target_form"]
+            has_ids = form in (NAMES, CLASSES) or not is_numbering(classes)
+            state["label_vocabulary_"] = plain_vocabulary(classes, has_ids=has_ids)
+
+    def _as_ranking(self, picked: tuple[Array, Array], probabilities: Any) -> Ranking:
+        return make_ranking(*picked, probabilities, self.label_vocabulary_)
 
     def _own_k(self) -> int | None:
         return self.k
@@ -134,15 +164,44 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         -------
         Ranking
         """
-        k = self._budget(k)
-        return Ranking._wrap(*self._rank(X, k), self.classes_, self._numbered)
+        return self._rank(X, self._budget(k))
+
+    def predict_candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        """Return each row's highest probabilities as a CSR array, whatever form ``y`` had.
+
+        Parameters
+        ----------
+        X : rows in the form that ``fit`` had
+            The rows to label.
+        n_candidates : int, default=None
+            How many labels a row keeps; by default the estimator's own number.
+        """
+        check_is_fitted(self)
+        if n_candidates is not None:
+            check_count(n_candidates, "n_candidates")
+        return self._candidates(X, n_candidates)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return label probabilities, whose columns follow ``classes_``.
+
+        A decision rule returns those of its base; its decision is in :meth:`predict`.
+
+        Returns
+        -------
+        sparse matrix or ndarray of shape (n_rows, n_labels)
+            CSR with each row's top candidates; or an array with every label if ``y`` was dense
+            or one class a row. ``sparse_output`` overrides the choice.
+        """
+        check_is_fitted(self)
+        n_candidates = len(self.classes_) if self._wants_dense() else None
+        return self._format_proba(self._candidates(X, n_candidates))
 
     def predict(self, X: Any) -> Any:
         """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""
         check_is_fitted(self)
         ranking = self.predict_ranking(X, 1 if self._one_class_a_row else "auto")
         form = self._target_form, self._target_dtype
-        return write_target(ranking.to_indicator(), self.classes_, *form)
+        return Target(ranking.to_indicator(), self.label_vocabulary_, *form).as_given()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the estimator's own objective at its own k; accuracy for one class a row.

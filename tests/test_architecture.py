@@ -16,8 +16,8 @@ from tests.helpers import run_python
 
 ROOT = Path(skxmlc.__file__).parent
 LAYERS = [
-    "_core", "labels", "utilities", "metrics", "_base", "inference", "model_selection", "tree",
-    "plt", "neural", "meta", "datasets", "plotting", "cli", "__main__",
+    "_core", "labels", "adapter", "utilities", "metrics", "_base", "inference", "model_selection",
+    "tree", "plt", "neural", "meta", "datasets", "plotting", "cli", "__main__",
 ]  # fmt: skip
 SOURCES = {
     path.relative_to(ROOT).as_posix(): ast.parse(path.read_text()) for path in ROOT.rglob("*.py")
@@ -41,6 +41,18 @@ def test_a_package_imports_only_from_those_above_it():
                     assert LAYERS.index(module.split(".")[1]) <= own, (name, module)
 
 
+def test_no_package_reaches_into_the_private_modules_of_another():
+    intrusions = [
+        (name, module, item)
+        for name, source in SOURCES.items()
+        for module, item in imports(source)
+        if (path := f"{module}.{item}".split("."))[0] == "skxmlc"
+        and path[1] not in ("_core", name.split("/")[0])
+        and any(part.startswith("_") for part in path[2:])
+    ]
+    assert intrusions == []
+
+
 def test_private_scikit_learn_imports_are_in_one_module():
     users = {
         name
@@ -53,8 +65,10 @@ def test_private_scikit_learn_imports_are_in_one_module():
 
 def test_helpers_used_across_files_are_part_of_the_cache_key():
     helpers = {
-        ("skxmlc." + name.removesuffix(".py").replace("/", "."), node.name): name
+        (module, node.name): name
         for name, source in SOURCES.items()
+        for own in ["skxmlc." + name.removesuffix(".py").replace("/", ".")]
+        for module in (own, own.rpartition(".")[0])  # Its package may export it.
         for node in source.body
         if isinstance(node, ast.FunctionDef) and "helper" in map(ast.unparse, node.decorator_list)
     }

@@ -1,6 +1,5 @@
 """The manual's code and the examples run."""
 
-import lzma
 import re
 import runpy
 import shlex
@@ -13,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skxmlc import LabelTree, PLTClassifier
 from skxmlc.cli._main import main
-from skxmlc.datasets import load_table
+from skxmlc.datasets import load_table, load_vocabulary
 from tests.helpers import run_python
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +45,7 @@ def run_example(name, arguments, monkeypatch, capsys):
     return {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()}
 
 
+@pytest.mark.slow
 def test_rules_on_eurlex(corpora, monkeypatch, capsys):
     rows = run_example("compare_rules.py", [corpora / "eurlex"], monkeypatch, capsys)
     assert "4,271" in rows["%"] and float(rows["top-5"][1]) >= 68.2
@@ -53,26 +53,20 @@ def test_rules_on_eurlex(corpora, monkeypatch, capsys):
     assert float(rows["FrankWolfeClassifier"][5]) > float(rows["top-5"][5])
 
 
+@pytest.mark.slow
 def test_sentence_encoder_on_tate(corpora, monkeypatch, capsys):
     pytest.importorskip("sentence_transformers")
     rows = run_example("sentence_encoder.py", [corpora / "tate", 2000], monkeypatch, capsys)
     assert float(rows["top-5"][2]) > 20 and float(rows["BCA"][4]) > float(rows["top-5"][4])
 
 
-def hierarchy_of(folder):
-    with lzma.open(folder / "labels.tsv.xz", "rt", encoding="utf-8") as file:
-        rows = [line.rstrip("\n").split("\t") for line in file][1:]
-    return {row[0]: row[2].split(",") for row in rows}
-
-
+@pytest.mark.slow
 def test_real_hierarchies(corpora):
-    above = hierarchy_of(corpora / "eurlex")
     with pytest.warns(UserWarning, match="213 names"):
-        assert LabelTree.from_hierarchy(above, list(above)).n_labels == 4271
-    texts, y = load_table(corpora / "tate" / "train.tsv.xz")
-    X, tree = (
-        TfidfVectorizer().fit_transform(texts),
-        LabelTree.from_hierarchy(hierarchy_of(corpora / "tate"), y.classes),
-    )
+        tree = LabelTree.from_hierarchy(load_vocabulary(corpora / "eurlex" / "labels.tsv.xz"))
+    assert tree.n_labels == 4271
+    vocabulary = load_vocabulary(corpora / "tate" / "labels.tsv.xz").leaves()
+    texts, y = load_table(corpora / "tate" / "train.tsv.xz", vocabulary)
+    X, tree = TfidfVectorizer().fit_transform(texts), LabelTree.from_hierarchy(vocabulary)
     model = PLTClassifier(tree=tree, n_jobs=2, random_state=0).fit(X[:30_000], y[:30_000])
-    assert model.score(X[30_000:], y[30_000:]) > 0.45
+    assert tree.n_labels == 16_455 and model.score(X[30_000:], y[30_000:]) > 0.45

@@ -86,6 +86,7 @@ def test_models_of_every_format_still_load_and_predict(version):
     for path in paths:
         model = joblib.load(path)
         assert repr(model) and model.classes_[0] == "tag0"  # Every parameter is there.
+        assert model.label_vocabulary_.names[1] == ("tag1" if version == 1 else "name 1")
         proba, picks = model.predict_proba(answers["X"]), model.predict_ranking(answers["X"])
         np.testing.assert_allclose(
             proba.toarray(), answers[f"{path.stem}_proba"], rtol=1e-3, atol=1e-7
@@ -95,8 +96,8 @@ def test_models_of_every_format_still_load_and_predict(version):
     np.testing.assert_array_equal(
         others["stream"].predict(answers["bca_proba"]).indices, answers["stream_picks"]
     )
-    np.testing.assert_array_equal(
-        others["ranking"].labels[0], others["ranking"].classes[others["ranking"].indices[0]]
-    )
+    assert others["ranking"].labels[0] == [f"tag{j}" for j in others["ranking"].indices[0]]
+    name = "tag1" if version == 1 else "name 1"
+    assert others["ranking"].vocabulary.names[1] == others["y"].vocabulary.names[1] == name
     score = others["scorer"](joblib.load(folder / "bca.joblib"), answers["X"], others["y"])
     assert score == pytest.approx(answers["score"])

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import pytest
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import check_classifiers_train, parametrize_with_checks
 
@@ -40,9 +41,11 @@ def test_every_estimator_is_found():
 @pytest.mark.filterwarnings(
     "ignore:Too little data", "ignore:BCAPredictor bal", "ignore:k=5 exceeds"
 )
+@pytest.mark.parametrize("routing", [False, True], ids=["plain", "routed"])
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
-def test_check(estimator, check):
-    check(estimator)
+def test_check(estimator, check, routing):
+    with config_context(enable_metadata_routing=routing):
+        check(estimator)
 
 
 @pytest.mark.parametrize("rule", [skxmlc.BCAPredictor, skxmlc.FrankWolfeClassifier])

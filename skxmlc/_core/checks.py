@@ -1,6 +1,7 @@
 """Checks of the arguments that many functions share."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -34,17 +35,36 @@ def check_budget(k: Any, n_labels: int) -> int | None:
     return k
 
 
-def check_per_label(values: Any, n_labels: int, name: str) -> Array:
-    """Return one finite float64 for each label, from a vector or a single number."""
-    if isinstance(next(iter(values.keys()), 0) if hasattr(values, "keys") else 0, str):
-        raise ValueError(
-            f"{name} is keyed by name, but is matched to the labels by position. Pass its numbers "
-            "alone, in the order of the classes."
-        )
+def keys_of(values: Any) -> list[Any] | None:
+    """Return the keys of a dict, or a pandas index unless it only counts the rows."""
+    if isinstance(values, Mapping):
+        return list(values)
+    index = values.index if hasattr(values, "iloc") else None
+    return None if index is None or is_default_index(index) else index.tolist()
+
+
+def is_default_index(index: Any) -> bool:
+    """Tell whether pandas made this index up, so that it only counts rows or columns."""
+    return getattr(index, "start", None) == 0 and getattr(index, "step", None) == 1
+
+
+def as_vector(values: Any, name: str) -> Array:
+    """Return float64. The sum of a SciPy matrix along one axis, which has two, becomes a vector."""
     try:
         values = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
+    return values.ravel() if values.ndim == 2 and 1 in values.shape else values
+
+
+def check_per_label(values: Any, n_labels: int, name: str) -> Array:
+    """Return one finite float64 for each label, from a vector or a single number."""
+    if keys_of(values) not in (None, list(range(n_labels))):
+        raise ValueError(
+            f"{name} is keyed by name, but is matched to the labels by position here. Pass its "
+            "numbers alone, in the order of the classes."
+        )
+    values = as_vector(values, name)
     if values.shape not in ((), (n_labels,)):
         raise ValueError(
             f"{name} has shape {values.shape}, but there are {n_labels} labels. Give one number "
@@ -58,7 +78,7 @@ def check_per_label(values: Any, n_labels: int, name: str) -> Array:
 def check_row_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = as_vector(sample_weight, "sample_weight")
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
     if not np.isfinite(weights).all() or (weights < 0).any():

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "_skxmlc_format"
 
 
 class Versioned:
     """Stamps pickled state with the format version, and refuses state from a newer one.
 
-    A change to any saved attribute raises `FORMAT_VERSION` and migrates older state here.
+    A release that changes any saved attribute raises `FORMAT_VERSION`, and the class whose state
+    changed brings older state up to date in `_migrate`.
     """
 
     def __getstate__(self) -> dict[str, Any]:
@@ -17,9 +18,15 @@ class Versioned:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        check_format(state.pop(_KEY), f"This {type(self).__name__}")
+        version = state.pop(_KEY)
+        check_format(version, f"This {type(self).__name__}")
+        if version < FORMAT_VERSION:
+            self._migrate(state, version)
         restore = getattr(super(), "__setstate__", self.__dict__.update)
         restore(state)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        """Change `state`, which was saved in an older format, into the present one."""
 
 
 def check_format(version: int, what: str) -> None:

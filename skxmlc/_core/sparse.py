@@ -95,11 +95,29 @@ def is_canonical(matrix: Csr, name: str) -> bool:
     if intact:
         state = _inspect(readonly(matrix.indptr, OFFSET), readonly(indices, INDEX), matrix.shape[1])
     if state == _BROKEN:
-        raise ValueError(
-            f"{name} is a corrupt sparse matrix: its indices or indptr do not fit its shape "
-            f"{matrix.shape}. Build it again from its entries."
-        )
+        raise _corrupt(matrix, name)
     return state == _CANONICAL and matrix.indptr[-1] == len(indices)
+
+
+def check_intact(matrix: Any, name: str) -> None:
+    """Refuse a sparse matrix whose indices do not fit it, on which SciPy itself would crash."""
+    if matrix.ndim != 2:
+        return
+    if matrix.format in ("csr", "csc"):
+        is_canonical(matrix if matrix.format == "csr" else matrix.T, name)
+    elif matrix.format == "coo":
+        for ids, size in zip((matrix.row, matrix.col), matrix.shape, strict=True):
+            if len(ids) != len(matrix.data) or (
+                len(ids) and not 0 <= ids.min() <= ids.max() < size
+            ):
+                raise _corrupt(matrix, name)
+
+
+def _corrupt(matrix: Any, name: str) -> ValueError:
+    return ValueError(
+        f"{name} is a corrupt sparse matrix: its indices or indptr do not fit its shape "
+        f"{matrix.shape}. Build it again from its entries."
+    )
 
 
 def as_csr(
@@ -114,8 +132,8 @@ def as_csr(
         raise ValueError(f"{name} has shape {matrix.shape}; each side must be below {MAX_INDEX}.")
     if not sp.issparse(matrix):
         return _dense_to_csr(matrix)
-    if matrix.format == "csc":
-        is_canonical(matrix.T, name)  # SciPy's conversion would crash on a corrupt one.
+    if matrix.format != "csr":
+        check_intact(matrix, name)
     matrix = matrix.tocsr()
     canonical = is_canonical(matrix, name)
     data = matrix.data.astype(dtype or matrix.dtype, copy=False)

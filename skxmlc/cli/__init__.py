@@ -1,1 +1,3 @@
 """The command line. Its commands and flags are public; its Python names are not."""
+
+from skxmlc.cli._main import main

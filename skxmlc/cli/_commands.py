@@ -12,17 +12,24 @@ from sklearn.pipeline import make_pipeline
 
 from skxmlc._core.extras import require
 from skxmlc._core.files import check_writable, whole_file
-from skxmlc._core.sparse import as_csr, column_sums, look_up_padded, rows_of
+from skxmlc._core.sparse import column_sums
 from skxmlc._core.tables import format_table
-from skxmlc.cli._inputs import fit_to_model, read_classes, read_data, read_model
+from skxmlc.adapter import final_estimator, final_inputs, own_k
+from skxmlc.cli._inputs import (
+    fit_to_model,
+    read_classes,
+    read_data,
+    read_model,
+    read_vocabulary,
+    with_names,
+)
 from skxmlc.cli._models import check_rule_flags, make_base, make_rule, make_vectorizer, set_verbose
 from skxmlc.cli._outputs import show, tell, write_labels
 from skxmlc.cli._parser import RULES
 from skxmlc.cli._rerank import rerank_scores
-from skxmlc.datasets import make_extreme_classification
-from skxmlc.datasets._streams import suffix_of
-from skxmlc.metrics import label_propensities, report_at_k
-from skxmlc.metrics._models import final_estimator, final_inputs, own_k
+from skxmlc.datasets import make_extreme_classification, suffix_of
+from skxmlc.labels import LabelVocabulary, Ranking, preview_names
+from skxmlc.metrics import label_confusion_at_k, label_propensities, predict_ranking, report_at_k
 from skxmlc.plotting import TradeoffDisplay
 
 _COLUMNS = {
@@ -32,7 +39,7 @@ _COLUMNS = {
 
 
 def train(args: Namespace) -> None:
-    check_writable(args.model, inputs=[args.data])
+    check_writable(args.model, inputs=[args.data, args.classes, args.vocabulary])
     check_rule_flags(args)
     X, y = read_data(args, args.data, classes=read_classes(args))
     tell(args, f"Training on {len(y):,} rows with {len(y.classes):,} labels.")
@@ -45,23 +52,27 @@ def train(args: Namespace) -> None:
     with whole_file(args.model) as file:
         joblib.dump(model, file)
     figures = {"model": args.model, "rule": args.rule, "n_rows": len(y), "n_labels": len(y.classes)}
-    show(args, figures, f"Saved {args.model}.")
+    show(args, figures, _most_frequent(y) + f"Saved {args.model}.")
+
+
+def _most_frequent(y: Any) -> str:
+    if not y.vocabulary.has_names:
+        return ""
+    columns = np.argsort(-column_sums(y.to_indicator()), kind="stable")[:5]
+    return f"The most frequent labels are {preview_names(y.vocabulary.names_at(columns))}.\n"
 
 
 def predict(args: Namespace) -> None:
     if args.output not in (None, "-"):
-        check_writable(args.output, inputs=[args.data, args.model])
+        check_writable(args.output, inputs=[args.data, args.model, args.vocabulary])
     model = read_model(args.model)
     X = final_inputs(model, read_data(args, args.data, labelled=False, model=model)[0])
     estimator = final_estimator(model)
     set_verbose(estimator, not args.quiet and X.shape[0] > 10_000)
-    ranking = estimator.predict_ranking(X, args.k or "auto")
-    probabilities = rows_of(as_csr(estimator._candidates(X), "probabilities"))
-    write_labels(args, ranking, look_up_padded(probabilities, ranking.indices))
+    write_labels(args, with_names(args, estimator.predict_ranking(X, args.k or "auto")))
 
 
-def _report(estimator: Any, X: Any, y: Any, k: int | None) -> Any:
-    ranking = estimator.predict_ranking(X, k or "auto")
+def _report(estimator: Any, ranking: Ranking, y: Any, k: int | None) -> Any:
     propensities = label_propensities(estimator.label_counts_, estimator.n_samples_fit_)
     counts = estimator.label_counts_
     return report_at_k(
@@ -72,16 +83,38 @@ def _report(estimator: Any, X: Any, y: Any, k: int | None) -> Any:
 def evaluate(args: Namespace) -> None:
     model = read_model(args.model)
     X, y = read_data(args, args.data, model=model)
-    if not set(y.classes) & set(model.classes_):
+    estimator = final_estimator(model)
+    if (estimator.label_vocabulary_.columns_of(y.classes) < 0).all():
         warnings.warn(f"The model knows none of the labels of {args.data}.", stacklevel=1)
-    report = _report(final_estimator(model), final_inputs(model, X), y, args.k)
-    show(args, report.to_dict(), str(report))
+    ranking = with_names(args, predict_ranking(model, X, args.k or "auto"))
+    report, missed = _report(estimator, ranking, y, args.k), _most_missed(y, ranking)
+    rows = [[label["name"], label["missed"], label["rows"]] for label in missed]
+    table = format_table(["Labels missed most often", "missed", "of rows"], rows)
+    text = f"{report}\n\n{table}" if ranking.vocabulary.has_names else str(report)
+    show(args, report.to_dict() | {"most_missed": missed}, text)
+
+
+def _most_missed(y: Any, ranking: Ranking) -> list[dict[str, Any]]:
+    with warnings.catch_warnings(action="ignore"):  # The report has given the same warnings.
+        counts = label_confusion_at_k(y, ranking, k=None)
+    misses = counts.real_positives - counts.true_positives
+    labels = LabelVocabulary(counts.classes).described_by(ranking.vocabulary)
+    worst = [column for column in np.argsort(-misses, kind="stable")[:5] if misses[column]]
+    return [
+        {
+            "label": labels.ids.item(column),
+            "name": name,
+            "missed": int(misses[column]),
+            "rows": int(counts.real_positives[column]),
+        }
+        for column, name in zip(worst, labels.names_at(worst), strict=True)
+    ]
 
 
 def _compare_rules(args: Namespace, rules: dict[str, Any], X: Any, y: Any) -> None:
     figures = {}
     for name, rule in rules.items():
-        metrics = _report(rule, X, y, args.k).metrics
+        metrics = _report(rule, rule.predict_ranking(X, args.k), y, args.k).metrics
         figures[name] = {metric: values[args.k] for metric, values in metrics.items()}
     header = [f"% at k={args.k}", *_COLUMNS.values()]
     rows = [
@@ -155,14 +188,16 @@ def demo(args: Namespace) -> None:
 
 def rerank(args: Namespace) -> None:
     if args.output not in (None, "-"):
-        check_writable(args.output, inputs=[args.scores, args.train, *(args.held_out or ())])
+        check_writable(
+            args.output,
+            inputs=[args.scores, args.train, args.classes, args.vocabulary, *(args.held_out or ())],
+        )
     check_rule_flags(args)
-    ranking, probabilities = rerank_scores(args)
-    write_labels(args, ranking, look_up_padded(rows_of(probabilities), ranking.indices))
+    write_labels(args, rerank_scores(args))
 
 
 def stats(args: Namespace) -> None:
-    _, y = read_data(args, args.data)
+    _, y = read_data(args, args.data, classes=read_vocabulary(args))
     indicator = y.to_indicator()
     counts = np.sort(column_sums(indicator))[::-1]
     if not counts.any():

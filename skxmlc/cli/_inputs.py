@@ -11,10 +11,19 @@ from typing import Any
 
 import joblib
 
-from skxmlc.datasets import load_libsvm, load_table, load_texts, load_xmlc
-from skxmlc.datasets._streams import encoding_of, fault, open_bytes, read_text
-from skxmlc.labels import LabelSets
-from skxmlc.metrics._models import final_estimator
+from skxmlc.adapter import final_estimator
+from skxmlc.datasets import (
+    encoding_of,
+    fault,
+    load_libsvm,
+    load_table,
+    load_texts,
+    load_vocabulary,
+    load_xmlc,
+    open_bytes,
+    read_text,
+)
+from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking, preview_names
 
 _FEATURE_LINE = re.compile(r"\d+ +\d+ +\d+|[\d, ]*(\s*\d+:[-+.\deE]+)+")
 
@@ -98,12 +107,34 @@ def read_data(
     return X, LabelSets(Y, classes)
 
 
-def read_classes(args: Namespace) -> list[str] | None:
+def read_classes(args: Namespace) -> LabelVocabulary | None:
+    """Return the labels of --classes, or else of --vocabulary, with the vocabulary's names."""
+    vocabulary = read_vocabulary(args)
     if args.classes is None:
+        return vocabulary
+    lines = map(str.strip, read_text(args.classes, args.encoding).split("\n"))
+    listed = LabelVocabulary([line for line in lines if line])
+    return listed if vocabulary is None else listed.described_by(vocabulary)
+
+
+def read_vocabulary(args: Namespace) -> LabelVocabulary | None:
+    if args.vocabulary is None:
         return None
-    return [
-        line.strip() for line in read_text(args.classes, args.encoding).split("\n") if line.strip()
-    ]
+    return load_vocabulary(args.vocabulary, encoding=args.encoding)
+
+
+def with_names(args: Namespace, ranking: Ranking) -> Ranking:
+    """Let --vocabulary name the labels of a saved model."""
+    names, own = read_vocabulary(args), ranking.vocabulary
+    if names is None:
+        return ranking
+    if (names.columns_of(own.ids) < 0).all():
+        raise fault(
+            args.vocabulary, None, f"it has none of the model's labels ({preview_names(own)})."
+        )
+    return make_ranking(
+        ranking.indices, ranking.scores, ranking.probabilities, own.described_by(names)
+    )
 
 
 def read_model(path: str) -> Any:

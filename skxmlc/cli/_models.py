@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from skxmlc.inference import label_weighting
 from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
 from skxmlc.plt import PLTClassifier
-from skxmlc.utilities._utility import as_utility
+from skxmlc.utilities import as_utility
 
 _MANY_TEXTS = 1000  # From here on, a word of one text alone is not worth a feature.
 

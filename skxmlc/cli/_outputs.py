@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from skxmlc.datasets._streams import create_bytes, suffix_of
+from skxmlc.datasets import create_bytes, suffix_of
 from skxmlc.labels import Ranking
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -28,39 +28,38 @@ def _cell(label: Any) -> Any:
     return f"'{label}" if isinstance(label, str) and label.startswith(_FORMULA_STARTS) else label
 
 
-def _lines(ranking: Ranking, probabilities: Any, form: str) -> Iterator[str]:
+def _records(ranking: Ranking) -> Iterator[dict[str, Any]]:
+    """Yield each row's number and labels, their names if they have any, and their probabilities."""
+    named = ranking.vocabulary.has_names
+    for row, labels in enumerate(ranking):
+        columns, scores = (a[row, : len(labels)] for a in (ranking.indices, ranking.probabilities))
+        names = {"names": ranking.vocabulary.names_at(columns)} if named else {}
+        scores = [float(f"{score:.6g}") for score in scores]
+        yield {"row": row + 1, "labels": labels, **names, "scores": scores}
+
+
+def _lines(ranking: Ranking, form: str) -> Iterator[str]:
+    if form == "jsonl":
+        yield from (json.dumps(record, ensure_ascii=False) + "\n" for record in _records(ranking))
+        return
     # writerow returns what `write` does, which here is the line itself.
     writer = csv.writer(
         SimpleNamespace(write=str), delimiter="," if form == "csv" else "\t", lineterminator="\n"
     )
-    width = ranking.shape[1]
-    if form != "jsonl":
-        yield writer.writerow(
-            ["row", *(f"{name}_{at + 1}" for at in range(width) for name in ("label", "score"))]
-        )
-    for row, labels in enumerate(ranking):
-        scores = [float(f"{score:.6g}") for score in probabilities[row, : len(labels)]]
-        if form == "jsonl":
-            yield (
-                json.dumps({"row": row + 1, "labels": labels, "scores": scores}, ensure_ascii=False)
-                + "\n"
-            )
-        else:
-            cells = [
-                c
-                for pair in zip(
-                    map(_cell, labels) if form == "csv" else labels, scores, strict=True
-                )
-                for c in pair
-            ]
-            yield writer.writerow([row + 1, *cells, *[""] * (2 * width - len(cells))])
+    fields = ("label", "name", "score") if ranking.vocabulary.has_names else ("label", "score")
+    header = [f"{field}_{rank + 1}" for rank in range(ranking.shape[1]) for field in fields]
+    yield writer.writerow(["row", *header])
+    for record in _records(ranking):
+        by_rank = zip(*(record[f"{field}s"] for field in fields), strict=True)
+        cells = [_cell(cell) if form == "csv" else cell for rank in by_rank for cell in rank]
+        yield writer.writerow([record["row"], *cells, *[""] * (len(header) - len(cells))])
 
 
-def write_labels(args: Namespace, ranking: Ranking, probabilities: Any) -> None:
+def write_labels(args: Namespace, ranking: Ranking) -> None:
     by_ending = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(
         suffix_of(args.output or ""), "tsv"
     )
-    lines = _lines(ranking, probabilities, args.format or ("jsonl" if args.json else by_ending))
+    lines = _lines(ranking, args.format or ("jsonl" if args.json else by_ending))
     if args.output in (None, "-"):
         sys.stdout.buffer.writelines(line.encode() for line in lines)
         return

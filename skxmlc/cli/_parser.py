@@ -51,6 +51,11 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         metavar="CHAR",
         help="default: the header's",
     )
+    add(
+        "--vocabulary",
+        metavar="FILE",
+        help="every label's id and name, and any synonyms and parents",
+    )
     add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
 
 

@@ -3,39 +3,38 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from skxmlc._core.checks import check_probabilities
-from skxmlc._core.sparse import as_csr, column_sums
+from skxmlc._core.sparse import column_sums
 from skxmlc.cli._inputs import read_classes, read_data
 from skxmlc.datasets import load_scores
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
-from skxmlc.labels import LabelSets, Ranking
-from skxmlc.labels._target import read_target, with_classes
+from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, column_numbers, read_target
 from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
 
 
 def _labels(args: Namespace, path: str, classes: Any, n_labels: int) -> LabelSets:
-    """Columns follow `classes`; or else the ids, or the sorted names, of this file."""
+    """Columns follow `classes`; or else the numbers, or the sorted names, of this file."""
     _, y = read_data(args, path, classes=read_classes(args))
-    if y.classes.dtype.kind == "i" and y.classes.max(initial=0) >= n_labels and classes is None:
-        raise ValueError(
-            f"{path} has labels up to {y.classes.max()}, but the columns of {args.scores} "
-            f"count from 0 to {n_labels - 1}."
-        )
     if classes is None:
-        classes = np.arange(n_labels) if y.classes.dtype.kind == "i" else y.classes
+        numbers = column_numbers(n_labels)
+        fitting = (numbers.columns_of(y.classes) >= 0).all()
+        if not fitting and y.classes.dtype.kind == "i":
+            raise ValueError(
+                f"{path} has labels up to {y.classes.max()}, but the columns of {args.scores} "
+                f"count from 0 to {n_labels - 1}."
+            )
+        classes = LabelVocabulary(numbers.ids) if fitting else y.vocabulary
     if len(classes) != n_labels:
         raise ValueError(
             f"There are {len(classes)} label names, but {args.scores} has {n_labels} columns. List "
             "every column's name, in order, with --classes."
         )
-    return with_classes(read_target(y), np.asarray(classes)).as_label_sets()
+    return read_target(y).on_labels(classes).as_label_sets()
 
 
-def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
-    """Return the decision, and the probabilities behind it."""
+def rerank_scores(args: Namespace) -> Ranking:
     if args.rule == "frank-wolfe" and not args.held_out:
         raise ValueError("--rule frank-wolfe needs --held-out SCORES DATA to tune on.")
     if args.rule == "reweight" and not (args.train or args.held_out):
@@ -45,7 +44,7 @@ def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
     n_labels, counts, n_rows = proba.shape[1], None, 0
     if args.train:
         y = _labels(args, args.train, classes, n_labels)
-        classes, counts, n_rows = y.classes, column_sums(y.to_indicator()), len(y)
+        classes, counts, n_rows = y.vocabulary, column_sums(y.to_indicator()), len(y)
     if args.held_out:
         held_out, y = (
             load_scores(args.held_out[0], n_labels=n_labels),
@@ -59,7 +58,7 @@ def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
         calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=args.seed).fit(
             held_out, y
         )
-        proba, classes = calibrator.predict_proba(proba), y.classes
+        proba, classes = calibrator.predict_proba(proba), y.vocabulary
         if counts is None:
             counts, n_rows = calibrator.label_counts_, len(y)
     try:
@@ -89,4 +88,4 @@ def rerank_scores(args: Namespace) -> tuple[Ranking, Any]:
             label_weighting(args.weighting, counts, n_rows) if args.rule == "reweight" else (1, 0)
         )
         ranking = reweighted_top_k(proba, k=args.k, slopes=slopes, offsets=offsets, classes=classes)
-    return ranking, as_csr(proba, "probabilities")
+    return ranking

@@ -3,8 +3,17 @@
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
 from skxmlc.datasets._scores import dump_scores, load_scores
+from skxmlc.datasets._streams import (
+    create_bytes,
+    encoding_of,
+    fault,
+    open_bytes,
+    read_text,
+    suffix_of,
+)
 from skxmlc.datasets._table import load_table, load_texts
 from skxmlc.datasets._table_writer import dump_table
+from skxmlc.datasets._vocabulary import load_vocabulary
 from skxmlc.datasets._xmlc import dump_libsvm, dump_xmlc, load_libsvm, load_xmlc
 
 __all__ = [
@@ -18,6 +27,7 @@ __all__ = [
     "load_scores",
     "load_table",
     "load_texts",
+    "load_vocabulary",
     "load_xmlc",
     "make_extreme_classification",
 ]

@@ -14,8 +14,8 @@ from skxmlc._core.dtypes import MAX_INDEX, Csr
 from skxmlc._core.saving import FORMAT_VERSION, check_format
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
 from skxmlc._core.sparse import blocks, is_canonical, make_csr
+from skxmlc.adapter import as_source
 from skxmlc.datasets._streams import fault
-from skxmlc.model_selection._any_estimator import scores_of
 
 _DTYPES = {"data": "<f4", "indices": "<i4", "indptr": "<i8"}
 
@@ -54,7 +54,10 @@ def dump_candidates(
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
     try:
         (scratch / "new").mkdir()
-        _write((scores_of(model, batch, n_candidates) for batch in batches), scratch / "new")
+        _write(
+            (as_source(model).candidates(batch, None, n_candidates) for batch in batches),
+            scratch / "new",
+        )
         (scratch / "new").rename(target)
     finally:
         shutil.rmtree(scratch)

@@ -7,10 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import VALUE, Csr
+from skxmlc._core.select import padded_to_csr
 from skxmlc._core.sparse import as_csr
 from skxmlc.datasets._line_parser import MAX_SIZE
 from skxmlc.datasets._sparse_text import read_sparse_text, size_of, write_sparse_text
 from skxmlc.datasets._streams import create_bytes, fault, name_of, open_bytes, suffix_of
+from skxmlc.labels import Ranking, frame_values
 
 
 def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
@@ -79,8 +81,15 @@ def _load_binary(path: Any) -> Csr:
 
 
 def dump_scores(scores: Any, path: Any) -> None:
-    """Write what :func:`load_scores` reads, as float32, in the format of the name's ending."""
-    scores = as_csr(scores, "scores", VALUE)
+    """Write what :func:`load_scores` reads, as float32, in the format of the name's ending.
+
+    Of a :class:`skxmlc.Ranking` it writes the chosen labels' probabilities, or their scores if it
+    has none.
+    """
+    if isinstance(scores, Ranking):
+        values = scores.scores if scores.probabilities is None else scores.probabilities
+        scores = padded_to_csr(scores.indices, values, len(scores.classes))
+    scores = as_csr(frame_values(scores), "scores", VALUE)
     if suffix_of(path) not in (".npz", ".npy"):
         write_sparse_text(path, scores.shape, scores, None)
         return

@@ -8,8 +8,7 @@ from typing import Any
 
 from skxmlc.datasets._delimited import find_header, read_records, tidy
 from skxmlc.datasets._streams import fault, read_text, suffix_of
-from skxmlc.labels import LabelSets
-from skxmlc.labels._encoding import check_classes, some
+from skxmlc.labels import LabelSets, as_vocabulary, preview_names
 
 _TEXT_NAMES = (
     "text", "texts", "title", "content", "abstract", "body", "description", "document", "summary",
@@ -48,13 +47,18 @@ class _Columns:
             raise fault(
                 source,
                 line,
-                f"cannot tell which of {some(names)} holds the labels. Name the label column.",
+                f"cannot tell which of {preview_names(names)} holds the labels. Name the label "
+                "column.",
             )
         others = [
             at for at, name in enumerate(names) if at not in labels and name not in ("", *_ID_NAMES)
         ]
         if missing := [name for name in self.texts if name not in names]:
-            raise fault(source, line, f"there is no column {some(missing)} among {some(names)}.")
+            raise fault(
+                source,
+                line,
+                f"there is no column {preview_names(missing)} among {preview_names(names)}.",
+            )
         texts = [names.index(name) for name in self.texts] or [
             at for at in others if names[at] in _TEXT_NAMES
         ]
@@ -62,7 +66,8 @@ class _Columns:
             raise fault(
                 source,
                 line,
-                f"cannot tell which of {some(names)} holds the text. Name the text column.",
+                f"cannot tell which of {preview_names(names)} holds the text. Name the text "
+                "column.",
             )
         return texts or others, labels[0] if self.labelled else None
 
@@ -138,8 +143,8 @@ def _rows(source: Any, columns: _Columns, delimiter: str | None, encoding: str |
     raise fault(
         source,
         line,
-        f"found no header with a column named {some(wanted)}; the file starts {first[:60]!r}. Add "
-        "a header, or name the columns.",
+        f"found no header with a column named {preview_names(wanted)}; the file starts "
+        f"{first[:60]!r}. Add a header, or name the columns.",
     )
 
 
@@ -203,7 +208,7 @@ def load_table(
     ----------
     path : path or open file
         Plain, gz, bz2 or xz.
-    classes : sequence, default=None
+    classes : LabelVocabulary or sequence, default=None
         Every label, in column order; by default the sorted labels of the file.
     text_column : str or list of str, default=None
         The columns to join into the text; by default those with names such as "text", "title",
@@ -239,12 +244,19 @@ def load_table(
     separator = label_separator or _find_separator(path, rows)
     names = [_names_in(path, line, cell, separator) for line, _, cell in rows]
     if classes is not None:
-        known = set(check_classes(classes).tolist())
+        classes = as_vocabulary(classes)
         for (line, _, _), row in zip(rows, names, strict=True):
-            if not known.issuperset(row):
+            if not all(map(classes.__contains__, row)):
                 raise fault(
-                    path, line, f"classes lacks {some(name for name in row if name not in known)}."
+                    path,
+                    line,
+                    f"classes lacks {preview_names(name for name in row if name not in classes)}.",
                 )
+    else:
+        # A file has no types. Labels "0" to "11" are column numbers, so "2" comes before "10".
+        found = {name for row in names for name in row}
+        numbers = [str(number) for number in range(len(found))]
+        classes = numbers if found == set(numbers) else None
     return [text for _, text, _ in rows], LabelSets(names, classes)
 
 

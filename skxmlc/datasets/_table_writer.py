@@ -8,7 +8,7 @@ from typing import Any
 
 from skxmlc.datasets._streams import create_bytes, suffix_of
 from skxmlc.datasets._table import PREFIX
-from skxmlc.labels._target import read_target
+from skxmlc.labels import read_target
 
 
 def _label_cell(names: list[Any]) -> str:

@@ -6,7 +6,7 @@ from skxmlc._core.dtypes import Csr
 from skxmlc._core.sparse import as_csr
 from skxmlc.datasets._sparse_text import read_sparse_text, size_of, write_sparse_text
 from skxmlc.datasets._streams import fault
-from skxmlc.labels._target import read_target
+from skxmlc.labels import read_target
 
 
 def load_xmlc(

@@ -4,10 +4,26 @@ A matrix is dense or sparse, with a row for each instance and a column for each 
 non-zero entries are candidates.
 """
 
-from skxmlc.inference._bca import Decision, block_coordinate_ascent, greedy
-from skxmlc.inference._frank_wolfe import FrankWolfeResult, frank_wolfe
-from skxmlc.inference._linear import label_weighting, reweighted_top_k
-from skxmlc.inference._mixture import Mixture, madow_sample
+from skxmlc.inference._ascent import EXPECTATIONS
+from skxmlc.inference._bca import STARTS, Decision, block_coordinate_ascent, greedy
+from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._frank_wolfe import (
+    COUNTS,
+    STEPS,
+    FrankWolfeResult,
+    TuningRows,
+    frank_wolfe,
+    refuse_coverage,
+    tune,
+)
+from skxmlc.inference._linear import (
+    WEIGHTINGS,
+    is_gain_matrix,
+    label_weighting,
+    pick_linear,
+    reweighted_top_k,
+)
+from skxmlc.inference._mixture import KEY_LENGTH, Mixture, madow_sample, merge_picks
 from skxmlc.inference._stream import GreedyStream
 
 __all__ = [

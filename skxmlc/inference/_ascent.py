@@ -11,8 +11,7 @@ from skxmlc.inference import _ascent_kernel as at
 from skxmlc.inference._ascent_kernel import Picks, Scratch, State, Terms, sweep
 from skxmlc.inference._candidates import row_width
 from skxmlc.inference._linear import ROWS_PER_CALL
-from skxmlc.utilities import _formulas as formulas
-from skxmlc.utilities._objective import Objective
+from skxmlc.utilities import Objective, formulas
 
 EXPECTATIONS = ("auto", "semi-empirical")
 _N_SPARES = 1024  # A short row is filled with the best of this many other labels.

@@ -9,7 +9,7 @@ from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import call_address, prefetch
 from skxmlc._core.sparse import Rows
-from skxmlc.utilities._formulas import COVERAGE, FBETA, USER, corrected_expectation, formula
+from skxmlc.utilities import COVERAGE, FBETA, USER, corrected_expectation, formula
 
 # Columns of the table of labels, whose rows are one cache line each. The first five are over a
 # label's predicted rows, the next two over all rows, and VALUE caches its present utility.

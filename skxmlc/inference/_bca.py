@@ -12,10 +12,10 @@ from skxmlc._core.parallel import progress
 from skxmlc._core.sparse import look_up_padded, make_csr, rows_of
 from skxmlc.inference._ascent import Ascent, empty_picks
 from skxmlc.inference._ascent_kernel import Picks
-from skxmlc.inference._candidates import as_ranking, read_candidates, row_width, trimmed
+from skxmlc.inference._candidates import read_candidates, row_width, trimmed
 from skxmlc.inference._linear import pick_linear
-from skxmlc.labels import Ranking
-from skxmlc.utilities._utility import as_utility, make_objective
+from skxmlc.labels import Ranking, in_column_order, make_ranking
+from skxmlc.utilities import as_utility, make_objective
 
 STARTS = ("reweighted", "top_k", "random", "greedy")
 _MAX_SHORT_PASSES = 8
@@ -79,10 +79,12 @@ def _decide(
     proba: Any, k: Any, utility: Any, smoothing: float, settings: tuple, start: str, max_iter: int,
     tol: float, random_state: Any, classes: Any, verbose: int,
 ) -> Decision:  # fmt: skip
-    candidates = read_candidates(proba)
+    candidates, vocabulary = read_candidates(proba, classes)
+    expectation, priors, at_most = settings
+    priors = in_column_order(priors, vocabulary, "priors", missing=0)
     n_rows, n_labels = candidates.shape
     k, rng = check_budget(k, n_labels), check_random_state(random_state)
-    ascent = Ascent(make_objective(utility, n_labels, k, smoothing), *settings)
+    ascent = Ascent(make_objective(utility, vocabulary, k, smoothing), expectation, priors, at_most)
     picks = _first_picks(ascent, candidates, start, rng)
     history, converged = [ascent.utility()], max_iter == 0
     with progress("Choosing labels", max_iter, verbose) as advance:
@@ -93,7 +95,7 @@ def _decide(
                 _settle_contested(ascent, candidates, picks, tol, rng)
             history.append(ascent.utility())
             advance(max_iter if converged else 1)
-    ranking = as_ranking(trimmed(picks.columns, picks.gains, k), classes, n_labels)
+    ranking = make_ranking(*trimmed(picks.columns, picks.gains, k), candidates, vocabulary)
     return Decision(ranking, history, converged)
 
 
@@ -148,8 +150,8 @@ def block_coordinate_ascent(
         The most passes.
     random_state : int, RandomState or None, default=None
         Seeds the order of the rows.
-    classes : sequence, default=None
-        The name of each column, for the result.
+    classes : LabelVocabulary or sequence, default=None
+        The label of each column; by default a data frame's columns, or else their numbers.
     verbose : int, default=0
         Show progress on standard error.
 

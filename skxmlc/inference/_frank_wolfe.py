@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from skxmlc._core.checks import check_budget, check_count, check_per_label, check_row_weights
+from skxmlc._core.checks import check_budget, check_count, check_row_weights
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.parallel import progress
 from skxmlc._core.sparse import column_sums, look_up_padded, rows_of
 from skxmlc.inference._candidates import read_candidates
 from skxmlc.inference._linear import pick_linear
 from skxmlc.inference._mixture import Mixture
-from skxmlc.labels._target import read_target, with_classes
-from skxmlc.utilities._formulas import COVERAGE
-from skxmlc.utilities._objective import Objective
-from skxmlc.utilities._utility import as_utility, make_objective
+from skxmlc.labels import per_label, read_target
+from skxmlc.utilities import COVERAGE, Objective, as_utility, make_objective
 
 STEPS = ("line_search", "fixed")
 COUNTS = ("observed", "expected")
@@ -187,19 +185,18 @@ def frank_wolfe(
         raise ValueError(f"step must be one of {STEPS}, not {step!r}.")
     if counts not in COUNTS:
         raise ValueError(f"counts must be one of {COUNTS}, not {counts!r}.")
-    candidates = read_candidates(proba)
+    candidates, vocabulary = read_candidates(proba)
     n_rows, n_labels = candidates.shape
-    target = read_target(y_true, "y_true")
-    truth = with_classes(target, np.arange(n_labels), numbered=True).indicator
+    truth, vocabulary, *_ = read_target(y_true, "y_true").on_columns_of(vocabulary)
     if truth.shape[0] != n_rows:
         raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
     rows = TuningRows(
         candidates, truth, check_row_weights(sample_weight, n_rows), counts == "expected"
     )
     objective = make_objective(
-        as_utility(utility, macro_weight), n_labels, check_budget(k, n_labels), smoothing
+        as_utility(utility, macro_weight), vocabulary, check_budget(k, n_labels), smoothing
     )
-    seen = (rows.positives if priors is None else check_per_label(priors, n_labels, "priors")) > 0
+    seen = (rows.positives if priors is None else per_label(priors, vocabulary, "priors", 0)) > 0
     return tune(
         rows, objective, seen, at_most=at_most, step=step, tol=tol, min_step=min_step,
         max_iter=check_count(max_iter, "max_iter"), verbose=verbose,

@@ -5,15 +5,22 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core import heap
-from skxmlc._core.checks import check_budget, check_per_label
+from skxmlc._core.checks import check_budget, check_per_label, keys_of
 from skxmlc._core.dtypes import INDEX, Array, Csr, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.select import fill_rows, top_k
 from skxmlc._core.sparse import Rows, blocks, rows_of
-from skxmlc.inference._candidates import as_ranking, read_candidates, row_width, trimmed
-from skxmlc.labels import Ranking
-from skxmlc.metrics._missing_labels import check_counts, label_propensities
-from skxmlc.utilities._objective import check_gains, linear_rule
+from skxmlc.inference._candidates import read_candidates, row_width, trimmed
+from skxmlc.labels import (
+    Ranking,
+    as_vocabulary,
+    in_column_order,
+    keyed_like,
+    make_ranking,
+    per_label,
+)
+from skxmlc.metrics import check_counts, label_propensities
+from skxmlc.utilities import check_gains, linear_rule
 
 WEIGHTINGS = ("none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy")
 ROWS_PER_CALL = 1 << 16  # Keeps a kernel call short, so that Ctrl-C is noticed.
@@ -87,8 +94,8 @@ def reweighted_top_k(
         Each label's linear function; see :func:`label_weighting`.
     at_most : bool, default=False
         Leave out labels whose gain is not positive.
-    classes : sequence, default=None
-        The name of each column, for the result.
+    classes : LabelVocabulary or sequence, default=None
+        The label of each column; by default a data frame's columns, or else their numbers.
 
     Examples
     --------
@@ -96,15 +103,10 @@ def reweighted_top_k(
     >>> reweighted_top_k([[0.6, 0.3, 0.2]], k=2, slopes=[1, 1, 4]).labels
     [[2, 0]]
     """
-    candidates = read_candidates(proba)
-    n_labels = candidates.shape[1]
-    rule = (
-        check_per_label(slopes, n_labels, "slopes"),
-        check_per_label(offsets, n_labels, "offsets"),
-    )
-    return as_ranking(
-        pick_linear(candidates, *rule, check_budget(k, n_labels), at_most), classes, n_labels
-    )
+    candidates, vocabulary = read_candidates(proba, classes)
+    rule = per_label(slopes, vocabulary, "slopes"), per_label(offsets, vocabulary, "offsets")
+    picked = pick_linear(candidates, *rule, check_budget(k, len(vocabulary)), at_most)
+    return make_ranking(*picked, candidates, vocabulary)
 
 
 def label_weighting(
@@ -117,8 +119,8 @@ def label_weighting(
 ) -> tuple[Array, Array]:
     """Return the slopes and offsets of a weighting, for :func:`reweighted_top_k`.
 
-    A label without positives is weighted as the most frequent one, so its prior of zero never
-    lifts it.
+    A label without positives is weighted as the rarest label that has some. So evidence for it
+    counts, and its prior of zero gives it no further lift.
 
     Parameters
     ----------
@@ -127,7 +129,8 @@ def label_weighting(
         (``-log prior``); "macro_recall" (``1 / prior``); "macro_balanced_accuracy"; a weight for
         each label; or a gain matrix of shape (n_labels, 4) or (1, 4) with columns tn, fp, fn, tp.
     label_counts : array-like of shape (n_labels,)
-        Each label's number of training rows.
+        Each label's number of training rows. A dict or a Series that is keyed by label gives
+        results of the same kind.
     n_samples : float
         The number of training rows.
     beta : float, default=0.5
@@ -142,12 +145,25 @@ def label_weighting(
     [2.0, 10.0]
     """
     counts = check_counts(label_counts, n_samples)
+    if (keys := keys_of(label_counts)) is not None:
+        weighting = in_column_order(weighting, as_vocabulary(keys), "weighting")
+    slopes, offsets = _weigh(weighting, counts, n_samples, beta, constants)
+    return keyed_like(label_counts, slopes), keyed_like(label_counts, offsets)
+
+
+def is_gain_matrix(weighting: Any) -> bool:
+    return np.ndim(weighting) == 2 and (np.shape(weighting)[1] == 4 or 1 not in np.shape(weighting))
+
+
+def _weigh(
+    weighting: Any, counts: Array, n_samples: float, beta: float, constants: Any
+) -> tuple[Array, Array]:
     zeros = np.zeros(len(counts))
     if not isinstance(weighting, str):
-        if np.ndim(weighting) == 2:
+        if is_gain_matrix(weighting):
             return linear_rule(check_gains(weighting, len(counts)))
         return check_per_label(weighting, len(counts), "weighting").copy(), zeros
-    counts = np.where(counts > 0, counts, counts.max() or n_samples)
+    counts = np.where(counts > 0, counts, counts[counts > 0].min(initial=n_samples))
     priors = np.minimum(counts / n_samples, n_samples / (n_samples + 0.5))  # So that 1 - prior > 0.
     match weighting:
         case "none":

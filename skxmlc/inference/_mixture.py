@@ -12,9 +12,9 @@ from skxmlc._core.hashing import mix
 from skxmlc._core.saving import Versioned
 from skxmlc._core.select import padded_to_csr, top_k
 from skxmlc._core.sparse import make_csr, row_ids
-from skxmlc.inference._candidates import as_ranking, read_candidates
+from skxmlc.inference._candidates import read_candidates
 from skxmlc.inference._linear import pick_linear
-from skxmlc.labels import Ranking
+from skxmlc.labels import LabelVocabulary, Ranking, make_ranking
 
 KEY_LENGTH = 8  # How many of a row's top candidates its draw is keyed on.
 
@@ -57,13 +57,13 @@ class Mixture(Versioned):
         self.weights: Array = weights / weights.sum()
         self.k, self.at_most = check_k(k), at_most
 
-    def _read(self, proba: Any) -> tuple[Csr, int | None]:
-        candidates, n_labels = read_candidates(proba), self.slopes.shape[1]
+    def _read(self, proba: Any, classes: Any = None) -> tuple[Csr, LabelVocabulary, int | None]:
+        (candidates, vocabulary), n_labels = read_candidates(proba, classes), self.slopes.shape[1]
         if candidates.shape[1] != n_labels:
             raise ValueError(
                 f"proba has {candidates.shape[1]} columns, but the mixture has {n_labels}."
             )
-        return candidates, check_budget(self.k, n_labels)
+        return candidates, vocabulary, check_budget(self.k, n_labels)
 
     def _draw(self, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
         """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
@@ -80,7 +80,7 @@ class Mixture(Versioned):
         for rule in np.unique(rules):
             yield rule, np.flatnonzero(rules == rule)
 
-    def _pick(self, candidates: Csr, k: int | None, seed: int) -> tuple[Array, Array]:
+    def _pick(self, candidates: Csr, k: int | None, seed: int) -> Any:
         return merge_picks(
             (
                 rows,
@@ -96,14 +96,13 @@ class Mixture(Versioned):
 
         With an integer ``random_state`` a row gets the same answer alone or in any batch.
         """
-        candidates, k = self._read(proba)
-        return as_ranking(
-            self._pick(candidates, k, draw_seed(random_state)), classes, candidates.shape[1]
-        )
+        candidates, vocabulary, k = self._read(proba, classes)
+        columns, gains = self._pick(candidates, k, draw_seed(random_state))
+        return make_ranking(columns, gains, candidates, vocabulary)
 
     def marginals(self, proba: Any) -> Csr:
         """Return the chance that each label is predicted for each row, as CSR."""
-        candidates, k = self._read(proba)
+        candidates, _, k = self._read(proba)
         total: Any = 0
         for slopes, offsets, weight in zip(self.slopes, self.offsets, self.weights, strict=True):
             columns, _ = pick_linear(candidates, slopes, offsets, k, self.at_most)
@@ -114,17 +113,18 @@ class Mixture(Versioned):
         return f"Mixture(n_rules={len(self.weights)}, n_labels={self.slopes.shape[1]}, k={self.k})"
 
 
-def merge_picks(parts: Iterator[tuple[Array, Array, Array]]) -> tuple[Array, Array]:
-    """Join (rows, columns, scores) of different widths that cover each row once."""
+def merge_picks(parts: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
+    """Join parts of different widths that cover each row once.
+
+    A part is its rows, their columns, and any further arrays of that shape, such as scores.
+    """
     listed = list(parts)
     shape = sum(len(part[0]) for part in listed), max(part[1].shape[1] for part in listed)
-    all_columns, all_scores = np.full(shape, -1, INDEX), np.zeros(shape)
-    for rows, columns, scores in listed:
-        all_columns[rows, : columns.shape[1]], all_scores[rows, : columns.shape[1]] = (
-            columns,
-            scores,
-        )
-    return all_columns, all_scores
+    merged = np.full(shape, -1, INDEX), *(np.zeros(shape) for _ in listed[0][2:])
+    for rows, *arrays in listed:
+        for whole, array in zip(merged, arrays, strict=True):
+            whole[rows, : array.shape[1]] = array
+    return merged
 
 
 def madow_sample(marginals: Any, *, random_state: Any = None) -> Csr:
@@ -149,7 +149,7 @@ def madow_sample(marginals: Any, *, random_state: Any = None) -> Csr:
     >>> int(madow_sample([[1.0, 0.5, 0.25, 0.25]], random_state=0).sum())
     2
     """
-    chances = read_candidates(marginals, "marginals")
+    chances = read_candidates(marginals, name="marginals")[0]
     rows, unit = row_ids(chances), 1 << 24
     # In whole units the sums are exact. Rounding up, then capping a row at its whole total, keeps
     # rounding errors from adding or losing a label.

@@ -10,11 +10,17 @@ from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import look_up_padded, rows_of
 from skxmlc.inference import _ascent_kernel as at
 from skxmlc.inference._ascent import Ascent, empty_picks
-from skxmlc.inference._candidates import read_candidates, read_classes, row_width, trimmed
-from skxmlc.labels import Ranking
-from skxmlc.labels._target import read_target, with_classes
+from skxmlc.inference._candidates import read_candidates, row_width, trimmed
+from skxmlc.labels import (
+    Ranking,
+    as_vocabulary,
+    in_column_order,
+    make_ranking,
+    plain_vocabulary,
+    read_target,
+)
 from skxmlc.metrics import LabelConfusion
-from skxmlc.utilities._utility import as_utility, make_objective
+from skxmlc.utilities import as_utility, make_objective
 
 
 class GreedyStream(Versioned):
@@ -47,26 +53,35 @@ class GreedyStream(Versioned):
     ) -> None:
         self._k, self._utility = check_k(k), as_utility(utility, macro_weight)
         self._settings, self._smoothing = (expectation, priors, at_most), smoothing
-        self._classes, self._numbered = classes, classes is None
+        self._vocabulary: Any = None if classes is None else as_vocabulary(classes)
         self._counts: tuple[Array, Array] | None = None
         self._ascent: Ascent | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_ascent": None}  # It holds addresses in this process.
 
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        classes, numbered = state.pop("_classes"), state.pop("_numbered")
+        ids = None if classes is None else as_vocabulary(classes).ids
+        state["_vocabulary"] = None if ids is None else plain_vocabulary(ids, has_ids=not numbered)
+
     def _prepare(self, proba: Any) -> tuple[Csr, Ascent]:
-        candidates = read_candidates(proba)
-        n_labels = candidates.shape[1]
-        if self._counts is not None and n_labels != len(self._classes):
+        if self._counts is not None and np.shape(proba)[-1:] != (len(self._vocabulary),):
             raise ValueError(
-                f"proba has {n_labels} columns, but the stream has {len(self._classes)} labels."
+                f"proba has {np.shape(proba)[-1]} columns, but the stream has "
+                f"{len(self._vocabulary)} labels."
             )
+        candidates, vocabulary = read_candidates(proba, self._vocabulary)
         if self._ascent is None:
-            objective = make_objective(
-                self._utility, n_labels, check_budget(self._k, n_labels), self._smoothing
+            k = check_budget(self._k, len(vocabulary))
+            expectation, priors, at_most = self._settings
+            ascent = Ascent(
+                make_objective(self._utility, vocabulary, k, self._smoothing),
+                expectation,
+                in_column_order(priors, vocabulary, "priors", missing=0),
+                at_most,
             )
-            ascent = Ascent(objective, *self._settings)
-            self._classes = read_classes(self._classes, n_labels)
+            self._vocabulary = vocabulary
             if self._counts is not None:
                 ascent.state.table[:], ascent.state.totals[:] = self._counts
             self._ascent, self._counts = ascent, (ascent.state.table, ascent.state.totals)
@@ -79,7 +94,7 @@ class GreedyStream(Versioned):
         picks = empty_picks(candidates.shape[0], row_width(candidates, k))
         ascent.sweep(candidates, np.arange(candidates.shape[0]), picks, online=True)
         picked = trimmed(picks.columns, picks.gains, k)
-        return Ranking._wrap(*picked, self._classes, self._numbered)
+        return make_ranking(*picked, candidates, self._vocabulary)
 
     def observe(self, proba: Any, ranking: Ranking, y_true: Any) -> None:
         """Replace some earlier rows' expected counts with their true ones.
@@ -89,13 +104,11 @@ class GreedyStream(Versioned):
         proba, ranking
             What :meth:`predict` took and gave for those rows. Observe a row only once.
         y_true : LabelSets, rows of names or indicator matrix
-            Their true labels. Names that the stream does not have are ignored.
+            Their true labels. Names that the stream does not have are left out, with a warning.
         """
         candidates, ascent = self._prepare(proba)
-        truth = with_classes(
-            read_target(y_true, "y_true"), self._classes, numbered=self._numbered, any_known=False
-        ).indicator
-        if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._classes):
+        truth = read_target(y_true, "y_true").on_labels(self._vocabulary, any_known=False).indicator
+        if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._vocabulary):
             raise ValueError("ranking must be what this stream's predict returned for these rows.")
         n_rows, totals = candidates.shape[0], ascent.state.totals
         if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[at.N_UNOBSERVED]:
@@ -121,4 +134,4 @@ class GreedyStream(Versioned):
             raise ValueError("The stream has no counts before its first batch.")
         table, totals = self._counts
         tp, pp, cp = table[:, [at.TP, at.PP, at.CP]].T
-        return LabelConfusion(self._classes, tp, pp, cp, float(totals[at.N_ROWS]))
+        return LabelConfusion(self._vocabulary.ids, tp, pp, cp, float(totals[at.N_ROWS]))

@@ -1,6 +1,28 @@
-"""Containers for label sets and rankings, and the reading of every form of ``y``."""
+"""The vocabulary of labels, containers for label sets and rankings, and every form of ``y``."""
 
+from skxmlc.labels._carriers import carry_vocabulary
+from skxmlc.labels._frames import (
+    frame_values,
+    frame_vocabulary,
+    in_column_order,
+    is_frame,
+    keyed_like,
+    labelled_matrix,
+    per_label,
+    unwrap_rows,
+    without_keys,
+)
+from skxmlc.labels._ids import as_number, is_collection, is_numbering, preview_names, sorted_ids
+from skxmlc.labels._indicator import flatten_rows, is_multi_hot, move_columns
 from skxmlc.labels._label_sets import LabelSets
-from skxmlc.labels._ranking import Ranking
+from skxmlc.labels._ranking import Ranking, make_ranking
+from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
+from skxmlc.labels._vocabulary import (
+    LabelVocabulary,
+    as_list,
+    as_vocabulary,
+    column_numbers,
+    plain_vocabulary,
+)
 
-__all__ = ["LabelSets", "Ranking"]
+__all__ = ["LabelSets", "LabelVocabulary", "Ranking"]

@@ -1,5 +1,6 @@
 """The target that passes through scikit-learn's model selection."""
 
+import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -10,35 +11,33 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import make_csr
-from skxmlc.labels._encoding import (
-    check_classes,
-    column_names,
-    is_collection,
-    read_indicator,
-    read_lists,
-)
+from skxmlc.labels._carriers import carried_vocabulary
+from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
+from skxmlc.labels._ids import is_collection
+from skxmlc.labels._indicator import is_multi_hot, move_columns, read_indicator, read_lists
+from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 
 class LabelSets(Versioned):
     """One set of labels for each row, stored as a sparse indicator.
 
     scikit-learn's cross-validation refuses sparse targets and lists of lists, and accepts this.
-    Indexing with an integer gives that row's names; any other index gives a ``LabelSets`` with
+    Indexing with an integer gives that row's ids; any other index gives a ``LabelSets`` with
     all the same columns.
 
     Parameters
     ----------
     y : sparse matrix, ndarray, DataFrame, or iterable of lists or sets
-        A 0/1 indicator, or each row's label names (strings or integers). Lists always mean
-        names, even when they hold only 0 and 1.
-    classes : sequence, default=None
-        Every label, in column order. The default is the sorted names that occur, or an
+        A 0/1 indicator, or each row's label ids (strings or integers). Lists always mean
+        ids, even when they hold only 0 and 1.
+    classes : LabelVocabulary or sequence, default=None
+        Every label, in column order. The default is the sorted ids that occur, or an
         indicator's column names or numbers.
 
     Attributes
     ----------
-    classes : ndarray of shape (n_labels,)
-        The name of each column.
+    vocabulary : LabelVocabulary
+        The labels. Every slice keeps it, and an estimator that is fitted on these rows takes it.
 
     Examples
     --------
@@ -51,34 +50,58 @@ class LabelSets(Versioned):
     """
 
     def __init__(self, y: Any, classes: Any = None) -> None:
-        classes = None if classes is None else check_classes(classes)
-        if isinstance(y, LabelSets) and classes is None:
-            indicator, classes = y.to_indicator(), y.classes
-        elif sp.issparse(y) or hasattr(y, "columns") or _is_dense_indicator(y):
-            indicator = read_indicator(y).copy()
-            classes = column_names(y) if classes is None else classes
-            classes = np.arange(y.shape[1]) if classes is None else classes
-            if len(classes) != y.shape[1]:
-                raise ValueError(
-                    f"y has {y.shape[1]} columns, but classes has {len(classes)} names."
-                )
+        vocabulary = None if classes is None else as_vocabulary(classes)
+        y = y if isinstance(y, LabelSets) else unwrap_rows(y)
+        if isinstance(y, LabelSets) and vocabulary is None:
+            indicator, vocabulary = y.to_indicator(), y.vocabulary
+        elif sp.issparse(y) or is_frame(y) or carried_vocabulary(y) or _is_dense_indicator(y):
+            indicator, vocabulary = _read_matrix(y, vocabulary)
         elif is_collection(y):
-            indicator, classes = read_lists(y, classes)
+            rows = list(y)
+            indicator, vocabulary = read_lists(rows, vocabulary)
+            if 0 < len(vocabulary) <= 2 and is_multi_hot(rows, least_width=3):
+                warnings.warn(
+                    "Every row is an equally long list of 0 and 1, which LabelSets reads as the "
+                    "two ids 0 and 1. If the rows are multi-hot, pass np.array(list(y)).",
+                    stacklevel=2,
+                )
         else:
             raise ValueError(
                 f"LabelSets takes an indicator or rows of names, not {type(y).__name__}."
             )
-        self._store(indicator, classes)
+        self._store(indicator, vocabulary)
 
-    def _store(self, indicator: Csr, classes: Array) -> None:
-        self._indptr, self._indices, self.classes = indicator.indptr, indicator.indices, classes
+    def _store(self, indicator: Csr, vocabulary: LabelVocabulary) -> None:
+        self._indptr, self._indices = indicator.indptr, indicator.indices
+        # A row is a list of ids, so column numbers become ids here.
+        self.vocabulary = vocabulary if vocabulary.has_ids else plain_vocabulary(vocabulary.ids)
 
     @classmethod
-    def _wrap(cls, indicator: Csr, classes: Array) -> "LabelSets":
-        """Share a canonical indicator and distinct names, unchecked."""
+    def _wrap(cls, indicator: Csr, vocabulary: LabelVocabulary) -> "LabelSets":
+        """Share a canonical indicator, unchecked."""
         label_sets = cls.__new__(cls)
-        label_sets._store(indicator, classes)
+        label_sets._store(indicator, vocabulary)
         return label_sets
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state["vocabulary"] = plain_vocabulary(state.pop("classes"))
+
+    @property
+    def classes(self) -> Array:
+        """The id of each column."""
+        return self.vocabulary.ids
+
+    @classes.setter
+    def classes(self, classes: Any) -> None:
+        self.vocabulary = _read_matrix(self._view(), as_vocabulary(classes))[1]
+
+    @property
+    def names(self) -> list[list[str]]:
+        """What each row's labels are called, in column order."""
+        return [self.vocabulary.names_at(self._columns(row)) for row in range(len(self))]
+
+    def _columns(self, row: int) -> Array:
+        return self._indices[self._indptr[row] : self._indptr[row + 1]]
 
     def _view(self) -> Csr:
         ones = np.ones(len(self._indices), np.int8)
@@ -94,7 +117,7 @@ class LabelSets(Versioned):
         return self._view().astype(np.int32)
 
     def tolist(self) -> list[list[Any]]:
-        """Return each row's names, in column order."""
+        """Return each row's ids, in column order."""
         return list(self)
 
     def __len__(self) -> int:
@@ -109,9 +132,8 @@ class LabelSets(Versioned):
                 raise IndexError("LabelSets is indexed by rows alone; to_indicator() has columns.")
             key = key[0]
         if isinstance(key, Integral):
-            row = range(len(self))[int(key)]
-            return self.classes[self._indices[self._indptr[row] : self._indptr[row + 1]]].tolist()
-        return self._wrap(self._view()[np.arange(len(self))[key]], self.classes)
+            return self.classes[self._columns(range(len(self))[int(key)])].tolist()
+        return self._wrap(self._view()[np.arange(len(self))[key]], self.vocabulary)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter(map(set, self), dtype=object, count=len(self))
@@ -124,6 +146,22 @@ class LabelSets(Versioned):
 
     def __repr__(self) -> str:
         return f"LabelSets({preview(self)}, shape={self.shape})"
+
+
+def _read_matrix(y: Any, vocabulary: LabelVocabulary | None) -> tuple[Csr, LabelVocabulary]:
+    """`vocabulary` names the columns in order, unless it lists a data frame's own labels."""
+    indicator, own = read_indicator(frame_values(y)).copy(), frame_vocabulary(y)
+    if vocabulary is None:
+        vocabulary = carried_vocabulary(y)
+    if vocabulary is None:
+        return indicator, own or plain_vocabulary(np.arange(indicator.shape[1]))
+    if own is not None and ((columns := vocabulary.columns_of(own.ids)) >= 0).all():
+        return move_columns(indicator, columns, len(vocabulary)), vocabulary
+    if len(vocabulary) != indicator.shape[1]:
+        raise ValueError(
+            f"y has {indicator.shape[1]} columns, but classes has {len(vocabulary)} names."
+        )
+    return indicator, vocabulary
 
 
 def _is_dense_indicator(y: Any) -> bool:

@@ -5,18 +5,22 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import INDEX, Array, Csr
+from skxmlc._core.extras import require
 from skxmlc._core.saving import Versioned
 from skxmlc._core.select import padded_to_csr
-from skxmlc.labels._encoding import check_classes
+from skxmlc._core.sparse import look_up_padded, rows_of
 from skxmlc.labels._label_sets import preview
+from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 
 class Ranking(Versioned):
     """The labels chosen for each row, best first.
 
-    Indexing with an integer gives that row's names; any other index gives a ``Ranking``.
+    Indexing with an integer gives that row's ids; any other index gives a ``Ranking``.
 
     Parameters
     ----------
@@ -24,43 +28,77 @@ class Ranking(Versioned):
         Columns of ``classes``. A shorter row ends in -1.
     scores : array-like of shape (n_rows, k)
         What the labels were ranked by: a probability, or a decision rule's gain. 0 at padding.
-    classes : sequence
-        The name of each column.
+    classes : LabelVocabulary or sequence
+        The label of each column.
+    probabilities : array-like of shape (n_rows, k), default=None
+        The probability of each chosen label.
+
+    Attributes
+    ----------
+    probabilities : ndarray of shape (n_rows, k) or None
+        It is 0 at padding, and for a label that only fills up a row with too few candidates. It is
+        None if the model has no probabilities.
+    vocabulary : LabelVocabulary
+        The label of each column.
 
     Examples
     --------
-    >>> from skxmlc import Ranking
-    >>> Ranking([[2, 0], [1, -1]], [[0.9, 0.4], [0.7, 0.0]], ["a", "b", "c"]).labels
-    [['c', 'a'], ['b']]
+    >>> from skxmlc import LabelVocabulary, Ranking
+    >>> vocabulary = LabelVocabulary(["a", "b", "c"], names=["ants", "bees", "crabs"])
+    >>> ranking = Ranking([[2, 0], [1, -1]], [[0.9, 0.4], [0.7, 0.0]], vocabulary)
+    >>> ranking.labels, ranking.names
+    ([['c', 'a'], ['b']], [['crabs', 'ants'], ['bees']])
     """
 
-    def __init__(self, indices: Any, scores: Any, classes: Any) -> None:
+    def __init__(
+        self, indices: Any, scores: Any, classes: Any, *, probabilities: Any = None
+    ) -> None:
         indices, scores = np.asarray(indices), np.asarray(scores, dtype=np.float64)
-        classes = check_classes(classes)
+        vocabulary = as_vocabulary(classes)
         if indices.ndim != 2 or indices.shape != scores.shape:
             raise ValueError(
                 f"indices and scores must both be rows x k, but have shapes {indices.shape} and "
                 f"{scores.shape}."
             )
+        if probabilities is not None:
+            probabilities = np.asarray(probabilities, dtype=np.float64)
+            if probabilities.shape != indices.shape:
+                raise ValueError(
+                    f"probabilities has shape {probabilities.shape}, but indices {indices.shape}."
+                )
+            check_probabilities(probabilities, "probabilities")
         if indices.size:
-            _check_columns(indices, len(classes))
-        self.indices: Array = indices.astype(INDEX)
-        self.scores: Array = scores
-        self.classes: Array = classes
-        self._numbered = False
+            _check_columns(indices, len(vocabulary))
+        self._store(indices.astype(INDEX), scores, probabilities, vocabulary)
 
-    @classmethod
-    def _wrap(cls, indices: Array, scores: Array, classes: Array, numbered: bool) -> "Ranking":
-        """Share arrays that are known to be valid. `numbered` classes only count the columns."""
-        ranking = cls.__new__(cls)
-        ranking.indices, ranking.scores, ranking.classes = indices, scores, classes
-        ranking._numbered = numbered
-        return ranking
+    def _store(
+        self, indices: Array, scores: Array, probabilities: Any, vocabulary: LabelVocabulary
+    ) -> None:
+        self.indices, self.scores, self.probabilities = indices, scores, probabilities
+        self.vocabulary = vocabulary
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        vocabulary = plain_vocabulary(state.pop("classes"), has_ids=not state.pop("_numbered"))
+        state.update(vocabulary=vocabulary, probabilities=None)
+
+    @property
+    def classes(self) -> Array:
+        """The id of each column."""
+        return self.vocabulary.ids
+
+    @classes.setter
+    def classes(self, classes: Any) -> None:
+        self.vocabulary = Ranking(self.indices, self.scores, classes).vocabulary
 
     @property
     def labels(self) -> list[list[Any]]:
-        """Each row's names, best first."""
+        """Each row's ids, best first."""
         return list(self)
+
+    @property
+    def names(self) -> list[list[str]]:
+        """What each row's labels are called, best first."""
+        return [self.vocabulary.names_at(row[row >= 0].tolist()) for row in self.indices]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,6 +108,25 @@ class Ranking(Versioned):
     def to_indicator(self) -> Csr:
         """Return a CSR array of 0 and 1, whose columns follow ``classes``."""
         return padded_to_csr(self.indices, np.ones(self.shape, np.int32), len(self.classes))
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with one line for each row and chosen label.
+
+        Its columns are ``row`` (from 0), ``rank`` (from 1), ``label``, ``name``, ``probability``
+        and ``score``.
+        """
+        rows, places = np.nonzero(self.indices >= 0)
+        columns, known = self.indices[rows, places], self.probabilities is not None
+        return require("pandas", "tables").DataFrame(
+            {
+                "row": rows,
+                "rank": places + 1,
+                "label": self.classes[columns],
+                "name": self.vocabulary.names_at(columns.tolist()),
+                "probability": self.probabilities[rows, places] if known else np.nan,
+                "score": self.scores[rows, places],
+            }
+        )
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -81,10 +138,26 @@ class Ranking(Versioned):
         indices = self.indices[key]
         if isinstance(key, Integral):
             return self.classes[indices[indices >= 0]].tolist()
-        return self._wrap(indices, self.scores[key], self.classes, self._numbered)
+        probabilities = None if self.probabilities is None else self.probabilities[key]
+        return make_ranking(indices, self.scores[key], probabilities, self.vocabulary)
 
     def __repr__(self) -> str:
         return f"Ranking({preview(self)}, shape={self.shape})"
+
+
+def make_ranking(
+    indices: Array, scores: Array, probabilities: Any, vocabulary: LabelVocabulary
+) -> Ranking:
+    """Share arrays that are known to be valid.
+
+    `probabilities` is None, an array like `scores`, or the canonical CSR matrix of candidates that
+    the labels were chosen from.
+    """
+    if sp.issparse(probabilities):
+        probabilities = look_up_padded(rows_of(probabilities), indices).astype(np.float64)
+    ranking = Ranking.__new__(Ranking)
+    ranking._store(indices, scores, probabilities, vocabulary)
+    return ranking
 
 
 def _check_columns(indices: Array, n_labels: int) -> None:

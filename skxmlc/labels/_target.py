@@ -1,5 +1,8 @@
-"""Recognise the form of `y`, and give answers back in it."""
+"""Recognise the form of `y`, match it to a model's labels, and give answers back in it."""
 
+import re
+import warnings
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +12,13 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import make_csr
-from skxmlc.labels._encoding import (
-    column_names,
-    columns_of,
-    is_collection,
-    is_numbering,
-    move_columns,
-    read_indicator,
-    some,
-)
+from skxmlc.labels._carriers import carried_vocabulary
+from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
+from skxmlc.labels._ids import is_collection, preview_names
+from skxmlc.labels._indicator import is_multi_hot, move_columns, read_indicator
 from skxmlc.labels._label_sets import LabelSets
 from skxmlc.labels._ranking import Ranking
+from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, plain_vocabulary
 
 # These strings are part of the saved format.
 SPARSE_ARRAY, SPARSE_MATRIX, NAMES, DENSE, CLASSES = "array", "matrix", "names", "dense", "classes"
@@ -29,121 +28,139 @@ class Target(NamedTuple):
     """Any `y`, read."""
 
     indicator: Csr
-    classes: Array
+    vocabulary: LabelVocabulary
     form: str
     dtype: str = "int32"
 
-    @property
-    def has_names(self) -> bool:
-        return self.form in (NAMES, CLASSES) or self.classes.dtype == object
-
     def as_label_sets(self) -> LabelSets:
-        return LabelSets._wrap(self.indicator, self.classes)
+        return LabelSets._wrap(self.indicator, self.vocabulary)
 
     def take(self, rows: Array) -> "Target":
         return self._replace(indicator=self.indicator[rows])
+
+    def as_given(self) -> Any:
+        """Return the labels in their form. One class per row needs exactly one entry in each."""
+        if self.form == NAMES:
+            return self.as_label_sets()
+        if self.form == CLASSES:
+            return self.vocabulary.ids[self.indicator.indices]
+        indicator = self.indicator.astype(self.dtype)
+        if self.form == DENSE:
+            return indicator.toarray()
+        return sp.csr_matrix(indicator) if self.form == SPARSE_MATRIX else indicator
+
+    def columns_in(self, vocabulary: LabelVocabulary) -> Array:
+        """Return the column of each of these labels in a model's vocabulary, or -1."""
+        if self.form == CLASSES and self.vocabulary.ids.dtype.kind in "biuf":
+            # Another library's classes 0, 1, 2 cannot be told from column numbers.
+            return vocabulary.columns_of(self.vocabulary.ids)
+        return vocabulary.align(self.vocabulary)
+
+    def on_columns_of(self, columns: LabelVocabulary) -> "Target":
+        """Put the labels in the columns of a score matrix, whose headings may not be labels."""
+        labels = self.vocabulary
+        if labels.has_ids and (columns.columns_of(labels.ids) < 0).all():
+            columns = column_numbers(len(columns))
+        if self.form == CLASSES and not columns.has_ids and len(columns) == len(labels):
+            return self
+        return self.on_labels(columns)
+
+    def on_labels(self, vocabulary: LabelVocabulary, *, any_known: bool = True) -> "Target":
+        """Put the labels in a model's columns, and warn of those that the model does not have.
+
+        With `any_known`, a target none of whose labels the model has is refused.
+        """
+        own, columns = self.vocabulary, self.columns_in(vocabulary)
+        unknown = columns < 0
+        if not vocabulary.has_ids and self.form != CLASSES and unknown.any():
+            raise ValueError(
+                f"y holds {preview_names(own.ids[unknown])}, but the columns count from 0 to "
+                f"{len(vocabulary) - 1}. Name every column, in order, with "
+                "LabelSets(y, classes=...)."
+            )
+        if any_known and len(columns) and unknown.all():
+            raise ValueError(
+                f"None of the labels of y ({preview_names(own)}) is among "
+                f"{preview_names(vocabulary)}."
+            )
+        if np.array_equal(columns, np.arange(len(vocabulary))):
+            by_position = not vocabulary.has_ids or own.ids[0] not in vocabulary
+            named = own if own.has_ids and by_position else vocabulary.described_by(own)
+            return self._replace(vocabulary=named)
+        dropped = np.unique(self.indicator.indices[unknown[self.indicator.indices]])
+        if len(dropped):
+            warnings.warn(
+                f"The model has no column for {len(dropped)} of the labels in y, so they are left "
+                f"out: {preview_names(own.ids[dropped])}.",
+                stacklevel=2,
+            )
+        if not vocabulary.has_ids:  # Its column numbers have just served as ids.
+            vocabulary = plain_vocabulary(vocabulary.ids)
+        indicator = move_columns(self.indicator, columns, len(vocabulary))
+        return self._replace(indicator=indicator, vocabulary=vocabulary.described_by(own))
 
 
 def read_target(y: Any, name: str = "y") -> Target:
     if y is None:
         raise ValueError(f"This requires y to be passed, but the target {name} is None.")
     if isinstance(y, LabelSets):
-        return Target(y._view(), y.classes, NAMES)
+        return Target(y._view(), y.vocabulary, NAMES)
     if isinstance(y, Ranking):
-        return Target(y.to_indicator(), y.classes, NAMES)
-    if sp.issparse(y):
-        form = SPARSE_MATRIX if sp.isspmatrix(y) else SPARSE_ARRAY
-        return Target(read_indicator(y, name), np.arange(y.shape[-1]), form, y.dtype.name)
-    if hasattr(y, "columns") and len(y.columns) == 1 and holds_names(np.asarray(y)[:, 0]):
-        y = np.asarray(y)[:, 0]
-    if holds_names(y):
-        return read_target(LabelSets(y))
-    array = np.asarray(y)
-    if array.ndim == 2 and array.shape[1] != 1:
-        dtype = array.dtype.name if array.dtype.kind in "biuf" else "int64"
-        names = column_names(y)
-        classes = np.arange(array.shape[1]) if names is None else names
-        return Target(read_indicator(array, name), classes, DENSE, dtype)
-    return _read_classes(array)
+        return Target(y.to_indicator(), y.vocabulary, NAMES)
+    y = unwrap_rows(y)
+    if _holds_lists(y):
+        # As in scikit-learn, a rectangular list of 0 and 1 is an indicator.
+        if not is_multi_hot(y, least_width=1 if isinstance(y, list | tuple) else 2):
+            return read_target(LabelSets(y))
+        y = np.array([list(row) for row in y])
+    vocabulary, values = frame_vocabulary(y) or carried_vocabulary(y), frame_values(y)
+    if sp.issparse(values):
+        form = SPARSE_MATRIX if isinstance(values, sp.spmatrix) else SPARSE_ARRAY
+    else:
+        form, values = DENSE, np.asarray(values)
+        if values.ndim != 2 or (values.shape[1] == 1 and carried_vocabulary(y) is None):
+            return _read_classes(values, name)
+    dtype = values.dtype.name if values.dtype.kind in "biuf" else "int64"
+    indicator = read_indicator(values, name)
+    return Target(indicator, vocabulary or column_numbers(indicator.shape[1]), form, dtype)
 
 
-def holds_names(y: Any) -> bool:
-    """Tell rows of names or ids from a dense indicator and from one class a row."""
-    if hasattr(y, "columns") or not is_collection(y):
+def _holds_lists(y: Any) -> bool:
+    """Tell rows that are lists from a matrix and from one class per row."""
+    if is_frame(y) or sp.issparse(y) or not is_collection(y):
         return False
     if isinstance(y, np.ndarray) and y.ndim != 1:
         return y.ndim == 2 and y.dtype.kind == "U" and y.shape[1] > 1
     if not hasattr(y, "__len__"):
         raise ValueError(f"y must be a sequence, not {type(y).__name__}; wrap it in list().")
-    if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not any(map(is_collection, y)):
-        return False
-    # As in scikit-learn, a rectangular list of 0 and 1 is an indicator.
-    return not (
-        isinstance(y, list | tuple)
-        and all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(y[0]) for row in y)
-        and len(y[0]) > 0
-        and all(np.ndim(value) == 0 and value in (0, 1) for row in y for value in row)
-    )
+    return getattr(getattr(y, "dtype", None), "kind", "O") == "O" and any(map(is_collection, y))
 
 
-def _read_classes(y: Array) -> Target:
+def _read_classes(y: Array, name: str) -> Target:
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     classes, columns = np.unique(y, return_inverse=True)
+    if classes.dtype.kind in "OU":
+        _warn_of_joined_labels([str(label) for label in classes], name)
     indicator = make_csr(np.ones(len(y), np.int8), columns, np.arange(len(y) + 1), len(classes))
-    return Target(indicator, classes, CLASSES)
+    return Target(indicator, plain_vocabulary(classes), CLASSES)
 
 
-def write_target(indicator: Csr, classes: Array, form: str, dtype: str) -> Any:
-    """Return an indicator in a given form. One class a row needs exactly one entry in each."""
-    if form == NAMES:
-        return LabelSets._wrap(indicator, classes)
-    if form == CLASSES:
-        return classes[indicator.indices]
-    indicator = indicator.astype(dtype)
-    if form == DENSE:
-        return indicator.toarray()
-    return sp.csr_matrix(indicator) if form == SPARSE_MATRIX else indicator
-
-
-def goes_by_position(target: Target, classes: Array, numbered: bool) -> bool:
-    """Tell whether a target must be matched to a model's `classes` by column and not by name.
-
-    `numbered` means that the model was never told any names, so its classes only count its columns.
-    Integer labels are then taken for those numbers, unless there is one label for each column.
-    """
-    if not target.has_names:
-        return True
-    if target.classes.dtype.kind not in "iufb":
-        return is_numbering(classes)
-    return numbered and target.form == NAMES and len(target.classes) == len(classes)
-
-
-def with_classes(
-    target: Target, classes: Array, *, numbered: bool = False, any_known: bool = True
-) -> Target:
-    """Put a target on a model's columns: by name if both have names, else by position.
-
-    Labels that the model does not have are dropped. With `any_known`, not all of them may be.
-    """
-    if goes_by_position(target, classes, numbered):
-        if len(classes) != len(target.classes):
-            raise ValueError(
-                f"y has {len(target.classes)} labels, but the probabilities have {len(classes)} "
-                "columns. Name every column, in order, with LabelSets(y, classes=...)."
-            )
-        return target if target.has_names else target._replace(classes=classes)
-    columns = columns_of(target.classes, classes)
-    if numbered and target.form == NAMES and (columns < 0).any():
-        raise ValueError(
-            f"y holds {some(target.classes[columns < 0])}, but the columns count from 0 to "
-            f"{len(classes) - 1}. Name every column, in order, with LabelSets(y, classes=...)."
-        )
-    if any_known and len(columns) and (columns < 0).all():
-        raise ValueError(
-            f"None of the labels of y ({some(target.classes)}) is among {some(classes)}."
-        )
-    known = np.flatnonzero(columns >= 0)
-    indicator = move_columns(target.indicator[:, known], columns[known], len(classes))
-    return target._replace(indicator=indicator, classes=classes)
+def _warn_of_joined_labels(classes: list[str], name: str) -> None:
+    """Strings such as "a, b" and "a, c" share a part, which classes seldom do."""
+    for separator in r"\s*[,;|\n]\s*", r"\s+":
+        parts = [{p.strip("[]'\" ") for p in re.split(separator, label)} for label in classes]
+        uses = Counter(part for several in parts for part in several if part)
+        # Names of classes often share a word, but then there are more words than classes.
+        if separator == r"\s+" and len(uses) >= len(classes):
+            return
+        for label, several in zip(classes, parts, strict=True):
+            if len(several) > 1 and any(uses[part] > 1 for part in several):
+                warnings.warn(
+                    f"{name} has one string per row, so each of its {len(classes)} distinct "
+                    f"strings is one class, but some look like joined labels, such as {label!r:.60}"
+                    ". If they are, split them into lists, or read the file with load_table.",
+                    stacklevel=2,
+                )
+                return

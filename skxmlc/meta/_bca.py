@@ -5,11 +5,9 @@ from typing import Any, ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
 
-from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import StrOptions
-from skxmlc.inference import GreedyStream, block_coordinate_ascent, greedy
-from skxmlc.inference._ascent import EXPECTATIONS
-from skxmlc.inference._bca import STARTS
+from skxmlc.inference import EXPECTATIONS, STARTS, GreedyStream, block_coordinate_ascent, greedy
+from skxmlc.labels import Ranking
 from skxmlc.meta._base import Training
 from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
@@ -108,6 +106,7 @@ class BCAPredictor(UtilityRule):
     def _options(self, k: int | None) -> dict[str, Any]:
         return {
             "k": k,
+            "classes": self.label_vocabulary_,
             "utility": self._utility(),
             "expectation": self.expectation,
             "priors": self._priors(),
@@ -115,7 +114,7 @@ class BCAPredictor(UtilityRule):
             "at_most": self.at_most and not self._one_class_a_row,
         }
 
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+    def _rank(self, X: Any, k: int | None) -> Ranking:
         candidates, options = self._candidates_for(X, k), self._options(k)
         if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
             warnings.warn(
@@ -142,12 +141,11 @@ class BCAPredictor(UtilityRule):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        return decision.ranking.indices, decision.ranking.scores
+        return decision.ranking
 
     def make_stream(self) -> GreedyStream:
         """Return a new greedy stream with this estimator's settings, labels and priors.
 
         Feed it with ``stream.predict(model.predict_proba(batch))``.
         """
-        options = self._options(self._budget("auto"))
-        return GreedyStream(**options, classes=None if self._numbered else self.classes_)
+        return GreedyStream(**self._options(self._budget("auto")))

@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from skxmlc._core.checks import check_per_label
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import StrOptions
 from skxmlc._core.sparse import column_sums, look_up, make_csr, row_ids, rows_of, stack_rows
-from skxmlc.inference._linear import pick_linear
-from skxmlc.meta._base import MetaClassifier, Training
+from skxmlc.adapter import final_estimator, own_k
+from skxmlc.labels import per_label
+from skxmlc.meta._base import MetaClassifier, Training, refuse_cv_over_fixed_base
 from skxmlc.meta._calibration_map import apply_map, fit_map
 from skxmlc.meta._docs import with_shared_docs
-from skxmlc.metrics._models import final_estimator, own_k, scoring_method
-from skxmlc.model_selection._out_of_fold import Fold
+from skxmlc.model_selection import Fold
 
 _HELD_OUT_SHARE = 0.1
 _MAX_ROWS = 20_000  # So few coefficients need no more.
@@ -91,14 +90,14 @@ class TailCalibrator(MetaClassifier):
         return own_k(self)
 
     def _check_before_fit(self, training: Training) -> None:
-        self._refuse_cv_over_fixed_base(self.cv)
+        refuse_cv_over_fixed_base(training.base, self.cv)
         if self.label_counts is not None:
-            if not self._has_fixed_base():
+            if not training.base.is_fixed:
                 raise ValueError(
                     "label_counts is for a frozen or precomputed base; others are counted in y."
                 )
-            self.label_counts_ = check_per_label(
-                self.label_counts, len(self.classes_), "label_counts"
+            self.label_counts_ = per_label(
+                self.label_counts, self.label_vocabulary_, "label_counts", missing=0
             ).copy()
             if self.label_counts_.min() < 0:
                 raise ValueError("label_counts may not be negative.")
@@ -111,7 +110,7 @@ class TailCalibrator(MetaClassifier):
             )
 
     def _folds(self, training: Training) -> list[Fold]:
-        if self.cv is not None or self._has_fixed_base():
+        if self.cv is not None or training.base.is_fixed:
             return self._held_out(training, self.cv)
         indicator = training.target.indicator
         order = np.random.RandomState(self._seed).permutation(indicator.shape[0])
@@ -129,16 +128,15 @@ class TailCalibrator(MetaClassifier):
         row_weights = np.ones(indicator.shape[0]) if training.weights is None else training.weights
         hits = look_up(rows_of(indicator[rows]), scores.indptr, scores.indices).astype(np.float64)
         weights = row_weights[rows][row_ids(scores)]
-        if self._counts_come_from_base():
+        if training.base.is_fixed and (
+            self.label_counts is not None or self._base.training_counts()
+        ):
             counts = self.label_counts_[scores.indices]
-        elif self._has_fixed_base():  # A count that included the row itself would give it away.
+        elif training.base.is_fixed:  # A count that included the row itself would give it away.
             counts = np.maximum(self.label_counts_[scores.indices] - hits * weights, 0)
         else:
             counts = column_sums(indicator[fold.train], row_weights[fold.train])[scores.indices]
         return scores, hits, counts, weights
-
-    def _counts_come_from_base(self) -> bool:
-        return self._has_fixed_base() and (self.label_counts is not None or self._knows_counts())
 
     def _fit_rule(self, training: Training) -> None:
         folds = self._folds(training)
@@ -148,11 +146,9 @@ class TailCalibrator(MetaClassifier):
             if folds
             else self._base_scores(training.X, None)
         )
-        margins = (
-            not isinstance(self.estimator_, str)
-            and scoring_method(self.estimator_) != "predict_proba"
+        probabilities = not self._base.gives_margins and bool(
+            ((scores.data >= 0) & (scores.data <= 1 + 1e-5)).all()
         )
-        probabilities = not margins and bool(((scores.data >= 0) & (scores.data <= 1 + 1e-5)).all())
         hits, counts, weights = (
             np.concatenate([[], *(one[i] for one in samples)]) for i in (1, 2, 3)
         )
@@ -190,19 +186,7 @@ class TailCalibrator(MetaClassifier):
 
     def _threshold(self) -> Any:
         base = final_estimator(self.estimator_)
-        inherits = self.k == "auto" and self._knows_counts() and not self._one_class_a_row
-        return getattr(base, "threshold", None) if inherits else None
-
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
-        candidates, n_labels = self._candidates_for(X, k), len(self.classes_)
-        threshold = 0.5 if k is None and self._threshold() is None else self._threshold()
-        if threshold is not None:
-            above = (
-                candidates.data
-                > check_per_label(threshold, n_labels, "threshold")[candidates.indices]
-            )
-            arrays = candidates.data * above, candidates.indices, candidates.indptr
-            candidates = make_csr(*arrays, n_labels)
-        return pick_linear(
-            candidates, np.ones(n_labels), np.zeros(n_labels), k, threshold is not None
+        inherits = (
+            self.k == "auto" and hasattr(base, "predict_ranking") and not self._one_class_a_row
         )
+        return getattr(base, "threshold", None) if inherits else None

@@ -28,7 +28,9 @@ random_state : int, RandomState or None, default=None
     "attributes": """estimator_ : estimator or "precomputed"
     The fitted base.
 classes_ : ndarray of shape (n_labels,)
-    The name of each column.
+    The id of each column.
+label_vocabulary_ : LabelVocabulary
+    The same labels, with their names.
 label_counts_ : ndarray of shape (n_labels,)
     Each label's (weighted) number of training rows: the base's, if it keeps them.
 n_samples_fit_ : float

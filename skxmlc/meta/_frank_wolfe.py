@@ -1,36 +1,31 @@
 """Frank-Wolfe as an estimator."""
 
 import warnings
-from itertools import product
 from typing import Any, ClassVar
 
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import check_probabilities
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import Csr
 from skxmlc._core.sklearn_private import StrOptions, safe_indexing
-from skxmlc._core.sparse import stack_rows
-from skxmlc.inference import FrankWolfeResult
-from skxmlc.inference._frank_wolfe import COUNTS, STEPS, TuningRows, refuse_coverage, tune
-from skxmlc.inference._mixture import KEY_LENGTH, merge_picks
-from skxmlc.meta._base import Training
+from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.inference import (
+    COUNTS,
+    KEY_LENGTH,
+    STEPS,
+    merge_picks,
+    refuse_coverage,
+)
+from skxmlc.labels import Ranking, make_ranking
+from skxmlc.meta._base import Training, refuse_cv_over_fixed_base
 from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
+from skxmlc.meta._tuning import TunedRule
 from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
-from skxmlc.metrics._models import final_estimator, final_inputs
-
-_N_FOLDS = 5
-_SMOOTHINGS = (1.0, 3.0, 10.0, 30.0, 100.0)
-_CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the settings.
-_LEAST_CHOICE_ROWS = 20
-_USUAL_SMOOTHING = 10.0
 
 
 @with_shared_docs
-class FrankWolfeClassifier(UtilityRule):
+class FrankWolfeClassifier(TunedRule):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
     Parameters
@@ -133,84 +128,13 @@ class FrankWolfeClassifier(UtilityRule):
 
     def _check_before_fit(self, training: Training) -> None:
         refuse_coverage(self._make_objective())
-        self._refuse_cv_over_fixed_base(self.cv)
+        refuse_cv_over_fixed_base(training.base, self.cv)
         if isinstance(self.cv, str) and self.cv != "train":
             raise ValueError(f"The only name that cv takes is 'train', not {self.cv!r}.")
         if self.search == "tree":
             check_searchable(training.base)
 
-    def _fit_rule(self, training: Training) -> None:
-        if isinstance(self.cv, str):
-            candidates, rows = (
-                self._candidates(training.X),
-                np.arange(training.target.indicator.shape[0]),
-            )
-        else:
-            folds = self._held_out(training, _N_FOLDS if self.cv is None else self.cv)
-            candidates, rows = (
-                stack_rows([f.scores for f in folds]),
-                np.concatenate([f.test for f in folds]),
-            )
-            check_probabilities(candidates.data, "The base's output")
-        weights = None if training.weights is None else training.weights[rows]
-        data = candidates, training.target.indicator[rows], weights
-        self.smoothing_, self.counts_ = self._choose_settings(*data)
-        tuning = TuningRows(*data, self.counts_ == "expected")
-        result = self._tune(tuning, self.smoothing_, self.verbose)
-        self.mixture_, self.history_, self.n_iter_ = (
-            result.mixture,
-            result.history,
-            len(result.history) - 1,
-        )
-        if not result.converged and self.step != "fixed":  # Fixed steps are meant to run out.
-            warnings.warn(
-                f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; "
-                "raise it or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-
-    def _tune(self, rows: TuningRows, smoothing: float, verbose: int = 0) -> FrankWolfeResult:
-        return tune(
-            rows,
-            self._make_objective(smoothing),
-            self.label_counts_ > 0,
-            at_most=self.at_most and not self._one_class_a_row,
-            step=self.step,
-            tol=self.tol,
-            min_step=self.min_step,
-            max_iter=self.max_iter,
-            verbose=verbose,
-        )
-
-    def _choose_settings(
-        self, candidates: Csr, truth: Csr, weights: Array | None
-    ) -> tuple[float, str]:
-        plain = self._make_objective()
-        usable = np.arange(truth.shape[0]) if weights is None else np.flatnonzero(weights)
-        n_aside = int(_CHOICE_SHARE * len(usable))
-        can_choose = n_aside >= _LEAST_CHOICE_ROWS
-        smoothings: tuple[float, ...] = _SMOOTHINGS if can_choose else (_USUAL_SMOOTHING,)
-        if self.smoothing != "auto" or not plain.has_smoothing:
-            smoothings = (0.0 if self.smoothing == "auto" else float(self.smoothing),)
-        counts = COUNTS if can_choose and not isinstance(self.cv, str) else COUNTS[:1]
-        options = list(product(smoothings, counts if self.counts == "auto" else [self.counts]))
-        if len(options) == 1 or not can_choose:
-            return options[0]
-        aside, tuning = (
-            (candidates[rows], truth[rows], None if weights is None else weights[rows])
-            for rows in np.split(np.random.RandomState(self._seed).permutation(usable), [n_aside])
-        )
-        judge = TuningRows(*aside)
-
-        def held_out_utility(option: tuple[float, str]) -> float:
-            mixture = self._tune(TuningRows(*tuning, option[1] == "expected"), option[0]).mixture
-            columns, _ = mixture._pick(judge.candidates, plain.k, self._seed)
-            return judge.value(plain, judge.count(columns))
-
-        return max(options, key=held_out_utility)
-
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+    def _rank(self, X: Any, k: int | None) -> Ranking:
         mixture = self.mixture_
         if k != mixture.k and not self._one_class_a_row:
             warnings.warn(
@@ -219,9 +143,10 @@ class FrankWolfeClassifier(UtilityRule):
                 stacklevel=4,
             )
         if self.search == "candidates":
-            return mixture._pick(self._candidates_for(X, k), k, self._seed)
+            candidates = self._candidates_for(X, k)
+            return self._as_ranking(mixture._pick(candidates, k, self._seed), candidates)
         tree, (X,) = final_estimator(self.estimator_), indexable(final_inputs(self.estimator_, X))
-        return merge_picks(
+        columns, gains, probabilities = merge_picks(
             (
                 rows,
                 *search_tree(
@@ -233,8 +158,9 @@ class FrankWolfeClassifier(UtilityRule):
                     mixture.at_most,
                 ),
             )
-            for rule, rows in mixture._draw(tree._candidates(X, KEY_LENGTH), self._seed)
+            for rule, rows in mixture._draw(tree.predict_candidates(X, KEY_LENGTH), self._seed)
         )
+        return make_ranking(columns, gains, probabilities, self.label_vocabulary_)
 
     def predict_marginals(self, X: Any) -> Csr:
         """Return the chance that the rule predicts each candidate of each row, as CSR.

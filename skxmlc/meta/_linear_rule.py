@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import Array
-from skxmlc.inference._candidates import trimmed
-from skxmlc.metrics._models import final_estimator
+from skxmlc.adapter import Source, final_estimator
+from skxmlc.inference import trimmed
 
 SEARCHES = {"candidates", "tree"}
 
 
-def check_searchable(base: Any) -> None:
-    estimator = final_estimator(base)
+def check_searchable(base: Source) -> None:
+    estimator = final_estimator(base.model)
     if not hasattr(estimator, "predict_top_gains"):
         raise ValueError(
             f"search='tree' needs a label tree as its base, not {type(estimator).__name__}. Use "
@@ -22,9 +22,13 @@ def check_searchable(base: Any) -> None:
 
 def search_tree(
     tree: Any, X: Any, slopes: Array, offsets: Array, k: int | None, at_most: bool
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
+    """Return each row's columns, gains and probabilities."""
     ranking = tree.predict_top_gains(X, slopes, offsets, k)
     if not at_most:
-        return ranking.indices, ranking.scores
-    gains = ranking.scores > 0
-    return trimmed(np.where(gains, ranking.indices, -1), np.where(gains, ranking.scores, 0), k)
+        return ranking.indices, ranking.scores, ranking.probabilities
+    kept = ranking.scores > 0
+    columns, gains = trimmed(
+        np.where(kept, ranking.indices, -1), np.where(kept, ranking.scores, 0), k
+    )
+    return columns, gains, (ranking.probabilities * kept)[:, : columns.shape[1]]

@@ -7,14 +7,13 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc.inference import label_weighting
-from skxmlc.inference._linear import WEIGHTINGS, pick_linear
-from skxmlc.labels import Ranking
+from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.inference import WEIGHTINGS, is_gain_matrix, label_weighting, pick_linear
+from skxmlc.labels import Ranking, in_column_order, make_ranking
 from skxmlc.meta._base import MetaClassifier, Training
 from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.metrics import utility_at_k
-from skxmlc.metrics._models import final_estimator, final_inputs
 from skxmlc.utilities import Utility
 
 
@@ -95,7 +94,7 @@ class TopKReweighter(MetaClassifier):
 
     def _fit_rule(self, training: Training) -> None:
         self.slopes_, self.offsets_ = label_weighting(
-            self.weighting,
+            self._weighting(),
             self.label_counts_,
             self.n_samples_fit_,
             beta=self.beta,
@@ -103,28 +102,33 @@ class TopKReweighter(MetaClassifier):
         )
         self._rule(self._deciding_k())
 
+    def _weighting(self) -> Any:
+        return in_column_order(self.weighting, self.label_vocabulary_, "weighting")
+
     def _is(self, *names: str) -> bool:
         return isinstance(self.weighting, str) and self.weighting in names
 
     def _rule(self, k: int | None) -> tuple[Array, Array]:
-        if k is not None or self._is("macro_balanced_accuracy") or np.ndim(self.weighting) == 2:
+        if k is not None or self._is("macro_balanced_accuracy") or is_gain_matrix(self.weighting):
             return self.slopes_, self.offsets_
         if self._is("macro_recall"):
             raise ValueError("Without a budget, macro-recall is best served by every label. Set k.")
         unit = self.slopes_.min() if self._is("power", "log") else 1.0
         return self.slopes_ / unit, self.offsets_ - 0.5
 
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+    def _rank(self, X: Any, k: int | None) -> Ranking:
         at_most = self.at_most and not self._one_class_a_row
         if self.search == "tree":
             tree = final_estimator(self.estimator_)
-            return search_tree(tree, final_inputs(self.estimator_, X), *self._rule(k), k, at_most)
-        return pick_linear(self._candidates_for(X, k), *self._rule(k), k, at_most)
+            found = search_tree(tree, final_inputs(self.estimator_, X), *self._rule(k), k, at_most)
+            return make_ranking(*found, self.label_vocabulary_)
+        candidates = self._candidates_for(X, k)
+        return self._as_ranking(pick_linear(candidates, *self._rule(k), k, at_most), candidates)
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
         if self._is("macro_recall", "macro_balanced_accuracy"):
             utility = Utility(self.weighting)
-        elif np.ndim(self.weighting) == 2:
+        elif is_gain_matrix(self.weighting):
             utility = Utility("gain", gains=self.weighting)
         else:  # Weighted precision, which at k=None also pays for each prediction.
             slopes, offsets = self._rule(self.k)

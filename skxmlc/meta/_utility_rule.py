@@ -8,9 +8,7 @@ from skxmlc._core.sklearn_private import Interval
 from skxmlc.labels import Ranking
 from skxmlc.meta._base import MetaClassifier
 from skxmlc.metrics import label_propensities, utility_at_k
-from skxmlc.utilities import Utility
-from skxmlc.utilities._objective import Objective
-from skxmlc.utilities._utility import as_utility, make_objective
+from skxmlc.utilities import Objective, Utility, as_utility, make_objective
 
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
@@ -37,7 +35,9 @@ class UtilityRule(MetaClassifier):
         return self.label_counts_ / self.n_samples_fit_
 
     def _make_objective(self, smoothing: float = 0.0) -> Objective:
-        return make_objective(self._utility(), len(self.classes_), self._deciding_k(), smoothing)
+        return make_objective(
+            self._utility(), self.label_vocabulary_, self._deciding_k(), smoothing
+        )
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
         return utility_at_k(

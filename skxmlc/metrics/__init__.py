@@ -1,5 +1,6 @@
 """Metrics at k, propensity models, reports and scorers."""
 
+from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._instance import (
     dcg_at_k,
     ndcg_at_k,
@@ -26,13 +27,14 @@ from skxmlc.metrics._label_wise import (
     utility_at_k,
 )
 from skxmlc.metrics._missing_labels import (
+    check_counts,
     label_propensities,
     power_law_propensities,
     unbiased_gain_at_k,
     unbiased_log_loss,
 )
-from skxmlc.metrics._models import predict_ranking
-from skxmlc.metrics._report import Report, report_at_k
+from skxmlc.metrics._ranking import predict_ranking
+from skxmlc.metrics._report import BINS, BY_FREQUENCY, Report, by_frequency, report_at_k
 from skxmlc.metrics._scorer import make_scorer_at_k
 
 __all__ = [

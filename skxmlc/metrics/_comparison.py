@@ -1,21 +1,25 @@
 """Put the truth and a prediction on the same columns, and find the hits."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from skxmlc._core.checks import check_k, check_per_label, check_row_weights
+from skxmlc._core.checks import as_vector, check_k, check_per_label, check_row_weights, keys_of
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
-from skxmlc.labels._encoding import (
-    check_classes,
-    columns_of,
+from skxmlc.labels import (
+    LabelVocabulary,
+    Target,
+    as_number,
+    as_vocabulary,
     move_columns,
-    name_array,
-    some,
+    per_label,
+    preview_names,
+    read_target,
+    without_keys,
 )
-from skxmlc.labels._target import Target, goes_by_position, read_target
 from skxmlc.metrics._predictions import Predicted, read_prediction
 
 
@@ -24,7 +28,7 @@ class Comparison:
     """`rows`, `ranks`, `columns` and `hits` have one element for each predicted label."""
 
     truth: Csr
-    classes: Array
+    vocabulary: LabelVocabulary
     n_declared: int  # The first columns are the model's; the rest were first seen here.
     counted: Array  # By label: whether it is in the set that `labels=` fixed.
     weights: Array  # By row.
@@ -47,17 +51,22 @@ class Comparison:
 
     def counts(self) -> tuple[Array, Array, Array, float]:
         """Return every label's tp, pp and cp, and the number of rows; all weighted."""
-        weights, n_labels = self.weights[self.rows], len(self.classes)
+        weights, n_labels = self.weights[self.rows], len(self.vocabulary)
         tp = np.bincount(self.columns, weights * self.hits, n_labels).astype(np.float64)
         pp = np.bincount(self.columns, weights, n_labels).astype(np.float64)
         return tp, pp, column_sums(self.truth, self.weights), float(self.weights.sum())
 
     def per_label(self, values: Any, name: str, unseen: Any) -> Array:
         """Read one number a label; labels first seen here get `unseen(values)`."""
-        if np.ndim(values) == 1 and len(values) == self.n_declared:
+        n_labels = len(self.vocabulary)
+        if keys_of(values) is not None:
+            missing = unseen(as_vector(without_keys(values), name))
+            return per_label(values, self.vocabulary, name, missing)
+        values = as_vector(values, name)
+        if values.shape == (self.n_declared,):
             values = check_per_label(values, self.n_declared, name)
-            return np.append(values, np.full(len(self.classes) - len(values), unseen(values)))
-        return check_per_label(values, len(self.classes), name)
+            return np.append(values, np.full(n_labels - len(values), unseen(values)))
+        return check_per_label(values, n_labels, name)
 
 
 def compare(
@@ -72,18 +81,18 @@ def compare(
             f"y_true has {n_rows} rows and y_pred has {len(lengths)}; give the same rows."
         )
     _check_order(predicted, lengths, k, ordered)
-    classes, n_declared, true_columns, columns = _join_classes(target, predicted)
-    listed = None if labels is None or isinstance(labels, str) else check_classes(labels)
+    vocabulary, n_declared, true_columns, columns = _join_labels(target, predicted)
+    listed = None if labels is None or isinstance(labels, str) else as_vocabulary(labels, "labels")
     if listed is not None:
-        classes = _append_listed(classes, listed, target.has_names or predicted.declared)
-    truth = move_columns(target.indicator, true_columns, len(classes))
+        vocabulary = _append_listed(vocabulary, listed)
+    truth = move_columns(target.indicator, true_columns, len(vocabulary))
     rows = np.repeat(np.arange(n_rows), lengths)
     weights = check_row_weights(sample_weight, n_rows)
     return Comparison(
         truth=truth,
-        classes=classes,
+        vocabulary=vocabulary,
         n_declared=n_declared,
-        counted=_counted(labels, listed, classes, truth),
+        counted=_counted(labels, listed, vocabulary, truth),
         weights=np.ones(n_rows) if weights is None else weights,
         k=k,
         ordered=predicted.ordered,
@@ -109,48 +118,59 @@ def _check_order(predicted: Predicted, lengths: Array, k: int | None, needed: bo
         )
 
 
-def _join_classes(target: Target, predicted: Predicted) -> tuple[Array, int, Array, Array]:
-    """Return the joint classes, how many were declared, and where both sides' columns go."""
-    ours, theirs = target.classes, predicted.classes
-    same = np.arange(len(ours))
-    if theirs is None:
-        return ours, len(ours), same, predicted.columns
-    if predicted.declared and goes_by_position(target, theirs, predicted.numbered):
-        if len(theirs) != len(ours):
-            raise ValueError(
-                f"y_true has {len(ours)} labels and y_pred has {len(theirs)}, and one of them has "
-                "only column numbers. Give both the same columns, or both names."
-            )
-        return ours if target.has_names else theirs, len(ours), same, predicted.columns
-    first, second = (theirs, ours) if predicted.declared else (ours, theirs)
-    new = second[columns_of(second, first) < 0]
-    kinds = [{isinstance(name, str) for name in names.tolist()} for names in (first, second)]
-    if len(new) and (not target.has_names or (all(kinds) and not kinds[0] & kinds[1])):
+def _join_labels(target: Target, predicted: Predicted) -> tuple[LabelVocabulary, int, Array, Array]:
+    """Return the labels of both sides, how many were declared, and where each side's columns go."""
+    ours, theirs = target.vocabulary, predicted.vocabulary
+    if predicted.declared:
+        first, second, columns = theirs, ours, target.columns_in(theirs)
+        if np.array_equal(columns, np.arange(len(theirs))):
+            joint = target.on_labels(theirs).vocabulary
+            return joint, len(joint), columns, predicted.columns
+    else:
+        first, second, columns = ours, theirs, ours.columns_of(theirs.ids)
+    new = second.ids[columns < 0]
+    if len(new) and (not ours.has_ids or _differ_in_kind(first, second)):
         raise ValueError(
-            f"The labels of y_true and y_pred do not match: one has {some(first[:2])} and so on, "
-            f"the other {some(new[:2])}. Use the same names, or the same columns, in both."
+            f"The labels of y_true and y_pred do not match: one has {preview_names(first.ids[:2])} "
+            f"and so on, the other {preview_names(new[:2])}. Use the same names, or the same "
+            "columns, in both."
         )
-    classes = name_array([*first, *new]) if len(new) else first
-    return (
-        classes,
-        len(first),
-        columns_of(ours, classes),
-        columns_of(theirs, classes)[predicted.columns],
-    )
+    if (
+        predicted.declared
+        and (columns[target.indicator.indices] < 0).sum() > target.indicator.nnz / 2
+    ):
+        warnings.warn(
+            f"Most labels in y_true are unknown to the model, and count as misses: {len(new)} of "
+            f"them, such as {preview_names(new[:3])}. The model has "
+            f"{preview_names(theirs.ids[:3])}.",
+            stacklevel=4,
+        )
+    joint = first.union(second)
+    true_columns, predicted_columns = (joint.columns_of(side.ids) for side in (ours, theirs))
+    return joint, len(first), true_columns, predicted_columns[predicted.columns]
 
 
-def _append_listed(classes: Array, listed: Array, named: bool) -> Array:
-    new = listed[columns_of(listed, classes) < 0]
-    if len(new) and (not named or len(new) == len(listed)):
-        raise ValueError(f"labels holds {some(new)}, which y_true and y_pred do not have.")
-    return name_array([*classes, *new]) if len(new) else classes
+def _differ_in_kind(first: LabelVocabulary, second: LabelVocabulary) -> bool:
+    """Tell whether one side has only numbers and the other only words."""
+    kinds = [{isinstance(as_number(label), str) for label in side} for side in (first, second)]
+    written = [{isinstance(label, str) for label in side} for side in (first, second)]
+    return all(kinds) and not kinds[0] & kinds[1] and not written[0] & written[1]
 
 
-def _counted(labels: Any, listed: Array | None, classes: Array, truth: Csr) -> Array:
+def _append_listed(vocabulary: LabelVocabulary, listed: LabelVocabulary) -> LabelVocabulary:
+    new = listed.ids[vocabulary.columns_of(listed.ids) < 0]
+    if len(new) and (not vocabulary.has_ids or len(new) == len(listed)):
+        raise ValueError(f"labels holds {preview_names(new)}, which y_true and y_pred do not have.")
+    return vocabulary.union(listed)
+
+
+def _counted(
+    labels: Any, listed: LabelVocabulary | None, vocabulary: LabelVocabulary, truth: Csr
+) -> Array:
     if listed is not None:
-        counted = columns_of(classes, listed) >= 0
+        counted = listed.columns_of(vocabulary.ids) >= 0
     elif labels is None or labels == "present":
-        counted = np.bincount(truth.indices, minlength=len(classes)) >= (labels == "present")
+        counted = np.bincount(truth.indices, minlength=len(vocabulary)) >= (labels == "present")
     else:
         raise ValueError(f"labels must be None, 'present' or a sequence of labels, not {labels!r}.")
     if not counted.any():

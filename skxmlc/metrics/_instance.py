@@ -8,7 +8,7 @@ from skxmlc._core.dtypes import Array
 from skxmlc._core.sparse import row_ids
 from skxmlc.metrics._comparison import Comparison, compare
 from skxmlc.metrics._docs import documented
-from skxmlc.utilities._objective import check_propensities
+from skxmlc.utilities import check_propensities
 
 _PROPENSITY_PARAMETERS = """
 propensities : array-like of shape (n_labels,)
@@ -47,7 +47,7 @@ def _ideal_dcg(seen: Comparison, ideal: str) -> Array:
 def inverse_propensities(seen: Comparison, propensities: Any) -> Array:
     if propensities is not None:
         propensities = seen.per_label(propensities, "propensities", np.min)
-    return 1 / check_propensities(propensities, len(seen.classes))
+    return 1 / check_propensities(propensities, len(seen.vocabulary))
 
 
 def _best_possible(seen: Comparison, gains: Array, discounted: bool) -> Array:

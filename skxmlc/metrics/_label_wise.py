@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import Array
+from skxmlc.labels import in_column_order
 from skxmlc.metrics._comparison import Comparison, compare
 from skxmlc.metrics._docs import documented
-from skxmlc.utilities import Utility
-from skxmlc.utilities._utility import as_utility
+from skxmlc.utilities import Utility, as_utility
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def label_confusion_at_k(
     seen = compare(y_true, y_pred, k, labels, sample_weight)
     tp, pp, cp, n_rows = seen.counts()
     kept = seen.counted
-    return LabelConfusion(seen.classes[kept], tp[kept], pp[kept], cp[kept], n_rows)
+    return LabelConfusion(seen.vocabulary.ids[kept], tp[kept], pp[kept], cp[kept], n_rows)
 
 
 def on_counted_labels(utility: Utility, seen: Comparison) -> Utility:
@@ -55,7 +55,9 @@ def on_counted_labels(utility: Utility, seen: Comparison) -> Utility:
         for name, unseen in ("label_weights", np.max), ("propensities", np.min):
             if name in term:
                 term[name] = seen.per_label(term[name], name, unseen)[seen.counted]
-        if "gains" in term and term["gains"].size > 4:
+        if isinstance(term.get("gains"), dict):
+            term["gains"] = in_column_order(term["gains"], seen.vocabulary, "gains")[seen.counted]
+        elif "gains" in term and term["gains"].size > 4:
             by_outcome = [seen.per_label(column, "gains", np.mean) for column in term["gains"].T]
             term["gains"] = np.column_stack(by_outcome)[seen.counted]
         terms.append(term)

@@ -8,18 +8,24 @@ import scipy.sparse as sp
 from skxmlc._core.checks import check_per_label, check_probabilities, check_row_weights
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sparse import as_csr, row_blocks, row_ids
-from skxmlc.labels._target import read_target
+from skxmlc.labels import (
+    in_column_order,
+    keyed_like,
+    labelled_matrix,
+    read_target,
+    without_keys,
+)
 from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._docs import documented
 from skxmlc.metrics._instance import inverse_propensities
 from skxmlc.metrics._label_wise import on_counted_labels
-from skxmlc.utilities import Utility
-from skxmlc.utilities._objective import check_propensities
+from skxmlc.utilities import Utility, check_propensities
 
 _CONSTANTS = {"default": (0.55, 1.5), "wikipedia": (0.5, 0.4), "amazon": (0.6, 2.6)}
 
 
 def check_counts(label_counts: Any, n_samples: float) -> Array:
+    label_counts = without_keys(label_counts)
     counts = check_per_label(label_counts, np.size(label_counts), "label_counts")
     if (
         not len(counts)
@@ -39,7 +45,8 @@ def label_propensities(label_counts: Any, n_samples: float, *, constants: Any = 
     Parameters
     ----------
     label_counts : array-like of shape (n_labels,)
-        Each label's number of training rows, such as an estimator's ``label_counts_``.
+        Each label's number of training rows, such as an estimator's ``label_counts_``. A dict or a
+        Series that is keyed by label gives a result of the same kind.
     n_samples : float
         The number of training rows, such as ``n_samples_fit_``.
     constants : {"default", "wikipedia", "amazon"} or (a, b), default="default"
@@ -58,7 +65,8 @@ def label_propensities(label_counts: Any, n_samples: float, *, constants: Any = 
             f"{constants!r}."
         )
     counts, (a, b) = check_counts(label_counts, n_samples), np.asarray(pair, np.float64)
-    return 1 / (1 + max(np.log(n_samples) - 1, 0) * ((b + 1) / (counts + b)) ** a)
+    odds = max(np.log(n_samples) - 1, 0) * ((b + 1) / (counts + b)) ** a
+    return keyed_like(label_counts, 1 / (1 + odds))
 
 
 def power_law_propensities(label_counts: Any, n_samples: float, *, beta: float = 0.5) -> Array:
@@ -77,7 +85,7 @@ def power_law_propensities(label_counts: Any, n_samples: float, *, beta: float =
     if not beta >= 0:
         raise ValueError(f"beta may not be negative, but is {beta!r}.")
     counts = np.maximum(counts, counts[counts > 0].min(initial=n_samples))
-    return (counts / counts.max()) ** beta
+    return keyed_like(label_counts, (counts / counts.max()) ** beta)
 
 
 @documented(
@@ -137,8 +145,11 @@ def unbiased_log_loss(
     >>> round(unbiased_log_loss([[1, 0]], [[0.8, 0.1]], propensities=[1, 1]), 3)
     0.329
     """
-    truth = read_target(y_true, "y_true").indicator
-    proba = as_csr(y_proba, "y_proba", None) if sp.issparse(y_proba) else np.asarray(y_proba)
+    target = read_target(y_true, "y_true")
+    proba, vocabulary = labelled_matrix(y_proba, None, "y_proba")
+    target = target.on_columns_of(vocabulary) if vocabulary.has_ids else target
+    truth, proba = target.indicator, as_csr(proba, "y_proba", None) if sp.issparse(proba) else proba
+    propensities = in_column_order(propensities, target.vocabulary, "propensities")
     if proba.shape != truth.shape:
         raise ValueError(f"y_proba has shape {proba.shape}, but y_true has shape {truth.shape}.")
     inverse = 1 / check_propensities(propensities, truth.shape[1])

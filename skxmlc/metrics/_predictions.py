@@ -1,6 +1,8 @@
 """Read any form of `y_pred` into each row's run of columns."""
 
+import warnings
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,65 +11,101 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array, offsets_of
 from skxmlc._core.select import fill_rows, keep_above, top_k
 from skxmlc._core.sparse import as_csr, row_ids
-from skxmlc.labels import LabelSets, Ranking
-from skxmlc.labels._encoding import (
-    column_names,
-    columns_of,
+from skxmlc.labels import (
+    LabelSets,
+    LabelVocabulary,
+    Ranking,
+    Target,
+    as_number,
+    column_numbers,
     flatten_rows,
+    frame_values,
+    frame_vocabulary,
     is_collection,
-    sorted_names,
+    is_multi_hot,
+    is_numbering,
+    plain_vocabulary,
+    read_target,
+    sorted_ids,
+    unwrap_rows,
 )
-from skxmlc.labels._target import Target, read_target
 
 
 class Predicted(NamedTuple):
     indptr: Array
     columns: Array  # Best first within a row, if `ordered`.
-    classes: Array | None  # None if the columns are those of y_true.
+    vocabulary: LabelVocabulary
     ordered: bool
-    declared: bool = False  # `classes` is a model's whole label set, in its order.
-    numbered: bool = False  # `classes` only counts the columns.
+    declared: bool = True  # `vocabulary` is a model's whole label set, not just what was predicted.
 
 
 def read_prediction(y_pred: Any, truth: Target, k: int | None) -> Predicted:
+    labels = truth.vocabulary
     if isinstance(y_pred, Ranking):
-        predicted = _from_padded(y_pred.indices[:, :k], y_pred.classes)
-        return predicted._replace(declared=True, numbered=y_pred._numbered)
+        return _from_padded(y_pred.indices[:, :k], y_pred.vocabulary)
     if isinstance(y_pred, LabelSets):
-        indicator = y_pred._view()
-        return Predicted(indicator.indptr, indicator.indices, y_pred.classes, False, True)
+        indicator = read_target(y_pred).indicator
+        return Predicted(indicator.indptr, indicator.indices, y_pred.vocabulary, ordered=False)
+    y_pred = unwrap_rows(y_pred)
+    own, y_pred = frame_vocabulary(y_pred), frame_values(y_pred)
+    if own is not None and y_pred.dtype.kind in "biuf" and _names_the_labels(own, labels):
+        return _from_matrix(y_pred, own, k)
     if sp.issparse(y_pred):
-        return _from_matrix(as_csr(y_pred, "y_pred", None, keep_zeros=True), len(truth.classes), k)
+        return _from_matrix(y_pred, column_numbers(len(labels)), k)
     if not is_collection(y_pred):
         raise ValueError(f"y_pred must hold one prediction for each row, not be {y_pred!r:.60}.")
-    names = column_names(y_pred)
-    if names is not None and truth.classes.dtype.kind in "OU" and _holds_scores(y_pred):
-        predicted = _from_matrix(np.asarray(y_pred), len(names), k)
-        return predicted._replace(classes=names, declared=True)
-    if getattr(y_pred, "ndim", 1) == 2 or _is_matrix_of_lists(y_pred, len(truth.classes)):
-        matrix = np.asarray(y_pred)
-        has_ids = matrix.dtype.kind in "iu" and matrix.shape[1] != len(truth.classes)
-        if matrix.dtype.kind in "biuf" and not has_ids:
-            _refuse_full_sort(matrix, truth.classes)
-            return _from_matrix(matrix, len(truth.classes), k)
-        y_pred = [row[row != -1] for row in matrix] if has_ids else matrix
+    if getattr(y_pred, "ndim", 1) == 2 or _is_matrix_of_lists(y_pred, len(labels)):
+        matrix = np.asarray(y_pred if hasattr(y_pred, "__array__") else list(y_pred))
+        matrix = matrix if matrix.ndim == 2 else np.array([list(row) for row in matrix])
+        if matrix.dtype.kind in "iu" and _holds_ids(matrix, labels):
+            return _from_lists([row[row != -1] for row in matrix], k)
+        if matrix.dtype.kind in "biuf":
+            return _from_matrix(matrix, column_numbers(len(labels)), k)
+        y_pred = matrix
     elif len(y_pred) and not any(isinstance(row, Mapping) or is_collection(row) for row in y_pred):
         classes = read_target(y_pred, "y_pred")
-        return Predicted(classes.indicator.indptr, classes.indicator.indices, classes.classes, True)
-    return _from_lists(list(y_pred), k)
+        arrays = classes.indicator.indptr, classes.indicator.indices
+        return Predicted(*arrays, classes.vocabulary, ordered=True, declared=False)
+    return _from_lists([_rank_pairs(row, k) for row in y_pred], k)
 
 
-def _holds_scores(table: Any) -> bool:
-    return np.asarray(table).dtype.kind in "biuf"
+def _names_the_labels(columns: LabelVocabulary, labels: LabelVocabulary) -> bool:
+    """Tell a data frame whose columns are labels from one whose columns are merely headed."""
+    if labels.has_ids and (labels.columns_of(columns.ids) >= 0).any():
+        return True
+    return columns.ids.dtype == object and labels.ids.dtype.kind in "OU"
 
 
-def _refuse_full_sort(matrix: Array, classes: Array) -> None:
-    """Rows that order all labels, as `argsort` gives them, have the shape of integer scores."""
-    if matrix.dtype.kind not in "iu" or matrix.max(initial=0) <= 1:
-        return
+def _holds_ids(matrix: Array, labels: LabelVocabulary) -> bool:
+    """Tell rows of ranked ids from an indicator or from whole-numbered scores."""
+    if matrix.shape[1] != len(labels):
+        return True
+    if matrix.max(initial=0) <= 1:
+        return False
     ascending = np.sort(matrix, axis=1)
-    ids = np.sort(classes) if classes.dtype.kind in "iu" else np.arange(len(classes))
-    if (ascending == ids).all() or (ascending == np.arange(len(classes))).all():
+    if (ascending == ascending[0]).all():
+        _refuse_full_sort(ascending[0], labels)
+    if not labels.has_ids or ((np.diff(ascending) == 0) & (ascending[:, 1:] != -1)).any():
+        return False
+    if len(matrix) > 1 and (ascending == ascending[0]).all():  # Each label's rank, as a score.
+        return False
+    if not all(type(as_number(label)) is int for label in labels):
+        return False
+    known = (labels.columns_of(np.unique(matrix)) >= 0).any()
+    if not known or is_numbering(labels.ids):
+        warnings.warn(
+            "y_pred holds integers and has a column for each label, so it may be ranked ids or "
+            f"scores. It is read as {'ids' if known else 'scores'}. To be sure, pass "
+            "y_pred.tolist() for ids and floats for scores.",
+            stacklevel=5,
+        )
+    return bool(known)
+
+
+def _refuse_full_sort(values: Array, labels: LabelVocabulary) -> None:
+    """Rows that order all labels, as `argsort` gives them, have the shape of integer scores."""
+    ids = np.sort(labels.ids) if labels.ids.dtype.kind in "iu" else None
+    if is_numbering(values) or np.array_equal(values, ids):  # type: ignore[arg-type]
         raise ValueError(
             "Each row of y_pred lists every label once, so it may be a ranking or scores. Pass "
             "y_pred[:, :k] or y_pred.tolist() for a ranking, and floats for scores."
@@ -76,55 +114,74 @@ def _refuse_full_sort(matrix: Array, classes: Array) -> None:
 
 def _is_matrix_of_lists(rows: Any, n_labels: int) -> bool:
     """Lists are ranked labels, unless they are scores or an indicator over y_true's columns."""
-    if not len(rows) or not all(
-        isinstance(r, list | tuple | np.ndarray) and len(r) == n_labels for r in rows
-    ):
+    lists = all(isinstance(row, list | tuple | np.ndarray) and len(row) == n_labels for row in rows)
+    if not len(rows) or not lists:
         return False
-    matrix = np.asarray(list(rows))
-    return matrix.dtype.kind in "bf" or (
-        matrix.dtype.kind in "iu" and bool(np.isin(matrix, (0, 1)).all())
-    )
+    kinds = {type(value) for row in rows for value in row}
+    fractions = any(issubclass(kind, float | np.floating) for kind in kinds)
+    numbers = all(issubclass(kind, Real) for kind in kinds)
+    return (fractions and numbers) or is_multi_hot(rows, least_width=1)
 
 
-def _from_padded(columns: Array, classes: Array | None) -> Predicted:
-    return Predicted(offsets_of((columns >= 0).sum(axis=1)), columns[columns >= 0], classes, True)
+def _rank_pairs(row: Any, k: int | None) -> Any:
+    """Turn a row of (label, score) pairs, or a dict of scores, into its labels, best first."""
+    if isinstance(row, Mapping):
+        row = list(row.items())
+    if not isinstance(row, list | tuple) or not row or not all(map(_is_pair, row)):
+        return row
+    if any(score != score for _, score in row):
+        raise ValueError("y_pred contains NaN.")
+    ranked = sorted(row, key=lambda pair: -pair[1])
+    return [label for label, score in ranked if k is not None or score > 0.5]
+
+
+def _is_pair(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[1], Real)
+
+
+def _from_padded(columns: Array, vocabulary: LabelVocabulary) -> Predicted:
+    indptr = offsets_of((columns >= 0).sum(axis=1))
+    return Predicted(indptr, columns[columns >= 0], vocabulary, ordered=True)
 
 
 def _from_lists(rows: list[Any], k: int | None) -> Predicted:
     ordered = not any(isinstance(row, set | frozenset) for row in rows)
-    names, indptr = flatten_rows(rows, "y_pred")
-    classes = sorted_names(names)
-    columns = columns_of(names, classes)
-    row_of = np.repeat(np.arange(len(rows)), np.diff(indptr))
-    pairs, counts = np.unique(row_of * len(classes) + columns, return_counts=True)
+    ids, indptr = flatten_rows(rows, "y_pred")
+    vocabulary = plain_vocabulary(sorted_ids(ids))
+    columns = vocabulary.columns_of(ids)
+    row_of = np.repeat(np.arange(len(rows), dtype=np.int64), np.diff(indptr))
+    pairs, counts = np.unique(row_of * len(vocabulary) + columns, return_counts=True)
     if (counts > 1).any():
         raise ValueError(
-            f"Row {pairs[counts > 1][0] // len(classes)} of y_pred lists a label twice. If y_pred "
-            "is an indicator or scores, it needs as many columns as y_true has labels."
+            f"Row {pairs[counts > 1][0] // len(vocabulary)} of y_pred lists a label twice. If "
+            "y_pred is an indicator or scores, it needs as many columns as y_true has labels."
         )
     if ordered and k is not None:
         columns = columns[np.arange(len(columns)) - indptr[row_of] < k]
         indptr = offsets_of(np.minimum(np.diff(indptr), k))
-    return Predicted(indptr, columns, classes, ordered)
+    return Predicted(indptr, columns, vocabulary, ordered, declared=False)
 
 
-def _from_matrix(matrix: Any, n_labels: int, k: int | None) -> Predicted:
-    if matrix.shape[1] != n_labels:
+def _from_matrix(matrix: Any, vocabulary: LabelVocabulary, k: int | None) -> Predicted:
+    if sp.issparse(matrix):
+        matrix = as_csr(matrix, "y_pred", None, keep_zeros=True)
+    if matrix.shape[1] != len(vocabulary):
         raise ValueError(
-            f"y_pred has {matrix.shape[1]} columns, but y_true has {n_labels} labels. If y_true "
-            "holds names, give it the model's columns: LabelSets(y_true, classes=model.classes_)."
+            f"y_pred has {matrix.shape[1]} columns, but y_true has {len(vocabulary)} labels. If "
+            "y_true holds names, give it the model's columns: "
+            "LabelSets(y_true, classes=model.classes_)."
         )
     values = matrix.data if sp.issparse(matrix) else matrix
     if np.isnan(values).any():
         raise ValueError("y_pred contains NaN.")
     if ((values == 0) | (values == 1)).all():
         indicator = as_csr(matrix, "y_pred", bool)
-        return Predicted(indicator.indptr, indicator.indices, None, False)
+        return Predicted(indicator.indptr, indicator.indices, vocabulary, ordered=False)
     if k is None:
         likely = keep_above(matrix, 0.5)
         order = np.lexsort((-likely.data, row_ids(likely)))
-        return Predicted(likely.indptr, likely.indices[order], None, True)
-    return _from_padded(rank_scores(matrix, min(k, n_labels))[0], None)
+        return Predicted(likely.indptr, likely.indices[order], vocabulary, ordered=True)
+    return _from_padded(rank_scores(matrix, min(k, len(vocabulary)))[0], vocabulary)
 
 
 def rank_scores(scores: Any, k: int) -> tuple[Array, Array]:

@@ -7,9 +7,10 @@ from typing import Any
 from skxmlc._core.checks import check_k
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sklearn_private import BaseScorer
+from skxmlc.adapter import final_estimator, own_k
 from skxmlc.metrics import _instance, _label_wise, _missing_labels
 from skxmlc.metrics._missing_labels import label_propensities
-from skxmlc.metrics._models import final_estimator, own_k, predict_ranking
+from skxmlc.metrics._ranking import predict_ranking
 
 METRICS: dict[str, Callable[..., float]] = {
     name.removesuffix("_at_k"): metric

@@ -13,8 +13,8 @@ from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sklearn_private import index_params, num_samples, safe_indexing
 from skxmlc._core.sparse import stack_rows
-from skxmlc.labels._target import CLASSES, Target, read_target, write_target
-from skxmlc.model_selection._any_estimator import candidates_of, fit_any
+from skxmlc.adapter import Source, as_source
+from skxmlc.labels import CLASSES, Target, read_target
 from skxmlc.model_selection._splitter import MultilabelStratifiedKFold
 
 
@@ -28,12 +28,12 @@ def make_splits(cv: Any, X: Any, target: Target, seed: int, params: dict[str, An
     """A number of folds means stratified ones."""
     if isinstance(cv, Integral):
         cv = MultilabelStratifiedKFold(int(cv), random_state=seed)
-    y = write_target(*target) if target.form == CLASSES else target.as_label_sets()
+    y = target.as_given() if target.form == CLASSES else target.as_label_sets()
     return [tuple(map(np.asarray, split)) for split in check_cv(cv).split(X, y, **params)]
 
 
 def _fit_and_score(
-    estimator: Any,
+    source: Source,
     X: Any,
     target: Target,
     split: tuple,
@@ -41,23 +41,18 @@ def _fit_and_score(
     n_candidates: int | None,
 ) -> Fold:
     train, test = split
-    fitted = fit_any(
-        estimator,
-        safe_indexing(X, train),
-        target.take(train),
-        index_params(X, params, train),
-    )
-    scores = candidates_of(fitted, safe_indexing(X, test), target.classes, n_candidates)
+    fitted = source.fit(safe_indexing(X, train), target.take(train), index_params(X, params, train))
+    scores = fitted.candidates(safe_indexing(X, test), target.vocabulary, n_candidates)
     return Fold(train, test, scores)
 
 
 def score_folds(
-    estimator: Any, X: Any, target: Target, splits: Iterable[tuple], params: dict[str, Any],
+    source: Source, X: Any, target: Target, splits: Iterable[tuple], params: dict[str, Any],
     n_candidates: int | None, n_jobs: int | None = 1,
 ) -> list[Fold]:  # fmt: skip
     """Fit a clone on each split's training rows, and score its test rows."""
     (X,) = indexable(X)
-    tasks = ((estimator, X, target, split, params, n_candidates) for split in splits)
+    tasks = ((source, X, target, split, params, n_candidates) for split in splits)
     if n_jobs == 1:  # Leaves the active backend to the estimator.
         return [_fit_and_score(*task) for task in tasks]
     return list(Parallel(n_jobs=n_jobs)(delayed(_fit_and_score)(*task) for task in tasks))
@@ -108,7 +103,8 @@ def cross_val_predict_proba(
     >>> cross_val_predict_proba(PLTClassifier(), X, y, cv=2)[:4].toarray().argmax(axis=1).tolist()
     [0, 1, 0, 1]
     """
-    if not hasattr(estimator, "predict_proba"):
+    source = as_source(estimator)
+    if source.gives_margins:
         raise ValueError(
             f"{type(estimator).__name__} has no predict_proba; wrap it in TailCalibrator."
         )
@@ -121,5 +117,5 @@ def cross_val_predict_proba(
     tested = np.concatenate([test for _, test in splits])
     if not np.array_equal(np.sort(tested), np.arange(n_rows)):
         raise ValueError("cv must put each row in exactly one test fold.")
-    folds = score_folds(estimator, X, target, splits, params or {}, n_candidates, n_jobs)
+    folds = score_folds(source, X, target, splits, params or {}, n_candidates, n_jobs)
     return stack_rows([fold.scores for fold in folds])[np.argsort(tested)]

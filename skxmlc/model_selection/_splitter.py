@@ -12,7 +12,7 @@ from skxmlc._core.dtypes import INDEX, Array, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc._core.sparse import Rows, rows_of
-from skxmlc.labels._target import read_target
+from skxmlc.labels import read_target
 
 
 @kernel

@@ -7,8 +7,7 @@ import numpy as np
 
 from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Array
-from skxmlc.inference import block_coordinate_ascent
-from skxmlc.inference._candidates import read_candidates
+from skxmlc.inference import block_coordinate_ascent, read_candidates
 from skxmlc.metrics import precision_at_k, utility_at_k
 
 MACRO_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -68,7 +67,8 @@ def tradeoff_curve(
     >>> tradeoff_curve(proba, y, k=1, macro_weights=[1]).utility.round(2).tolist()
     [0.5, 0.9]
     """
-    candidates, k = read_candidates(proba), check_count(k, "k")
+    candidates, vocabulary = read_candidates(proba, options.pop("classes", None))
+    k = check_count(k, "k")
     weights, points = np.unique(np.append(macro_weights, 0.0)), []
     for weight in weights:
         ranking = block_coordinate_ascent(
@@ -77,6 +77,7 @@ def tradeoff_curve(
             utility=utility,
             macro_weight=weight,
             random_state=random_state,
+            classes=vocabulary,
             **options,
         ).ranking
         points.append(

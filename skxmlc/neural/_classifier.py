@@ -16,12 +16,15 @@ from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_tensor
 from skxmlc.neural._layer import PLTLayer
 from skxmlc.neural._training import Network, Schedule, train
-from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
-from skxmlc.plt._regularisation import measure_rows
-from skxmlc.plt._scoring import Link
-from skxmlc.plt._training import assign_examples
-from skxmlc.plt._weights import pack_dense
-from skxmlc.tree._forest import Forest, nodes_of_tree, split_forest
+from skxmlc.plt import (
+    POSITIVE_INTEGER,
+    Link,
+    TreeClassifier,
+    assign_examples,
+    measure_rows,
+    pack_dense,
+)
+from skxmlc.tree import Forest, nodes_of_tree, split_forest
 
 _BUILT_IN = {"bag": BagEncoder, "dense": DenseEncoder}
 _RATE = Interval(Real, 0, None, closed="neither")
@@ -71,7 +74,7 @@ class NeuralPLTClassifier(TreeClassifier):
 
     Attributes
     ----------
-    classes_, label_counts_, n_samples_fit_, n_features_in_
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_, n_features_in_
         As for :class:`PLTClassifier`.
     n_iter_ : int
         The number of epochs.

@@ -10,10 +10,8 @@ from torch.nn import functional
 
 from skxmlc._core.checks import check_count
 from skxmlc._core.sparse import row_ids
-from skxmlc.labels import LabelSets
-from skxmlc.labels._target import read_target, with_classes
-from skxmlc.tree import LabelTree
-from skxmlc.tree._forest import join_trees
+from skxmlc.labels import LabelSets, Target, is_numbering, plain_vocabulary, read_target
+from skxmlc.tree import LabelTree, join_trees
 
 _PAIRS_PER_STEP = 1 << 16  # Bounds the memory of a search.
 
@@ -90,6 +88,13 @@ class PLTLayer(nn.Module):
             )
         return functional.pad(features, (0, 1), value=1.0)
 
+    def _on_own_labels(self, target: Target) -> Target:
+        named = target.vocabulary.ids.dtype.kind in "OU"
+        labels = plain_vocabulary(self.classes, has_ids=not (named and is_numbering(self.classes)))
+        if (target.columns_in(labels)[target.indicator.indices] < 0).any():
+            raise ValueError("y holds labels that the tree lacks.")
+        return target.on_labels(labels)
+
     def _label_pairs(self, y: Any, n_rows: int) -> tuple[Tensor, Tensor]:
         if isinstance(y, Tensor):
             shape = tuple(y.shape)
@@ -99,11 +104,8 @@ class PLTLayer(nn.Module):
             target = read_target(
                 y if sp.issparse(y) or isinstance(y, np.ndarray | LabelSets) else LabelSets(y)
             )
-            if target.classes is not self.classes:
-                aligned = with_classes(target, self.classes)
-                if aligned.indicator.nnz < target.indicator.nnz:
-                    raise ValueError("y holds labels that the tree lacks.")
-                target = aligned
+            if target.vocabulary.ids is not self.classes:
+                target = self._on_own_labels(target)
             shape = target.indicator.shape
             pairs = torch.from_numpy(
                 np.array([row_ids(target.indicator), target.indicator.indices], np.int64)

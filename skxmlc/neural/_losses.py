@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from skxmlc.utilities._objective import check_propensities
+from skxmlc.utilities import check_propensities
 
 
 def unbiased_log_loss(logits: Tensor, targets: Tensor, propensities: Any) -> Tensor:

@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from skxmlc._core.sparse import column_sums
-from skxmlc.labels._target import read_target
-from skxmlc.metrics._comparison import compare
-from skxmlc.metrics._report import BINS, BY_FREQUENCY, by_frequency
+from skxmlc.labels import read_target, without_keys
+from skxmlc.metrics import BINS, BY_FREQUENCY, by_frequency, compare
 from skxmlc.plotting._display import Display
 
 
@@ -28,7 +27,7 @@ class LabelFrequencyDisplay(Display):
     """
 
     def __init__(self, label_counts: Any) -> None:
-        self.label_counts = np.asarray(label_counts)
+        self.label_counts = np.asarray(without_keys(label_counts)).ravel()
 
     @classmethod
     def from_labels(cls, y: Any, *, ax: Any = None, **style: Any) -> Self:

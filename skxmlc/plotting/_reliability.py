@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from skxmlc._core.checks import check_count, check_per_label
+from skxmlc._core.checks import check_count
 from skxmlc._core.sparse import look_up, rows_of
-from skxmlc.inference._candidates import read_candidates, read_classes
-from skxmlc.labels._target import read_target, with_classes
+from skxmlc.inference import read_candidates
+from skxmlc.labels import per_label, read_target
 from skxmlc.plotting._display import Display
 
 _LOGIT_RANGE = -7, 4
@@ -53,11 +53,10 @@ class ReliabilityDisplay(Display):
         ``y_true`` has the columns of ``proba``, or any names if ``classes`` names those. A label is
         in the head if its training count, in ``label_counts``, is at least ``head_count``.
         """
-        candidates = read_candidates(proba)
-        n_rows, n_labels = candidates.shape
-        truth = with_classes(
-            read_target(y_true, "y_true"), read_classes(classes, n_labels), numbered=classes is None
-        ).indicator
+        candidates, vocabulary = read_candidates(proba, classes)
+        target, n_rows = read_target(y_true, "y_true"), candidates.shape[0]
+        place = target.on_columns_of if classes is None else target.on_labels
+        truth, vocabulary, *_ = place(vocabulary)
         if truth.shape[0] != n_rows:
             raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
         hits = look_up(rows_of(truth), candidates.indptr, candidates.indices)
@@ -65,7 +64,7 @@ class ReliabilityDisplay(Display):
             candidates.data, expit(np.linspace(*_LOGIT_RANGE, check_count(n_bins, "n_bins")))
         )
         head = (
-            check_per_label(label_counts, n_labels, "label_counts")[candidates.indices]
+            per_label(label_counts, vocabulary, "label_counts", missing=0)[candidates.indices]
             >= head_count
         )
         curves = {}

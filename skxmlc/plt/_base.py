@@ -9,21 +9,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skxmlc._base import BudgetedClassifier
-from skxmlc._core.checks import check_per_label
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
 from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc._core.sparse import as_csr, is_canonical, make_csr
-from skxmlc.labels import Ranking
-from skxmlc.labels._encoding import is_numbering
-from skxmlc.labels._target import Target
+from skxmlc._core.sparse import as_csr, check_intact, is_canonical, make_csr
+from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
 from skxmlc.plt._fingerprint import fingerprint, share_seen
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._search import Query, bound_subtrees
 from skxmlc.plt._weights import Weights
-from skxmlc.tree import LabelTree
-from skxmlc.tree._forest import TREE_KINDS, Forest, build_trees, join_trees, split_forest
+from skxmlc.tree import TREE_KINDS, Forest, LabelTree, build_trees, join_trees, split_forest
 
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 
@@ -61,10 +57,10 @@ class TreeClassifier(BudgetedClassifier):
     def _check_X(self, X: Any, *, reset: bool = False) -> Csr:
         """Return canonical float32 CSR. Input that is so already skips the slower checks."""
         is_csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
-        if sp.issparse(X) and X.ndim == 2 and X.format in ("csr", "csc"):
-            canonical = is_canonical(X if is_csr else X.T, "X")
-        if not reset and is_csr and canonical and self._is_plain(X):
+        if not reset and is_csr and is_canonical(X, "X") and self._is_plain(X):
             return X
+        if sp.issparse(X):
+            check_intact(X, "X")
         formats = ["csr", "csc", "coo"]
         return as_csr(validate_data(self, X, accept_sparse=formats, dtype=VALUE, reset=reset), "X")
 
@@ -120,14 +116,13 @@ class TreeClassifier(BudgetedClassifier):
     def trees_(self) -> list[LabelTree]:
         """The fitted trees, which another estimator can take as its ``tree``."""
         check_is_fitted(self)
-        return split_forest(
-            self._model().forest, None if is_numbering(self.classes_) else self.classes_
-        )
+        numbers = is_numbering(self.classes_)
+        return split_forest(self._model().forest, None if numbers else self.classes_)
 
     def _thresholds(self) -> Array | None:
         if self.threshold is None:
             return None
-        thresholds = check_per_label(self.threshold, len(self.classes_), "threshold")
+        thresholds = per_label(self.threshold, self.label_vocabulary_, "threshold")
         if thresholds.min() < 0 or thresholds.max() > 1:
             raise ValueError("threshold must lie between 0 and 1.")
         return thresholds
@@ -143,7 +138,7 @@ class TreeClassifier(BudgetedClassifier):
     def _search(self, X: Any, model: Model, query: Query) -> Csr:
         return search_rows(model, self._inputs(X), query, self.n_jobs, self.verbose)
 
-    def _rank(self, X: Any, k: int | None) -> tuple[Array, Array]:
+    def _rank(self, X: Any, k: int | None) -> Ranking:
         model, query = self._model(), self._query(k)
         thresholds = None if self._one_class_a_row and k == 1 else self._thresholds()
         if thresholds is None and k is None:
@@ -151,26 +146,14 @@ class TreeClassifier(BudgetedClassifier):
         if thresholds is not None:
             query = query._replace(floors=bound_subtrees(model.forest, thresholds, np.minimum, 1))
         found = self._search(X, model, query)
-        return top_k(found, k or np.diff(found.indptr).max())
+        picked = top_k(found, k or np.diff(found.indptr).max())
+        return self._as_ranking(picked, picked[1].copy())
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         proba = self._search(X, self._model(), self._query(n_candidates or self.n_candidates))
         if not proba.data.all():
             proba.eliminate_zeros()
         return proba
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return label probabilities, whose columns follow ``classes_``.
-
-        Returns
-        -------
-        sparse matrix or ndarray of shape (n_rows, n_labels)
-            CSR with each row's top ``n_candidates``; or an array with every label if ``y`` was
-            dense or one class a row. ``sparse_output`` overrides the choice.
-        """
-        check_is_fitted(self, "_forest")
-        n_candidates = len(self.classes_) if self._wants_dense() else None
-        return self._format_proba(self._candidates(X, n_candidates))
 
     def predict_top_gains(
         self, X: Any, slopes: Any, offsets: Any = 0.0, k: Any = "auto"
@@ -195,8 +178,8 @@ class TreeClassifier(BudgetedClassifier):
             Its scores are the gains.
         """
         k, model = self._budget(k), self._model()
-        slopes = check_per_label(slopes, len(self.classes_), "slopes")
-        offsets = check_per_label(offsets, len(self.classes_), "offsets")
+        slopes = per_label(slopes, self.label_vocabulary_, "slopes")
+        offsets = per_label(offsets, self.label_vocabulary_, "offsets")
         if slopes.min() < 0:
             raise ValueError("slopes may not be negative: BF* search could not bound a subtree.")
         unit = max(slopes.max(), np.abs(offsets).max()) or 1.0  # The search compares in float32.
@@ -208,9 +191,9 @@ class TreeClassifier(BudgetedClassifier):
             floors = np.divide(-offsets, slopes, np.where(offsets > 0, -1.0, 1.0), where=slopes > 0)
             query = query._replace(floors=bound_subtrees(model.forest, floors, np.minimum, np.inf))
         found = self._search(X, model, query)
-        found.data = slopes[found.indices] * found.data + offsets[found.indices]
-        picked = top_k(found, k or np.diff(found.indptr).max())
-        return Ranking._wrap(*picked, self.classes_, self._numbered)
+        gains = slopes[found.indices] * found.data + offsets[found.indices]
+        gains = make_csr(gains, found.indices, found.indptr, found.shape[1])
+        return self._as_ranking(top_k(gains, k or np.diff(found.indptr).max()), found)
 
     def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
         """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.

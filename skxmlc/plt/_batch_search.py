@@ -16,7 +16,7 @@ from skxmlc._core.packed import item_of, pack, partition, score_of, write_by_ite
 from skxmlc._core.sparse import Rows
 from skxmlc.plt._scoring import Link, Scratch, expand, make_scratch
 from skxmlc.plt._weights import Weights
-from skxmlc.tree._forest import Forest
+from skxmlc.tree import Forest
 
 _MAX_FRONTIER = 8192  # An exact search through unsure nodes keeps most of them open.
 _BEAM_FRONTIER = 512

@@ -19,7 +19,7 @@ from skxmlc.plt._batch_search import most_rows, search_batch
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._search import Query, score_pairs, search
 from skxmlc.plt._weights import Weights
-from skxmlc.tree._forest import Forest
+from skxmlc.tree import Forest
 
 _BLOCK_ROWS = 256
 _CACHE_BYTES = 4 << 20  # A smaller model is searched row by row, which wastes no node.

@@ -15,7 +15,7 @@ from skxmlc.plt._node_fit import Examples, Settings
 from skxmlc.plt._regularisation import INTERCEPT_SHARE, automatic_C, measure_rows
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._training import train_forest
-from skxmlc.tree._label_tree import ARITY, MAX_LEAVES
+from skxmlc.tree import ARITY, MAX_LEAVES
 
 _AUTO = StrOptions({"auto"})
 _POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -81,7 +81,9 @@ class PLTClassifier(TreeClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_labels,)
-        The name of each column.
+        The id of each column.
+    label_vocabulary_ : LabelVocabulary
+        The same labels, with their names.
     label_counts_ : ndarray of shape (n_labels,)
         Each label's (weighted) number of training rows.
     n_samples_fit_ : float

@@ -29,7 +29,7 @@ from skxmlc.plt._weights import (
     bitmap_length,
     padded,
 )
-from skxmlc.tree._forest import Forest
+from skxmlc.tree import Forest
 
 _MAX_TERMS = 1024
 

@@ -12,8 +12,7 @@ from skxmlc._core.packed import pack, partition, score_of, write_by_item
 from skxmlc._core.sparse import Rows
 from skxmlc.plt._scoring import Link, Scratch, expand, make_scratch
 from skxmlc.plt._weights import Weights
-from skxmlc.tree._forest import Forest
-from skxmlc.tree._shapes import reduce_up
+from skxmlc.tree import Forest, reduce_up
 
 _NONE = readonly(np.empty(0))
 

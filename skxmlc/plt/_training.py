@@ -11,7 +11,7 @@ from skxmlc._core.parallel import count_workers, progress, run_tasks, shares_mem
 from skxmlc._core.sparse import make_csr
 from skxmlc.plt._node_fit import Examples, Job, Settings, Siblings, Trained, train_job
 from skxmlc.plt._weights import GROUP_SIZE, Weights, count_groups, join_groups
-from skxmlc.tree._forest import Forest, label_paths
+from skxmlc.tree import Forest, label_paths
 
 
 def assign_examples(forest: Forest, indicator: Csr) -> Csr:

@@ -1,5 +1,15 @@
 """Trees over labels, and the ways to build them."""
 
-from skxmlc.tree._label_tree import LabelTree
+from skxmlc.tree._forest import (
+    TREE_KINDS,
+    Forest,
+    build_trees,
+    join_trees,
+    label_paths,
+    nodes_of_tree,
+    split_forest,
+)
+from skxmlc.tree._label_tree import ARITY, MAX_LEAVES, LabelTree
+from skxmlc.tree._shapes import reduce_up
 
 __all__ = ["LabelTree"]

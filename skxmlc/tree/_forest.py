@@ -6,8 +6,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
 from skxmlc._core.sparse import make_csr
-from skxmlc.labels._encoding import columns_of, some
-from skxmlc.labels._target import Target
+from skxmlc.labels import Target, plain_vocabulary, preview_names
 from skxmlc.tree import _kmeans, _shapes
 from skxmlc.tree._label_tree import LabelTree, clustered_nodes
 
@@ -82,7 +81,7 @@ def build_trees(
     n_jobs: int | None,
 ) -> list[LabelTree]:
     """Return one tree for each seed, or the user's own, with the columns of `target`."""
-    n_labels = len(target.classes)
+    n_labels = len(target.vocabulary)
     if tree == "kmeans":
         if n_labels <= max_leaves:
             return [LabelTree.flat(n_labels)] * len(seeds)
@@ -110,16 +109,17 @@ def _shuffled_huffman(counts: Array, arity: int, seed: int) -> LabelTree:
 
 
 def _align(tree: LabelTree, target: Target) -> LabelTree:
-    n_labels = len(target.classes)
-    if tree.classes is None or not target.has_names:
+    n_labels = len(target.vocabulary)
+    if tree.classes is None or not target.vocabulary.has_ids:
         if tree.n_labels != n_labels:
             raise ValueError(
                 f"The tree has {tree.n_labels} labels and y has {n_labels}. Build it over the "
                 "same columns, or give names to both so that they are matched by name."
             )
         return tree
-    columns = columns_of(tree.classes, target.classes)
+    columns = target.vocabulary.columns_of(tree.classes)
     if (columns >= 0).sum() < n_labels:
-        missing = target.classes[columns_of(target.classes, tree.classes) < 0]
-        raise ValueError(f"The tree lacks these labels of y: {some(missing)}.")
+        ids = target.vocabulary.ids
+        missing = ids[plain_vocabulary(tree.classes).columns_of(ids) < 0]
+        raise ValueError(f"The tree lacks these labels of y: {preview_names(missing)}.")
     return LabelTree(tree.parents, np.where(tree.columns < 0, -1, columns[tree.columns]))

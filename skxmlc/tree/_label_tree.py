@@ -8,14 +8,13 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_random_state
 
-from skxmlc._core.checks import check_count, check_per_label, draw_seed
+from skxmlc._core.checks import as_vector, check_count, check_per_label, draw_seed, keys_of
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
 from skxmlc._core.saving import FORMAT_VERSION, Versioned, check_format
 from skxmlc._core.sparse import as_csr
-from skxmlc.labels._encoding import check_classes
-from skxmlc.labels._target import read_target
+from skxmlc.labels import LabelVocabulary, as_vocabulary, per_label, read_target
 from skxmlc.tree import _kmeans, _shapes
-from skxmlc.tree._hierarchy import hierarchy_nodes
+from skxmlc.tree._hierarchy import hierarchy_nodes, with_parents
 
 ARITY = 16
 MAX_LEAVES = 128
@@ -33,7 +32,7 @@ class LabelTree(Versioned):
         Each node's parent; -1 for the root.
     columns : array-like of shape (n_nodes,)
         Each leaf's label, as a column from 0 to ``n_labels - 1``; -1 for inner nodes.
-    classes : sequence, default=None
+    classes : LabelVocabulary or sequence, default=None
         The name of each column. An estimator matches a tree with names to its labels by name,
         and one without by position.
 
@@ -55,7 +54,7 @@ class LabelTree(Versioned):
         kept = np.flatnonzero(_shapes.reduce_up(parents, columns, np.maximum) >= 0)
         self.parents: Array = _shapes.renumber(parents, kept).astype(INDEX)
         self.columns: Array = columns[kept].astype(INDEX)
-        self.classes: Array | None = None if classes is None else check_classes(classes)
+        self.classes: Array | None = None if classes is None else as_vocabulary(classes).ids
         if self.classes is not None and len(self.classes) != self.n_labels:
             raise ValueError(f"classes has {len(self.classes)} names for {self.n_labels} labels.")
 
@@ -95,7 +94,7 @@ class LabelTree(Versioned):
             raise ValueError(f"X has {X.shape[0]} rows, but y has {target.indicator.shape[0]}.")
         vectors = _kmeans.label_vectors(X, target.indicator.T.tocsr(), n_jobs)
         nodes = clustered_nodes(vectors, arity, max_leaves, draw_seed(random_state), n_jobs)
-        return cls(*nodes, target.classes if target.has_names else None)
+        return cls(*nodes, target.vocabulary if target.vocabulary.has_ids else None)
 
     @classmethod
     def from_vectors(
@@ -155,26 +154,35 @@ class LabelTree(Versioned):
     @classmethod
     def huffman(cls, counts: Any, *, classes: Any = None, arity: int = ARITY) -> "LabelTree":
         """Build the Huffman tree of each label's count: frequent labels get short paths."""
-        counts = check_per_label(counts, check_count(len(counts), "len(counts)"), "counts")
+        classes = keys_of(counts) if classes is None else classes
+        if keys_of(counts) is not None:
+            counts = per_label(counts, as_vocabulary(classes), "counts", missing=0)
+        counts = as_vector(counts, "counts")
+        counts = check_per_label(counts, check_count(counts.size, "len(counts)"), "counts")
         return cls(*_shapes.huffman_nodes(counts, check_count(arity, "arity", 2)), classes)
 
     @classmethod
-    def from_hierarchy(cls, parents: Mapping[Any, Any], classes: Any) -> "LabelTree":
+    def from_hierarchy(cls, parents: Any, classes: Any = None) -> "LabelTree":
         """Follow a hierarchy of names.
 
         Parameters
         ----------
-        parents : mapping
-            From each name to its parent, a list of parents, or None at the top. Of several
-            parents the first is kept, with a warning.
-        classes : sequence
-            The names that are labels, in column order. A label with children gets a leaf of
-            its own among them.
+        parents : LabelVocabulary or mapping
+            A vocabulary with parents; or a map from each name to its parent, a list of parents,
+            or None at the top. Of several parents the first is kept, with a warning.
+        classes : LabelVocabulary or sequence, default=None
+            The names that are labels, in column order; by default all of a vocabulary. A label
+            with children gets a leaf of its own among them.
         """
-        if not hasattr(parents, "items"):
-            raise ValueError(f"parents must map names to parents, not be {type(parents).__name__}.")
-        classes = check_classes(classes)
-        return cls(*hierarchy_nodes(parents, classes), classes)
+        if isinstance(parents, LabelVocabulary):
+            if not any(parents.parents):
+                raise ValueError("The vocabulary has no parents, so it holds no hierarchy.")
+            vocabulary = parents if classes is None else parents.select(classes)
+        elif classes is None:
+            raise ValueError("A map of parents needs classes, to say which names are labels.")
+        else:
+            vocabulary = with_parents(as_vocabulary(classes), parents)
+        return cls(*hierarchy_nodes(vocabulary), vocabulary)
 
     def to_dict(self) -> dict[str, Any]:
         """Export the tree as plain lists, ready for ``json.dump``."""
@@ -219,7 +227,7 @@ def _checked_shape(n_labels: int, arity: int, max_leaves: int) -> _shapes.Balanc
 def _count_and_names(labels: Any) -> tuple[int, Array | None]:
     if isinstance(labels, Integral):
         return check_count(labels, "labels"), None
-    classes = check_classes(labels)
+    classes = as_vocabulary(labels).ids
     return check_count(len(classes), "len(labels)"), classes
 
 

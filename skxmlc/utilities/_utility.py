@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.checks import check_k
+from skxmlc._core.checks import check_k, keys_of
 from skxmlc._core.saving import Versioned
+from skxmlc.labels import LabelVocabulary, in_column_order, without_keys
 from skxmlc.utilities._objective import NAMES, Objective
+
+_PER_LABEL = ("label_weights", "gains", "propensities")
 
 
 class Utility(Versioned):
@@ -29,7 +32,8 @@ class Utility(Versioned):
     beta : float, default=1.0
         How many times more recall matters than precision, for the F-beta utilities.
     label_weights : array-like of shape (n_labels,), default=None
-        The weights of a macro average, or what each label's hit is worth in a linear utility.
+        The weights of a macro average, or what each label's hit is worth in a linear utility. Here
+        and below, a dict or a Series is matched to the labels by its keys.
     gains : array-like of shape (4,) or (n_labels, 4), default=None
         For "gain": the worth of a true negative, false positive, false negative and true positive.
     propensities : array-like of shape (n_labels,), default=None
@@ -71,9 +75,7 @@ class Utility(Versioned):
         if formula == "gain" and gains is None:
             raise ValueError("The utility 'gain' needs gains: Utility('gain', gains=...).")
         arrays = {"label_weights": label_weights, "gains": gains, "propensities": propensities}
-        arrays = {
-            name: np.array(value, float) for name, value in arrays.items() if value is not None
-        }
+        arrays = {name: _copy(value) for name, value in arrays.items() if value is not None}
         self._terms = [{"formula": formula, "weight": 1.0, "beta": float(beta), **arrays}]
 
     @classmethod
@@ -107,10 +109,16 @@ class Utility(Versioned):
         return " + ".join(map(_show, self._terms))
 
 
+def _copy(values: Any) -> Any:
+    """Return an array, or a dict if the values are keyed by label."""
+    keys, numbers = keys_of(values), np.array(without_keys(values), float)
+    return numbers if keys is None else dict(zip(keys, numbers.tolist(), strict=True))
+
+
 def _show(term: dict[str, Any]) -> str:
     parts = [getattr(term["formula"], "__name__", repr(term["formula"]))]
     parts += [f"beta={term['beta']:g}"] * (term["beta"] != 1)
-    parts += [f"{name}=..." for name in ("label_weights", "gains", "propensities") if name in term]
+    parts += [f"{name}=..." for name in _PER_LABEL if name in term]
     return f"{term['weight']:g} * " * (term["weight"] != 1) + f"Utility({', '.join(parts)})"
 
 
@@ -128,8 +136,12 @@ def as_utility(utility: Any, macro_weight: float = 1.0, propensities: Any = None
 
 
 def make_objective(
-    utility: Utility, n_labels: int, k: int | None, smoothing: float = 0.0
+    utility: Utility, vocabulary: LabelVocabulary, k: int | None, smoothing: float = 0.0
 ) -> Objective:
     if not isinstance(smoothing, Real) or not 0 <= float(smoothing) < np.inf:
         raise ValueError(f"smoothing must be a number that is not negative, but is {smoothing!r}.")
-    return Objective(utility._terms, n_labels, k, float(smoothing))
+    terms = [
+        term | {n: in_column_order(term[n], vocabulary, n) for n in _PER_LABEL if n in term}
+        for term in utility._terms
+    ]
+    return Objective(terms, len(vocabulary), k, float(smoothing))

@@ -67,6 +67,18 @@ def test_predict_and_evaluate_equal_the_library(run):
     assert report["metrics"]["macro_f1"]["3"] == macro_f1_at_k(y, ranking, k=3)
 
 
+def test_a_vocabulary_gives_names(run, folder):
+    ids = (folder / "names").read_text().split()
+    (folder / "labels.tsv").write_text("id\tname\n" + "".join(f"{i}\tThe {i}\n" for i in ids))
+    assert "'The tag1'" in run("train train.csv --vocabulary labels.tsv --model named -q").out
+    for flags in "--model named", "--model model --vocabulary labels.tsv":
+        first = json.loads(run(f"predict test.csv {flags} --json").out.splitlines()[0])
+        assert first["names"] == [f"The {label}" for label in first["labels"]]
+        header, cells = run(f"predict test.csv {flags}").out.splitlines()[:2]
+        assert header.startswith("row\tlabel_1\tname_1\tscore_1") and first["names"][0] in cells
+        assert "\nThe " in run(f"evaluate test.csv {flags}").out
+
+
 def test_formulas_stay_text_in_csv(run, folder):
     run("predict test.csv --model model -o out.csv")
     rows = list(csv.reader(io.StringIO((folder / "out.csv").read_text())))

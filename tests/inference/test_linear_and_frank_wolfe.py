@@ -43,8 +43,8 @@ def test_short_rows_are_filled_with_the_best_other_labels():
         assert reweighted_top_k(proba, k=9).labels == [[3, 0, 1, 2], [0, 1, 2, 3]]
 
 
-def test_weightings_follow_their_formulas_and_never_lift_an_unseen_label():
-    prior = np.array([0.5, 0.1, 0.5])
+def test_weightings_follow_their_formulas_and_treat_an_unseen_label_as_the_rarest():
+    prior = np.array([0.5, 0.1, 0.1])
     wanted = {
         "none": (1, 0),
         "propensity": (1 / label_propensities(100 * prior, 100), 0),

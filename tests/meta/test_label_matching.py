@@ -70,8 +70,10 @@ def test_data_frames_are_matched_by_name(data, tree):
         TopKReweighter("precomputed", weighting="none").fit(scores, lists).score(scores, lists)
         == wanted
     )
+    weights = pd.Series(np.arange(150.0), NAMES)
+    assert TopKReweighter(weighting=weights[::-1]).fit(X, y).slopes_.tolist() == weights.tolist()
     with pytest.raises(ValueError, match="keyed by name"):
-        TopKReweighter(weighting=pd.Series(1.0, NAMES)).fit(X, y)
+        TopKReweighter(weighting=weights).fit(X, Y)
 
 
 def test_label_sets_take_a_dense_indicator(data):
@@ -91,9 +93,10 @@ def test_training_rows_are_noticed_through_a_pipeline(data, tree):
         FrankWolfeClassifier(make_pipeline(FrozenEstimator(tree))).fit(*data[:2])
 
 
-def test_a_stream_ignores_a_row_of_new_names():
+def test_a_stream_warns_of_a_row_of_new_names():
     stream, proba = GreedyStream(k=1, classes=["a", "b"]), [[0.9, 0.2]]
-    stream.observe(proba, stream.predict(proba), [["new"]])
+    with pytest.warns(UserWarning, match="left out: 'new'"):
+        stream.observe(proba, stream.predict(proba), [["new"]])
     assert stream.confusion.real_positives.tolist() == [0, 0]
 
 

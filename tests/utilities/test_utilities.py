@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from skxmlc import Utility
+from skxmlc.labels import column_numbers
 from skxmlc.utilities import _formulas as formulas
 from skxmlc.utilities._objective import NAMES
 from skxmlc.utilities._user import UserFunction
@@ -22,7 +23,7 @@ SMOOTH += [0.3 * SMOOTH[0] + 0.7 * SMOOTH[-1], Utility(lambda tp, pp, cp, n: tp 
 
 @pytest.mark.parametrize("utility", SMOOTH, ids=repr)
 def test_gradient_equals_finite_differences(utility):
-    objective, steps = make_objective(utility, 3, 2, 0.5), 1e-6 * np.eye(3)
+    objective, steps = make_objective(utility, column_numbers(3), 2, 0.5), 1e-6 * np.eye(3)
     by_tp = [objective.value(TP + h, PP, CP, N) - objective.value(TP - h, PP, CP, N) for h in steps]
     by_pp = [objective.value(TP, PP + h, CP, N) - objective.value(TP, PP - h, CP, N) for h in steps]
     wanted = np.array([by_tp, by_pp]) / 2e-6

@@ -1,0 +1,79 @@
+"""Label ids: arrays of them, and finding them whether they are written as numbers or as text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, Array
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def is_collection(row: Any) -> bool:
+    return isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping)
+
+
+def _plain(ids: Iterable[Any]) -> list[Any]:
+    return [label.item() if isinstance(label, np.generic) else label for label in ids]
+
+
+def preview_names(names: Iterable[Any]) -> str:
+    """Show the first few names, for a message."""
+    names = _plain(names)
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
+
+
+def id_array(ids: Iterable[Any]) -> Array:
+    """Hold ids in an array without changing them: int64 for numbers, else objects."""
+    ids = _plain(ids)
+    if all(type(label) is int and abs(label) < 2**63 for label in ids):
+        return np.array(ids, dtype=np.int64)
+    return np.fromiter(ids, dtype=object, count=len(ids))
+
+
+def check_ids(ids: Any, name: str = "classes") -> Array:
+    """Return distinct ids, in their given order."""
+    if not is_collection(ids) or isinstance(ids, set | frozenset):
+        raise ValueError(f"{name} must be a sequence of label names in order, not {ids!r:.60}.")
+    ids = id_array(ids.to_pylist() if hasattr(ids, "to_pylist") else ids)
+    if len(set(ids.tolist())) < len(ids):
+        repeated = [label for label, count in Counter(ids.tolist()).items() if count > 1]
+        raise ValueError(f"{name} lists these labels more than once: {preview_names(repeated)}.")
+    return ids
+
+
+def as_number(label: Any) -> Any:
+    """Return 7 for "7", which is the same label read from another file. "007" stays text."""
+    return int(label) if isinstance(label, str) and _INTEGER.fullmatch(label) else label
+
+
+def sorted_ids(ids: Iterable[Any]) -> Array:
+    """Return the distinct ids in order, numbers first. Of 7 and "7", only the number is kept."""
+    distinct = set(ids)
+    distinct -= {str(label) for label in distinct if not isinstance(label, str)}
+    return id_array(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+
+def index_ids(ids: Array) -> dict[Any, int]:
+    """Map each id to its column, under both spellings if it is a number."""
+    exact = {label: column for column, label in enumerate(ids.tolist())}
+    respelt = {
+        str(label) if type(label) is int else as_number(label): column
+        for label, column in exact.items()
+    }
+    return respelt | exact
+
+
+def find_ids(ids: Any, index: dict[Any, int]) -> Array:
+    """Return each id's column in an index, or -1."""
+    ids = ids.tolist() if isinstance(ids, np.ndarray) else ids
+    return np.fromiter((index.get(label, -1) for label in ids), INDEX, len(ids))
+
+
+def is_numbering(ids: Array) -> bool:
+    """Tell whether the ids are just 0, 1, 2, ..., as the columns of an indicator are."""
+    return ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))

@@ -1,0 +1,300 @@
+"""Which label each column is, and what it is called."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.checks import keys_of
+from skxmlc._core.dtypes import INDEX, Array
+from skxmlc._core.saving import Versioned
+from skxmlc.labels._ids import (
+    as_number,
+    check_ids,
+    find_ids,
+    id_array,
+    index_ids,
+    is_collection,
+    is_numbering,
+    preview_names,
+)
+
+
+class LabelVocabulary(Versioned):
+    """The labels of a task in column order, with their names, synonyms and parents.
+
+    It is accepted wherever ``classes`` is. Give it to :class:`LabelSets`, and it reaches every
+    estimator through ``y``. The id 7 and the id "7" are the same label.
+
+    Parameters
+    ----------
+    ids : sequence of str or int
+        What identifies each label in the data, in column order.
+    names : sequence or mapping from ids, default=None
+        What people call each label. A label without a name is called by its id.
+    synonyms : sequence or mapping from ids, default=None
+        Each label's other names: one string, or a list of them.
+    parents : sequence or mapping from ids, default=None
+        The id of each label's parent, or a list of them. A parent need not be a label, and a
+        mapping may give the parents of such nodes too.
+
+    Attributes
+    ----------
+    ids : ndarray of shape (n_labels,)
+        The id of each column.
+    has_ids : bool
+        False if the labels came as a bare matrix, so that ``ids`` only counts its columns.
+
+    Examples
+    --------
+    >>> from skxmlc import LabelSets, LabelVocabulary
+    >>> vocabulary = LabelVocabulary([30, 20], names={30: "fishing"}, synonyms={30: "angling"})
+    >>> vocabulary.names, vocabulary.synonyms
+    (['fishing', '20'], [['angling'], []])
+    >>> vocabulary.columns_of(["20", 30, 99]).tolist()
+    [1, 0, -1]
+    >>> LabelSets([[20], [20, 30]], classes=vocabulary).to_indicator().toarray().tolist()
+    [[0, 1], [1, 1]]
+    """
+
+    _names: list[str]  # Empty, or one for each label with "" where it has none.
+    _synonyms: list[list[str]]
+    _hierarchy: dict[Any, list[Any]]
+
+    def __init__(
+        self, ids: Any, *, names: Any = None, synonyms: Any = None, parents: Any = None
+    ) -> None:
+        self._store(check_ids(ids, "ids"), has_ids=True)
+        if names is not None:
+            cells = [_as_texts(cell, "names") for cell in self._by_column(names, "names")]
+            if any(len(cell) > 1 for cell in cells):
+                raise ValueError("names must give each label one name; pass the rest as synonyms.")
+            self._names = [cell[0] if cell else "" for cell in cells]
+        if synonyms is not None:
+            cells = self._by_column(synonyms, "synonyms")
+            self._synonyms = [_as_texts(cell, "synonyms") for cell in cells]
+        if parents is not None:
+            if keys_of(parents) is None:
+                parents = dict(zip(self, self._by_column(parents, "parents"), strict=True))
+            self._hierarchy = {
+                self._spelling(node): [self._spelling(parent) for parent in as_list(above)]
+                for node, above in parents.items()
+            }
+
+    def _store(self, ids: Array, has_ids: bool) -> None:
+        self.ids, self.has_ids = ids, has_ids
+        self._names, self._synonyms, self._hierarchy = [], [], {}
+
+    def _by_column(self, values: Any, name: str) -> list[Any]:
+        if (keys := keys_of(values)) is not None:
+            cells = [cell for _, cell in values.items()]
+            columns = self.columns_of(keys)
+            if (columns < 0).any():
+                unknown = preview_names(id_array(keys)[columns < 0])
+                raise ValueError(f"{name} has entries for {unknown}, which are not among the ids.")
+            given = dict(zip(columns.tolist(), cells, strict=True))
+            return [given.get(column) for column in range(len(self))]
+        if not is_collection(values) or len(values := list(values)) != len(self):
+            raise ValueError(
+                f"{name} must have one entry for each of the {len(self)} ids, or be a mapping from "
+                f"ids, but is {values!r:.60}."
+            )
+        return values
+
+    def _spelling(self, label: Any) -> Any:
+        """Return a label's id as this vocabulary writes it; any other node stays as it is."""
+        column = self._index.get(label)
+        return id_array([label]).item(0) if column is None else self.ids.item(column)
+
+    @cached_property
+    def _index(self) -> dict[Any, int]:
+        return index_ids(self.ids)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_index"}
+
+    @property
+    def has_names(self) -> bool:
+        """Whether any label has a name besides its id."""
+        return any(self._names)
+
+    @property
+    def names(self) -> list[str]:
+        """What each label is called: its name, or else its id as text."""
+        return self.names_at(range(len(self)))
+
+    def names_at(self, columns: Any) -> list[str]:
+        """Return what the labels in these columns are called."""
+        names = self._names
+        return [(names and names[column]) or str(self.ids[column]) for column in columns]
+
+    @property
+    def synonyms(self) -> list[list[str]]:
+        """Each label's other names."""
+        return [list(cell) for cell in self._synonyms] or [[] for _ in range(len(self))]
+
+    @property
+    def parents(self) -> list[list[Any]]:
+        """The ids of each label's parents."""
+        return [list(self._hierarchy.get(label, ())) for label in self]
+
+    @property
+    def hierarchy(self) -> dict[Any, list[Any]]:
+        """The parents of every label, and of the nodes above the labels."""
+        above = {node: list(parents) for node, parents in self._hierarchy.items()}
+        nodes = [*(parent for parents in above.values() for parent in parents), *self]
+        return above | {node: [] for node in nodes if node not in above}
+
+    def columns_of(self, ids: Any) -> Array:
+        """Return the column of each of these ids, or -1 for one that is not here."""
+        return find_ids(ids if isinstance(ids, list | np.ndarray) else list(ids), self._index)
+
+    def select(self, ids: Any) -> "LabelVocabulary":
+        """Return a vocabulary of only these labels, in this order. The hierarchy stays whole."""
+        ids = check_ids(ids, "ids")
+        columns = self.columns_of(ids)
+        if (columns < 0).any():
+            raise ValueError(f"The vocabulary lacks {preview_names(ids[columns < 0])}.")
+        return plain_vocabulary(self.ids[columns]).described_by(self)
+
+    def leaves(self) -> "LabelVocabulary":
+        """Return the labels that are no label's parent, for a list that also has its headings."""
+        inner = {parent for parents in self._hierarchy.values() for parent in parents}
+        return self.select([label for label in self if label not in inner])
+
+    def union(self, other: Any) -> "LabelVocabulary":
+        """Return these labels in their columns, followed by those that only ``other`` has."""
+        other = as_vocabulary(other)
+        new = other.ids[self.columns_of(other.ids) < 0]
+        joined = plain_vocabulary(id_array([*self, *new])).described_by(self) if len(new) else self
+        return joined.described_by(other)
+
+    def described_by(self, other: "LabelVocabulary") -> "LabelVocabulary":
+        """Return the same labels, with the names, synonyms and parents that ``other`` gives them.
+
+        A label keeps what it has wherever ``other`` says nothing.
+        """
+        if other is self or not (other._names or other._synonyms or other._hierarchy):
+            return self
+        columns, result = other.columns_of(self.ids).tolist(), plain_vocabulary(self.ids)
+        result._names = _overlay(self._names, other._names, columns, "")
+        result._synonyms = _overlay(self._synonyms, other._synonyms, columns, [])
+        result._hierarchy = self._hierarchy | {
+            self._spelling(node): [self._spelling(parent) for parent in parents]
+            for node, parents in other._hierarchy.items()
+        }
+        return result
+
+    def align(self, other: "LabelVocabulary") -> Array:
+        """Return the column here of each label of ``other``, or -1 for one that is not here.
+
+        Labels are matched by id. Where one side only counts its columns, they are matched by
+        position if the sides are equally long, and otherwise as column numbers.
+        """
+        if other is self or self._goes_by_position(other):
+            return np.arange(len(self), dtype=INDEX)
+        if not other.has_ids or not (self.has_ids or other._all_numbers()):
+            raise ValueError(
+                f"There are {len(other)} labels on one side and {len(self)} columns on the other, "
+                "and one of them has only column numbers. Give both the same columns, or name "
+                "every column, in order, with LabelSets(y, classes=...)."
+            )
+        return self.columns_of(other.ids)
+
+    def _all_numbers(self) -> bool:
+        return self.ids.dtype.kind in "iu" or all(type(as_number(label)) is int for label in self)
+
+    def _goes_by_position(self, other: "LabelVocabulary") -> bool:
+        if len(self) != len(other):
+            return False
+        if not (self.has_ids and other.has_ids):
+            _warn_of_numbers_sorted_as_text(self if self.has_ids else other)
+            return True
+        if is_numbering(self.ids) and all(isinstance(as_number(label), str) for label in other):
+            warnings.warn(
+                f"One side numbers its labels from 0 and the other names them "
+                f"({preview_names(other)}), so they are matched by position. Give both the same "
+                "classes to match them by id.",
+                stacklevel=2,
+            )
+            return True
+        return False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.ids.tolist())
+
+    def __contains__(self, label: Any) -> bool:
+        return label in self._index
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LabelVocabulary):
+            return NotImplemented
+        ours, theirs = (
+            (side.has_ids, list(side), side.names, side.synonyms, side.hierarchy)
+            for side in (self, other)
+        )
+        return ours == theirs
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.names_at(range(min(len(self), 3)))))
+        return f"LabelVocabulary({len(self)} labels: {shown}{', ...' * (len(self) > 3)})"
+
+
+def plain_vocabulary(ids: Array, *, has_ids: bool = True) -> LabelVocabulary:
+    """Share ids that are known to be distinct, and keep their dtype."""
+    vocabulary = LabelVocabulary.__new__(LabelVocabulary)
+    vocabulary._store(ids, has_ids)
+    return vocabulary
+
+
+def column_numbers(n_labels: int) -> LabelVocabulary:
+    """Return the vocabulary of a matrix whose columns have no ids."""
+    return plain_vocabulary(np.arange(n_labels), has_ids=False)
+
+
+def as_vocabulary(classes: Any, name: str = "classes") -> LabelVocabulary:
+    if isinstance(classes, LabelVocabulary):
+        return classes
+    return plain_vocabulary(check_ids(classes, name))
+
+
+def as_list(cell: Any) -> list[Any]:
+    """Return the distinct entries of a cell that may hold one, several or none."""
+    if isinstance(cell, set | frozenset):
+        cell = sorted(cell, key=str)
+    entries = cell if is_collection(cell) else [cell]
+    return list(dict.fromkeys(entry for entry in entries if not _is_empty(entry)))
+
+
+def _is_empty(entry: Any) -> bool:
+    """A table's empty cell arrives as None, "", NaN or pandas' NA."""
+    return entry == "" if isinstance(entry, str) else str(entry) in ("None", "nan", "<NA>")
+
+
+def _as_texts(cell: Any, name: str) -> list[str]:
+    entries = as_list(cell)
+    if wrong := [entry for entry in entries if not isinstance(entry, str)]:
+        raise ValueError(f"{name} must hold strings, but holds {wrong[0]!r:.60}.")
+    return [str(entry) for entry in entries]
+
+
+def _overlay(ours: list[Any], theirs: list[Any], columns: list[int], blank: Any) -> list[Any]:
+    if not theirs:
+        return ours
+    kept = ours or [blank] * len(columns)
+    return [(at >= 0 and theirs[at]) or own for own, at in zip(kept, columns, strict=True)]
+
+
+def _warn_of_numbers_sorted_as_text(vocabulary: LabelVocabulary) -> None:
+    if len(vocabulary) > 10 and vocabulary.ids[:3].tolist() == ["0", "1", "10"]:
+        warnings.warn(
+            "The labels are numbers sorted as text ('0', '1', '10', ...), and are matched to a "
+            "matrix by position, so '10' is column 2. If they are column numbers, convert them to "
+            "integers.",
+            stacklevel=2,
+        )
