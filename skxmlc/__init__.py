@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from skxmlc.metrics import predict_ranking
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
     from skxmlc.plt import PLTClassifier
+    from skxmlc.saving import load_model, save_model
     from skxmlc.tree import LabelTree
     from skxmlc.utilities import Utility
 
@@ -30,7 +31,9 @@ __all__ = [
     "TailCalibrator",
     "TopKReweighter",
     "Utility",
+    "load_model",
     "predict_ranking",
+    "save_model",
 ]
 
 _HOMES = {
@@ -45,7 +48,9 @@ _HOMES = {
     "TailCalibrator": "meta",
     "TopKReweighter": "meta",
     "Utility": "utilities",
+    "load_model": "saving",
     "predict_ranking": "metrics",
+    "save_model": "saving",
 }
 _PACKAGES = {*_HOMES.values(), "adapter", "datasets", "inference", "model_selection", "plotting"}
 

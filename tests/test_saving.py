@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import skops.io
 
-from skxmlc import BCAPredictor, PLTClassifier, TailCalibrator
+from skxmlc import BCAPredictor, PLTClassifier, TailCalibrator, load_model, save_model
 from skxmlc._core import saving
 from tests.fixtures.make import FOLDER, fit_models
 
@@ -20,6 +20,11 @@ def fitted():
 def through_joblib(model, path, mmap_mode=None, **options):
     joblib.dump(model, path, **options)
     return joblib.load(path, mmap_mode=mmap_mode)
+
+
+def through_model_file(model, path, mmap=False):
+    save_model(model, path)
+    return load_model(path, mmap=mmap)
 
 
 def through_skops(model, path):
@@ -36,8 +41,10 @@ def through_skops(model, path):
         lambda model, path: through_joblib(model, path, compress=3),
         lambda model, path: through_joblib(model, path, mmap_mode="r"),
         through_skops,
+        through_model_file,
+        lambda model, path: through_model_file(model, path, mmap=True),
     ],
-    ids=["pickle", "compressed", "mapped", "skops"],
+    ids=["pickle", "compressed", "mapped", "skops", "model_file", "mapped_model_file"],
 )
 def test_every_estimator_round_trips(fitted, round_trip, tmp_path):
     models, X = fitted

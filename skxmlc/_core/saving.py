@@ -1,13 +1,24 @@
-"""The format version that every saved object carries."""
+"""What every saved object carries: the format version, and a checksum of its state."""
 
+import json
+import zlib
 from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
 
 FORMAT_VERSION = 2
 _KEY = "_skxmlc_format"
+_CHECKSUM_KEY = "_skxmlc_checksum"
+# What a checksum covers of a scikit-learn object inside ours. Any version restores these as is.
+_SKLEARN_STATE = (
+    "steps", "transformer_list", "estimator", "vocabulary_", "_tfidf", "idf_", "coef_",
+    "intercept_",
+)  # fmt: skip
 
 
 class Versioned:
-    """Stamps pickled state with the format version, and refuses state from a newer one.
+    """Stamps saved state with the format version, and refuses state that is newer or damaged.
 
     A release that changes any saved attribute raises `FORMAT_VERSION`, and the class whose state
     changed brings older state up to date in `_migrate`.
@@ -16,17 +27,41 @@ class Versioned:
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), _KEY: FORMAT_VERSION}  # type: ignore[dict-item]
 
+    def __reduce_ex__(self, protocol: Any) -> tuple:
+        """Add the checksum to a pickle. Zip files, such as skops's and ours, have their own."""
+        reduced: Any = super().__reduce_ex__(protocol)
+        make, arguments, state, *rest = reduced
+        return make, arguments, {**state, _CHECKSUM_KEY: _checksum(state)}, *rest
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop(_KEY)
-        check_format(version, f"This {type(self).__name__}")
-        if version < FORMAT_VERSION:
-            self._migrate(state, version)
-        restore = getattr(super(), "__setstate__", self.__dict__.update)
-        restore(state)
+        state, what = dict(state), f"This {type(self).__name__}"
+        checksum, version = state.pop(_CHECKSUM_KEY, None), state.get(_KEY)
+        if not isinstance(version, int) or version < 1:
+            raise damaged(what, "it has no format version")
+        check_format(version, what)
+        if checksum is not None and checksum != _checksum(state):
+            raise damaged(what, "its checksum does not match its content")
+        del state[_KEY]
+        try:
+            if version < FORMAT_VERSION:
+                self._migrate(state, version)
+            restore = getattr(super(), "__setstate__", self.__dict__.update)
+            restore(state)
+            self._check_loaded()
+        except ValueError as error:
+            raise damaged(what, str(error)) from None
+        except (AttributeError, LookupError, TypeError) as error:
+            raise damaged(what, f"a part is missing or of the wrong kind ({error!r})") from error
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         """Change `state`, which was saved in an older format, into the present one."""
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError if restored state has arrays that a kernel could not trust.
+
+        The object may be unfitted, and its arrays may be read-only. The objects inside it have
+        been checked already. The message is put into a sentence that names the class.
+        """
 
 
 def check_format(version: int, what: str) -> None:
@@ -35,3 +70,41 @@ def check_format(version: int, what: str) -> None:
             f"{what} was saved in format {version} by a newer skxmlc; this one reads formats up "
             f"to {FORMAT_VERSION}. Upgrade skxmlc to load it."
         )
+
+
+def damaged(what: str, reason: str) -> ValueError:
+    return ValueError(
+        f"{what} is damaged: {reason.rstrip('.')}. Copy the file again, or use a backup."
+    )
+
+
+def check_saved_array(array: Any, name: str, dtype: Any, shape: tuple[int | None, ...]) -> None:
+    """Refuse anything but an array of this dtype and shape, in which None is any length."""
+    if not isinstance(array, np.ndarray) or array.dtype != dtype:
+        raise ValueError(f"{name} is not an array of {np.dtype(dtype).name}")
+    if array.ndim != len(shape) or any(
+        wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+    ):
+        raise ValueError(f"{name} has shape {array.shape}, which does not fit the other arrays")
+
+
+def _checksum(state: Any) -> int:
+    """The same for equal state, in any process and under any version of the dependencies."""
+    return zlib.crc32(json.dumps(state, skipkeys=True, default=_summarise).encode())
+
+
+def _summarise(value: Any) -> Any:
+    """Stand in for what JSON cannot write. Our own objects have a checksum each."""
+    if isinstance(value, np.integer | np.floating | np.bool_):
+        return float(value) if isinstance(value, np.floating) else int(value)
+    if isinstance(value, np.ndarray):
+        array = np.asarray(value)
+        if array.dtype.hasobject or array.dtype.names:
+            return array.tolist()
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        return array.dtype.str, array.shape, zlib.crc32(array.reshape(-1).view(np.uint8).data)
+    if sp.issparse(value) and value.format in ("csr", "csc"):
+        return value.format, value.shape, value.indptr, value.indices, value.data
+    if type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
+        return [vars(value).get(name) for name in _SKLEARN_STATE]
+    return None

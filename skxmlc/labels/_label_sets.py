@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
-from skxmlc._core.sparse import make_csr
+from skxmlc._core.sparse import is_canonical, make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection
@@ -85,6 +85,10 @@ class LabelSets(Versioned):
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         state["vocabulary"] = plain_vocabulary(state.pop("classes"))
+
+    def _check_loaded(self) -> None:
+        if not is_canonical(self._view(), "its indicator"):
+            raise ValueError("the labels of a row are not in order")
 
     @property
     def classes(self) -> Array:

@@ -81,6 +81,12 @@ class Ranking(Versioned):
         vocabulary = plain_vocabulary(state.pop("classes"), has_ids=not state.pop("_numbered"))
         state.update(vocabulary=vocabulary, probabilities=None)
 
+    def _check_loaded(self) -> None:
+        if self.indices.ndim != 2 or self.indices.shape != self.scores.shape:
+            raise ValueError("its indices and scores differ in shape")
+        if self.indices.size:
+            _check_columns(self.indices, len(self.vocabulary))
+
     @property
     def classes(self) -> Array:
         """The id of each column."""

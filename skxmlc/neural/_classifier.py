@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_tensor
@@ -21,6 +22,7 @@ from skxmlc.plt import (
     Link,
     TreeClassifier,
     assign_examples,
+    check_tree_model,
     measure_rows,
     pack_dense,
 )
@@ -225,6 +227,16 @@ class NeuralPLTClassifier(TreeClassifier):
             X, forest, pack_dense(forest.first_child, table[:, :-1], table[:, -1]), link
         )
 
+    def _check_loaded(self) -> None:
+        if not hasattr(self, "_forest") and not hasattr(self, "_weights"):
+            return
+        n_outputs = self._link["n_features"]
+        check_tree_model(self, n_outputs)
+        if self._encoder_kind != "own":
+            shapes = {"weight": (self.n_features_in_, n_outputs), "bias": (n_outputs,), "scale": ()}
+            for name, shape in shapes.items():
+                check_saved_array(self._encoder_state[name], f"the encoder's {name}", VALUE, shape)
+
     def _inputs(self, X: Any) -> Csr:
         X, encoder = self._check_X(X), self._new_encoder(self._link["n_features"])
         with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.
@@ -239,6 +251,12 @@ class NeuralPLTClassifier(TreeClassifier):
                 as_tensor(X[rows], self._sparse_input)
                 for rows in blocks(X.shape[0], _ROWS_PER_BLOCK)
             )
-            return stack_rows(
+            outputs = stack_rows(
                 [as_csr(encoder(batch).numpy(), "The encoder's output") for batch in batches]
             )
+        if outputs.shape != (X.shape[0], self._link["n_features"]):
+            raise ValueError(
+                f"The encoder's output has shape {outputs.shape}, but there are {X.shape[0]} rows "
+                f"and the tree was trained on {self._link['n_features']} features. Fit again."
+            )
+        return outputs

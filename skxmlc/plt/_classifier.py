@@ -11,6 +11,7 @@ from skxmlc._core.dtypes import INDEX, Array, Csr
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import make_csr
 from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
+from skxmlc.plt._integrity import check_tree_model
 from skxmlc.plt._node_fit import Examples, Settings
 from skxmlc.plt._regularisation import INTERCEPT_SHARE, automatic_C, measure_rows
 from skxmlc.plt._scoring import Link
@@ -191,6 +192,10 @@ class PLTClassifier(TreeClassifier):
                 stacklevel=3,
             )
         return self
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "_forest") or hasattr(self, "_weights"):
+            check_tree_model(self, self.n_features_in_)
 
     def _settings(self, X: Csr, weights: Array | None, seed: int) -> Settings:
         scale, hinge = measure_rows(X, weights), self.loss == "squared_hinge"

@@ -4,6 +4,7 @@ from skxmlc.tree._forest import (
     TREE_KINDS,
     Forest,
     build_trees,
+    check_forest,
     join_trees,
     label_paths,
     nodes_of_tree,

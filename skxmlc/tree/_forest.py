@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
+from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sparse import make_csr
 from skxmlc.labels import Target, plain_vocabulary, preview_names
 from skxmlc.tree import _kmeans, _shapes
@@ -39,6 +40,33 @@ def join_trees(trees: list[LabelTree]) -> Forest:
     leaves[owners[columns >= 0], columns[columns >= 0]] = np.flatnonzero(columns >= 0)
     first_child = np.searchsorted(parents, np.arange(len(parents) + 1))
     return Forest(*(part.astype(INDEX) for part in (parents, columns, first_child, tiers, leaves)))
+
+
+def check_forest(forest: Forest, n_labels: int) -> None:
+    """Raise ValueError unless these are arrays that `join_trees` could have made."""
+    n_nodes = len(forest.parents)
+    shapes = (n_nodes,), (n_nodes,), (n_nodes + 1,), (n_nodes,), (None, n_labels)
+    for name, array, shape in zip(Forest._fields, forest, shapes, strict=True):
+        check_saved_array(array, f"the tree's array {name!r}", INDEX, shape)
+    parents, columns, first_child, tiers, leaves = forest
+    n_trees = len(leaves)
+    if not (
+        leaves.size
+        and _shapes.is_breadth_first(parents)
+        and np.array_equal(first_child, offsets_of(np.bincount(parents + 1, None, n_nodes + 1))[1:])
+        and first_child[1] == 1 + n_trees
+        and np.array_equal(columns == -1, np.diff(first_child) > 0)
+        and np.array_equal(tiers[: 1 + n_trees], [0, *range(n_trees, 2 * n_trees)])
+        and np.array_equal(tiers[1 + n_trees :], tiers[parents[1 + n_trees :]] + n_trees)
+    ):
+        raise ValueError("its nodes do not form a tree")
+    if not (
+        n_trees < leaves.min() <= leaves.max() < n_nodes
+        and np.count_nonzero(columns != -1) == leaves.size
+        and (columns[leaves] == np.arange(n_labels)).all()
+        and (tiers[leaves] % n_trees == np.arange(n_trees)[:, None]).all()
+    ):
+        raise ValueError("its tree does not have exactly one leaf for each label")
 
 
 def nodes_of_tree(forest: Forest, tree: int) -> Array:

@@ -58,6 +58,12 @@ class LabelTree(Versioned):
         if self.classes is not None and len(self.classes) != self.n_labels:
             raise ValueError(f"classes has {len(self.classes)} names for {self.n_labels} labels.")
 
+    def _check_loaded(self) -> None:
+        if not _shapes.is_breadth_first(_check_nodes(self.parents, self.columns)[0]):
+            raise ValueError("its nodes do not form a tree")
+        if self.classes is not None and len(self.classes) != self.n_labels:
+            raise ValueError(f"it has {len(self.classes)} names for {self.n_labels} labels")
+
     @property
     def n_nodes(self) -> int:
         """The number of nodes, leaves included."""

@@ -106,6 +106,13 @@ def breadth_first(parents: Array) -> Array:
     return np.concatenate(levels[1:])
 
 
+def is_breadth_first(parents: Array) -> bool:
+    """Tell whether node 0 is the only root, and the others follow their parents in order."""
+    rest = parents[1:]
+    in_order = (rest >= 0) & (rest >= parents[:-1]) & (rest <= np.arange(len(rest)))
+    return bool(len(parents) and parents[0] == -1 and in_order.all())
+
+
 def renumber(parents: Array, order: Array) -> Array:
     """Return the parents of the nodes in `order`, numbered by their place in it."""
     place = np.full(len(parents) + 1, -1)
