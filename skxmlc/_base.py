@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from skxmlc._core.checks import check_budget, check_count, check_k, check_row_weights
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
-from skxmlc._core.select import fill_rows, top_k
+from skxmlc._core.select import keep_entries
 from skxmlc._core.sklearn_private import Interval, num_samples
 from skxmlc._core.sparse import column_sums
 from skxmlc.adapter import N_CANDIDATES
+from skxmlc.constraints import Constraints, fetch_enough, make_constraints
 from skxmlc.labels import (
     CLASSES,
     DENSE,
@@ -26,6 +27,7 @@ from skxmlc.labels import (
     SPARSE_MATRIX,
     Ranking,
     Target,
+    is_collection,
     is_numbering,
     make_ranking,
     per_label,
@@ -51,27 +53,25 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _usual_candidates(self) -> int:
         return getattr(self, "n_candidates", None) or N_CANDIDATES
 
-    def _candidates_for(self, X: Any, k: int | None) -> Csr:
-        """A budget above the usual number of candidates asks for more."""
-        return self._candidates(X, k if k and k > self._usual_candidates() else None)
+    def _candidates_for(self, X: Any, constraints: Constraints) -> Csr:
+        """Return the usual candidates, or more where a budget or the exclusions call for them."""
+        k = constraints.k
+        depth = k if k and k > self._usual_candidates() else None
+        return fetch_enough(self._candidates, X, constraints, depth, keep_half=True)
 
     def _threshold(self) -> Any:
         """Return the probability that a predicted label must exceed, if there is one."""
         return None
 
-    def _rank(self, X: Any, k: int | None) -> Ranking:
-        """Return the decision for a checked budget. Unless a rule says otherwise, it is top-k."""
-        candidates, threshold = self._candidates_for(X, k), self._threshold()
-        if threshold is None and k is not None:
-            columns, probabilities = top_k(candidates, k)
-            fill_rows(columns, np.arange(k))
-        else:
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        """Return the decision. Unless a rule says otherwise, it is top-k."""
+        candidates, threshold = self._candidates_for(X, constraints), self._threshold()
+        exactly_k = threshold is None and constraints.k is not None
+        if not exactly_k:
             threshold = 0.5 if threshold is None else threshold
             floors = per_label(threshold, self.label_vocabulary_, "threshold")
-            likely = candidates.copy()
-            likely.data *= likely.data > floors[likely.indices]
-            likely.eliminate_zeros()
-            columns, probabilities = top_k(likely, k or np.diff(likely.indptr).max())
+            candidates = keep_entries(candidates, candidates.data > floors[candidates.indices])
+        columns, probabilities = constraints.best(candidates, fill=exactly_k)
         return self._as_ranking((columns, probabilities), probabilities.copy())
 
     @contextmanager
@@ -136,6 +136,15 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
                 return k and min(k, len(self.classes_))
         return check_budget(k, len(self.classes_))
 
+    def _constraints(self, X: Any, k: Any, exclude: Any, min_proba: Any) -> Constraints:
+        if is_collection(k):
+            check_is_fitted(self)
+        else:
+            k = self._budget(k)
+            if exclude is None and min_proba is None:
+                return Constraints(k)
+        return make_constraints(self.label_vocabulary_, num_samples(X), k, exclude, min_proba)
+
     def _wants_dense(self) -> bool:
         if self.sparse_output == "auto":
             return self._target_form in (DENSE, CLASSES)
@@ -150,21 +159,29 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
             dense /= dense.sum(axis=1, keepdims=True)
         return dense
 
-    def predict_ranking(self, X: Any, k: Any = "auto") -> Ranking:
+    def predict_ranking(
+        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+    ) -> Ranking:
         """Return the decision for each row, in order.
 
         Parameters
         ----------
         X : rows in the form that ``fit`` had
             The rows to label.
-        k : int, None or "auto", default="auto"
+        k : int, array-like of shape (n_rows,), None or "auto", default="auto"
             How many labels a row gets; "auto" is the estimator's own k, and None is no budget.
+            An array gives each row its own budget, which may be 0.
+        exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+            Labels that are never given. A flat list holds for all rows; the other forms have a
+            row for each row of ``X``. The next best labels take their places.
+        min_proba : float, default=None
+            A label of lower probability is never given, so a row may get fewer than k.
 
         Returns
         -------
         Ranking
         """
-        return self._rank(X, self._budget(k))
+        return self._rank(X, self._constraints(X, k, exclude, min_proba))
 
     def predict_candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Return each row's highest probabilities as a CSR array, whatever form ``y`` had.

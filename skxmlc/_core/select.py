@@ -20,7 +20,8 @@ def _select(rows: Rows, columns: Array, scores: Array) -> None:
         sort_best_first(keys, items, size)
 
 
-def _store_all(dense: Array) -> Csr:
+def store_all(dense: Array) -> Csr:
+    """Return CSR that stores every entry, the zeros too."""
     n_rows, n_columns = dense.shape
     columns = np.tile(np.arange(n_columns, dtype=INDEX), n_rows)
     return make_csr(dense.ravel(), columns, np.arange(n_rows + 1) * n_columns, n_columns)
@@ -35,7 +36,7 @@ def top_k(matrix: Any, k: int) -> tuple[Array, Array]:
     columns = np.full((matrix.shape[0], k), -1, INDEX)
     scores = np.zeros((matrix.shape[0], k))
     for rows in row_blocks(matrix) if k else ():
-        block = matrix[rows] if sp.issparse(matrix) else _store_all(matrix[rows])
+        block = matrix[rows] if sp.issparse(matrix) else store_all(matrix[rows])
         _select(rows_of(block, np.float64), columns[rows], scores[rows])
     return columns, scores
 
@@ -64,6 +65,12 @@ def keep_top(matrix: Any, k: int) -> Csr:
 def keep_above(matrix: Any, floor: float) -> Csr:
     """Return CSR with the entries above a floor that is not negative."""
     return as_csr(as_csr(matrix > floor, "scores", bool).multiply(matrix), "scores", None)
+
+
+def keep_entries(matrix: Csr, kept: Array) -> Csr:
+    """Return CSR with the stored entries that a mask keeps."""
+    indptr = offsets_of(kept)[matrix.indptr]
+    return make_csr(matrix.data[kept], matrix.indices[kept], indptr, matrix.shape[1])
 
 
 def fill_rows(columns: Array, spares: Array) -> None:

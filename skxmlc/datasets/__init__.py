@@ -1,5 +1,6 @@
 """Readers and writers for the field's file formats, and a generator of data."""
 
+from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
 from skxmlc.datasets._scores import dump_scores, load_scores
@@ -23,6 +24,7 @@ __all__ = [
     "dump_table",
     "dump_xmlc",
     "load_candidates",
+    "load_filter",
     "load_libsvm",
     "load_scores",
     "load_table",

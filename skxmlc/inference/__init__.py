@@ -5,8 +5,9 @@ non-zero entries are candidates.
 """
 
 from skxmlc.inference._ascent import EXPECTATIONS
-from skxmlc.inference._bca import STARTS, Decision, block_coordinate_ascent, greedy
+from skxmlc.inference._bca import Decision, block_coordinate_ascent, decide, greedy
 from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._caps import read_caps
 from skxmlc.inference._frank_wolfe import (
     COUNTS,
     STEPS,
@@ -24,6 +25,7 @@ from skxmlc.inference._linear import (
     reweighted_top_k,
 )
 from skxmlc.inference._mixture import KEY_LENGTH, Mixture, madow_sample, merge_picks
+from skxmlc.inference._passes import STARTS, Schedule
 from skxmlc.inference._stream import GreedyStream
 
 __all__ = [

@@ -1,20 +1,22 @@
 """The running counts that block coordinate ascent and the greedy rule share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skxmlc._core.checks import check_per_label
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, aligned_zeros, readonly
-from skxmlc._core.sparse import blocks, rows_of
+from skxmlc._core.select import keep_entries
+from skxmlc._core.sparse import blocks, look_up_padded, row_ids, rows_of
+from skxmlc.constraints import Constraints
 from skxmlc.inference import _ascent_kernel as at
-from skxmlc.inference._ascent_kernel import Picks, Scratch, State, Terms, sweep
+from skxmlc.inference._ascent_kernel import Limits, Picks, Scratch, State, Terms, sweep
 from skxmlc.inference._candidates import row_width
 from skxmlc.inference._linear import ROWS_PER_CALL
 from skxmlc.utilities import Objective, formulas
 
 EXPECTATIONS = ("auto", "semi-empirical")
-_N_SPARES = 1024  # A short row is filled with the best of this many other labels.
+_NONE = np.empty(0)
 
 
 def empty_picks(n_rows: int, width: int) -> Picks:
@@ -22,6 +24,33 @@ def empty_picks(n_rows: int, width: int) -> Picks:
     return Picks(
         np.full(shape, -1, INDEX), np.zeros(shape, VALUE), np.zeros(shape), np.zeros(n_rows, bool)
     )
+
+
+class Batch(NamedTuple):
+    """Some rows with their constraints. An excluded label counts as neither given nor true."""
+
+    candidates: Csr  # Without the excluded ones.
+    constraints: Constraints
+    excluded_mass: Array  # By row, or empty: the summed probability of the excluded ones.
+    caps: Array | None = None  # By label: the most rows that may have it.
+
+    def new_picks(self) -> Picks:
+        return empty_picks(self.candidates.shape[0], row_width(self.candidates, self.constraints.k))
+
+    def store(self, picks: Picks, columns: Array) -> None:
+        """Put these columns, with their probabilities, in the first places of the picks."""
+        width = columns.shape[1]
+        picks.columns[:, :width] = columns
+        picks.probabilities[:, :width] = look_up_padded(rows_of(self.candidates), columns)
+
+
+def make_batch(candidates: Csr, constraints: Constraints, caps: Array | None = None) -> Batch:
+    if not constraints.excludes:
+        return Batch(candidates, constraints, _NONE, caps)
+    excluded = constraints.is_excluded(candidates.indptr, candidates.indices)
+    dropped = keep_entries(candidates, excluded)
+    mass = np.bincount(row_ids(dropped), dropped.data, dropped.shape[0])
+    return Batch(keep_entries(candidates, ~excluded), constraints, mass, caps)
 
 
 class Ascent:
@@ -40,20 +69,42 @@ class Ascent:
         table, total = aligned_zeros((n_labels, 8), np.float64), float(priors.sum())
         table[:, at.MISS] = 1
         self.state = State(table, np.zeros(8), readonly(priors / (total or 1)), total)
-        self.floor = -np.inf if objective.k and not at_most else 0.0
-        by_offset = np.argsort(-objective.offsets, kind="stable")
-        self.spares = readonly(by_offset[: _N_SPARES + (objective.k or 0)], INDEX)
+        self.at_most = at_most
+        self._by_offset = readonly(np.argsort(-objective.offsets, kind="stable"), INDEX)
 
-    def sweep(self, candidates: Csr, order: Array, picks: Picks, *, online: bool) -> None:
-        room = max(row_width(candidates, None), len(self.spares))
-        rows, order = rows_of(candidates), readonly(order, INDEX)
+    def fills(self, constraints: Constraints) -> bool:
+        """Tell whether a row with too few candidates is filled with other labels."""
+        return constraints.k is not None and not self.at_most and not constraints.min_proba
+
+    def _limits(self, batch: Batch) -> Limits:
+        constraints, caps = batch.constraints, batch.caps
+        if constraints.barred is not None:
+            caps = np.where(constraints.barred, 0, np.inf if caps is None else caps)
+        spares = self._by_offset
+        if caps is None and not constraints.excludes:
+            spares = spares[: at.N_SPARES + (constraints.k or 0)]
+        return Limits(
+            budgets=readonly(_NONE if constraints.budgets is None else constraints.budgets, INDEX),
+            caps=readonly(_NONE if caps is None else caps, np.float64),
+            min_proba=float(VALUE(constraints.min_proba)),
+            excluded=constraints.excluded_rows(batch.candidates.shape[0]),
+            excluded_mass=readonly(batch.excluded_mass, np.float64),
+            floor=-np.inf if constraints.k and not self.at_most else 0.0,
+            spares=spares if self.fills(constraints) else spares[:0],
+        )
+
+    def sweep(
+        self, batch: Batch, order: Array, picks: Picks, *, online: bool, all_gains: Array = _NONE
+    ) -> None:
+        room = max(row_width(batch.candidates, None), at.N_SPARES + picks.columns.shape[1])
+        rows, order = rows_of(batch.candidates), readonly(order, INDEX)
         scratch = Scratch(
             np.empty(room),
             np.empty(room, INDEX),
             np.empty(room, INDEX),
             readonly(np.zeros(room), VALUE),
         )
-        rest = online, self.floor, self.spares, scratch
+        rest = online, self._limits(batch), scratch, all_gains
         for part in blocks(len(order), ROWS_PER_CALL):
             sweep(rows, order[part], self.terms, self.state, picks, *rest)
             for term in self.objective.macro:
@@ -79,12 +130,12 @@ class Ascent:
             table[:, at.MISS] = np.exp(np.minimum(table[:, at.LOG_MISS], 0))
         self.state.totals[[at.TP, at.PP]] += sign * p.sum(), sign * len(p)
 
-    def start_batch(self, candidates: Csr) -> Array:
+    def start_batch(self, batch: Batch) -> Array:
         """Count and return each label's positives, unlisted ones too, with nothing predicted."""
-        table, totals = self.state.table, self.state.totals
+        candidates, table, totals = batch.candidates, self.state.table, self.state.totals
         table[:], totals[:] = 0, 0
         table[:, at.MISS], totals[at.N_ROWS] = 1, candidates.shape[0]
-        listed = self.add_positives(candidates, 1)
+        listed = self.add_positives(candidates, 1) + batch.excluded_mass.sum()
         unlisted = max(candidates.shape[0] * self.state.labels_per_row - listed, 0)
         table[:, [at.CP, at.VARIANCE]] += unlisted * self.state.shares[:, None]
         totals[at.CP] += unlisted

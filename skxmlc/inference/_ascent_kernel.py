@@ -15,8 +15,9 @@ from skxmlc.utilities import COVERAGE, FBETA, USER, corrected_expectation, formu
 # label's predicted rows, the next two over all rows, and VALUE caches its present utility.
 TP, PP, SQUARES, LOG_MISS, MISS, CP, VARIANCE, VALUE = range(8)
 # Elements of `totals`: TP, PP and CP summed over labels, and these.
-N_ROWS, N_UNOBSERVED, UNOBSERVED_CP = 2, 3, 4
+N_ROWS, N_UNOBSERVED, UNOBSERVED_CP, N_UNOBSERVED_WITH_EXCLUSIONS = 2, 3, 4, 6
 _CLOSE = 0.25  # A rival within this share of a row's weakest pick makes the row contested.
+N_SPARES = 1024  # A short row is filled with the best of this many other labels.
 LEAST_MISS = 1e-12  # Lets a certain label's factor be divided out again.
 
 
@@ -49,6 +50,18 @@ class Picks(NamedTuple):
     probabilities: Array
     gains: Array
     contested: Array  # By row: whether it came close to other picks when it was last seen.
+
+
+class Limits(NamedTuple):
+    """The constraints, as arrays. An empty array sets no limit."""
+
+    budgets: Array  # By row.
+    caps: Array  # By label; 0 for one that is excluded from all rows.
+    min_proba: float
+    excluded: Rows  # They are not among the candidates, so they matter only when a row is filled.
+    excluded_mass: Array  # By row: the summed probability of the candidates that were excluded.
+    floor: float  # What a label must gain. Under minus infinity, a short row is filled...
+    spares: Array  # ...with the best of the first of these that it may have.
 
 
 class Scratch(NamedTuple):
@@ -228,25 +241,47 @@ def _bar(labels: Array, columns: Array, gains: Array) -> float:
 
 
 @helper
-def _other_labels(labels: Array, spares: Array, out: Array) -> int:
-    size = 0
-    for label in spares:
-        out[size] = label
-        size += _find(labels, label) < 0
+def _is_full(caps: Array, table: Array, label: int) -> bool:
+    return len(caps) > 0 and table[label, PP] + 0.5 > caps[label]
+
+
+@helper
+def _other_labels(labels: Array, limits: Limits, table: Array, row: int, out: Array) -> int:
+    """Fill `out` with the spares that the row may have and that are not its candidates."""
+    size, excluded = 0, limits.excluded.indices
+    if len(excluded):
+        excluded = excluded[limits.excluded.indptr[row] : limits.excluded.indptr[row + 1]]
+    for label in limits.spares:
+        if size == len(out):
+            break
+        if not _is_full(limits.caps, table, label):
+            out[size] = label
+            size += _find(labels, label) < 0 and _find(excluded, label) < 0
     return size
+
+
+@helper
+def _withhold(
+    limits: Limits, table: Array, labels: Array, probabilities: Array, gains: Array
+) -> None:
+    """Give the candidates that may not be chosen a gain that no floor lets through."""
+    if len(limits.caps) or limits.min_proba > 0:
+        for at in range(len(labels)):
+            if probabilities[at] < limits.min_proba or _is_full(limits.caps, table, labels[at]):
+                gains[at] = -np.inf
 
 
 @kernel
 def sweep(
     candidates: Rows, order: Array, terms: Terms, state: State, picks: Picks, online: bool,
-    floor: float, spares: Array, scratch: Scratch,
+    limits: Limits, scratch: Scratch, all_gains: Array,
 ) -> None:  # fmt: skip
     """Give each row in `order` its best labels while the other rows' stay as they are.
 
-    Online, a row is new and first joins the counts. Under a `floor` of minus infinity, a row with
-    too few candidates is filled from `spares`.
+    Online, a row is new and first joins the counts. Unless `all_gains` is empty, it receives the
+    gain of every candidate.
     """
-    width = picks.columns.shape[1]
+    floor = limits.floor
     for i in range(len(order)):
         row, ahead = order[i], candidates.indptr[order[min(i + 1, len(order) - 1)]]
         for line in range(7):
@@ -254,19 +289,30 @@ def sweep(
             prefetch(candidates.data, ahead + 16 * line)
         start, stop = candidates.indptr[row], candidates.indptr[row + 1]
         labels, probabilities = candidates.indices[start:stop], candidates.data[start:stop]
-        columns, picked, best = picks.columns[row], picks.probabilities[row], picks.gains[row]
+        width = np.int64(limits.budgets[row]) if len(limits.budgets) else picks.columns.shape[1]
+        columns, best = picks.columns[row][:width], picks.gains[row][:width]
+        picked = picks.probabilities[row]
         if online:
             _count_row(state, labels, probabilities)
+            if len(limits.excluded_mass):
+                state.totals[UNOBSERVED_CP] += limits.excluded_mass[row]
         for at in range(width):
             if columns[at] >= 0:
                 _count_pick(terms, state, columns[at], picked[at], -1.0)
         size = 0
-        for filling in range(1 + (floor < 0 and len(labels) < width)):
+        for filling in range(1 + (floor < 0)):
+            if size == width:
+                break
             if filling:
-                labels = scratch.labels[: _other_labels(labels, spares, scratch.labels)]
+                room = scratch.labels[: N_SPARES + width]
+                labels = scratch.labels[: _other_labels(labels, limits, state.table, row, room)]
                 probabilities = scratch.zeros
             gains = scratch.gains[: len(labels)]
             _list_gains(terms, state, labels, probabilities, online, gains)
+            if len(all_gains) and not filling:
+                for at in range(len(labels)):
+                    all_gains[start + at] = gains[at]
+            _withhold(limits, state.table, labels, probabilities, gains)
             bar = -np.inf if filling else _bar(labels, columns, gains)
             n_left = heap.choose(gains, bar, floor, scratch.positions, best[size:], columns[size:])
             for at in range(size, min(size + n_left, width)):

@@ -3,23 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from sklearn.utils import check_random_state
 
-from skxmlc._core.checks import check_budget, check_count
+from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Csr
-from skxmlc._core.parallel import progress
-from skxmlc._core.sparse import look_up_padded, make_csr, rows_of
-from skxmlc.inference._ascent import Ascent, empty_picks
-from skxmlc.inference._ascent_kernel import Picks
-from skxmlc.inference._candidates import read_candidates, row_width, trimmed
-from skxmlc.inference._linear import pick_linear
-from skxmlc.labels import Ranking, in_column_order, make_ranking
-from skxmlc.utilities import as_utility, make_objective
-
-STARTS = ("reweighted", "top_k", "random", "greedy")
-_MAX_SHORT_PASSES = 8
-_LEAST_POSITIVES = 0.1  # Keeps a reweighted start from chasing hopeless labels.
+from skxmlc.constraints import Constraints, make_constraints
+from skxmlc.inference._ascent import Ascent, make_batch
+from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._caps import check_room, read_caps
+from skxmlc.inference._passes import STARTS, Schedule, ascend, decide_in_order
+from skxmlc.labels import LabelVocabulary, Ranking, in_column_order, make_ranking
+from skxmlc.utilities import Utility, as_utility, make_objective
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class Decision:
         Each row's labels, in the order of what they add to the utility.
     history : list of float
         The expected utility at the start and after each pass, which ends with a few more
-        visits to the rows whose choice was close.
+        visits to the rows whose choice was close. Under caps it starts once they are met.
     converged : bool
         Whether the last pass gained no more than the tolerance.
     """
@@ -42,67 +36,33 @@ class Decision:
     converged: bool
 
 
-def _first_picks(ascent: Ascent, candidates: Csr, start: str, rng: np.random.RandomState) -> Picks:
-    """Return the first prediction, and leave `ascent` with its counts."""
-    (n_rows, n_labels), k = candidates.shape, ascent.objective.k
-    picks = empty_picks(n_rows, row_width(candidates, k))
-    if start == "greedy":
-        ascent.sweep(candidates, np.arange(n_rows), picks, online=True)
-    positives = ascent.start_batch(candidates)
-    if start != "greedy":
-        scores, slopes = candidates, np.ones(n_labels)
-        if start == "random":
-            draws = np.random.default_rng(rng.randint(2**31 - 1)).random(candidates.nnz, np.float32)
-            scores = make_csr(draws, candidates.indices, candidates.indptr, n_labels)
-        elif start == "reweighted" and k:
-            slopes /= positives + _LEAST_POSITIVES
-        offsets = np.full(n_labels, 0.0 if k else -0.5)
-        columns, _ = pick_linear(scores, slopes, offsets, k, ascent.floor == 0)
-        picks.columns[:, : columns.shape[1]] = columns
-        picks.probabilities[:, : columns.shape[1]] = look_up_padded(rows_of(candidates), columns)
-    ascent.count_picks(picks)
-    return picks
-
-
-def _settle_contested(
-    ascent: Ascent, candidates: Csr, picks: Picks, tol: float, rng: np.random.RandomState
-) -> None:
-    """Most of what is left to gain is in the few rows that nearly chose otherwise."""
-    for _ in range(_MAX_SHORT_PASSES):
-        before, rows = ascent.utility(), np.flatnonzero(picks.contested)
-        ascent.sweep(candidates, rng.permutation(rows), picks, online=False)
-        if ascent.utility() - before <= tol:
-            return
-
-
-def _decide(
-    proba: Any, k: Any, utility: Any, smoothing: float, settings: tuple, start: str, max_iter: int,
-    tol: float, random_state: Any, classes: Any, verbose: int,
+def decide(
+    candidates: Csr, constraints: Constraints, schedule: Schedule | None, *,
+    classes: LabelVocabulary, utility: Utility, expectation: str, priors: Any, smoothing: float,
+    at_most: bool, max_per_label: Any,
 ) -> Decision:  # fmt: skip
-    candidates, vocabulary = read_candidates(proba, classes)
-    expectation, priors, at_most = settings
-    priors = in_column_order(priors, vocabulary, "priors", missing=0)
-    n_rows, n_labels = candidates.shape
-    k, rng = check_budget(k, n_labels), check_random_state(random_state)
-    ascent = Ascent(make_objective(utility, vocabulary, k, smoothing), expectation, priors, at_most)
-    picks = _first_picks(ascent, candidates, start, rng)
-    history, converged = [ascent.utility()], max_iter == 0
-    with progress("Choosing labels", max_iter, verbose) as advance:
-        while not converged and len(history) <= max_iter:
-            ascent.sweep(candidates, rng.permutation(n_rows), picks, online=False)
-            converged = ascent.utility() - history[-1] <= tol
-            if not converged:
-                _settle_contested(ascent, candidates, picks, tol, rng)
-            history.append(ascent.utility())
-            advance(max_iter if converged else 1)
-    ranking = make_ranking(*trimmed(picks.columns, picks.gains, k), candidates, vocabulary)
-    return Decision(ranking, history, converged)
+    """Choose among checked candidates: by the greedy rule if there is no schedule."""
+    objective = make_objective(utility, classes, constraints.mean_budget, smoothing)
+    priors = in_column_order(priors, classes, "priors", missing=0)
+    ascent = Ascent(objective, expectation, priors, at_most)
+    batch = make_batch(candidates, constraints, read_caps(max_per_label, classes))
+    if batch.caps is not None and ascent.fills(constraints):
+        check_room(batch.caps, constraints, candidates.shape[0])
+    if schedule is None:
+        picks = decide_in_order(ascent, batch)
+        ascent.start_batch(batch)
+        ascent.count_picks(picks)
+        history, converged = [ascent.utility()], True
+    else:
+        picks, history, converged = ascend(ascent, batch, schedule)
+    picked = trimmed(picks.columns, picks.gains, constraints.k)
+    return Decision(make_ranking(*picked, candidates, classes), history, converged)
 
 
 def block_coordinate_ascent(
     proba: Any,
     *,
-    k: int | None = 5,
+    k: Any = 5,
     utility: Any = "macro_f1",
     macro_weight: float = 1.0,
     expectation: str = "auto",
@@ -115,6 +75,9 @@ def block_coordinate_ascent(
     random_state: Any = None,
     classes: Any = None,
     verbose: int = 0,
+    exclude: Any = None,
+    min_proba: float | None = None,
+    max_per_label: Any = None,
 ) -> Decision:
     """Choose the labels of a whole batch so that its expected utility is highest.
 
@@ -125,8 +88,8 @@ def block_coordinate_ascent(
     ----------
     proba : array-like or sparse matrix of shape (n_rows, n_labels)
         Label probabilities.
-    k : int or None, default=5
-        The budget. None picks every candidate that raises the utility.
+    k : int, array-like of shape (n_rows,) or None, default=5
+        The budget, or each row's. None picks every candidate that raises the utility.
     utility : str, callable or Utility, default="macro_f1"
         What to maximise; see :class:`skxmlc.Utility`.
     macro_weight : float, default=1.0
@@ -154,6 +117,11 @@ def block_coordinate_ascent(
         The label of each column; by default a data frame's columns, or else their numbers.
     verbose : int, default=0
         Show progress on standard error.
+    exclude, min_proba
+        As for :func:`skxmlc.predict_ranking`.
+    max_per_label : int or array-like of shape (n_labels,), default=None
+        The most rows that may get each label. A dict or a Series caps only the labels in it. Caps
+        that leave too few labels for the budgets are refused, unless rows may get fewer than k.
 
     Examples
     --------
@@ -163,16 +131,21 @@ def block_coordinate_ascent(
     """
     if init not in STARTS:
         raise ValueError(f"init must be one of {STARTS}, not {init!r}.")
-    return _decide(
-        proba, k, as_utility(utility, macro_weight), smoothing, (expectation, priors, at_most),
-        init, check_count(max_iter, "max_iter"), tol, random_state, classes, verbose,
+    candidates, vocabulary = read_candidates(proba, classes)
+    rng = check_random_state(random_state)
+    return decide(
+        candidates,
+        make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba),
+        Schedule(init, tol, check_count(max_iter, "max_iter"), rng, verbose),
+        classes=vocabulary, utility=as_utility(utility, macro_weight), expectation=expectation,
+        priors=priors, smoothing=smoothing, at_most=at_most, max_per_label=max_per_label,
     )  # fmt: skip
 
 
 def greedy(
     proba: Any,
     *,
-    k: int | None = 5,
+    k: Any = 5,
     utility: Any = "macro_f1",
     macro_weight: float = 1.0,
     expectation: str = "auto",
@@ -180,6 +153,9 @@ def greedy(
     smoothing: float = 0.0,
     at_most: bool = False,
     classes: Any = None,
+    exclude: Any = None,
+    min_proba: float | None = None,
+    max_per_label: Any = None,
 ) -> Decision:
     """Choose each row's labels once, in order, from the counts of the rows before it.
 
@@ -192,7 +168,11 @@ def greedy(
     >>> greedy([[0.9, 0.1], [0.9, 0.1], [0.6, 0.5]], k=1).ranking.labels
     [[0], [0], [1]]
     """
-    return _decide(
-        proba, k, as_utility(utility, macro_weight), smoothing, (expectation, priors, at_most),
-        "greedy", 0, 0.0, 0, classes, 0,
+    candidates, vocabulary = read_candidates(proba, classes)
+    return decide(
+        candidates,
+        make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba),
+        schedule=None,
+        classes=vocabulary, utility=as_utility(utility, macro_weight), expectation=expectation,
+        priors=priors, smoothing=smoothing, at_most=at_most, max_per_label=max_per_label,
     )  # fmt: skip

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core import heap
-from skxmlc._core.checks import check_budget, check_per_label, keys_of
+from skxmlc._core.checks import check_per_label, keys_of
 from skxmlc._core.dtypes import INDEX, Array, Csr, readonly
 from skxmlc._core.jit import kernel
-from skxmlc._core.select import fill_rows, top_k
 from skxmlc._core.sparse import Rows, blocks, rows_of
+from skxmlc.constraints import Constraints, make_constraints
 from skxmlc.inference._candidates import read_candidates, row_width, trimmed
 from skxmlc.labels import (
     Ranking,
@@ -47,11 +47,18 @@ def pick_linear(
     candidates: Csr,
     slopes: Array,
     offsets: Array,
-    k: int | None,
+    k: int | Constraints | None,
     at_most: bool,
     rows: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return the columns and gains of the given rows (by default all), best first."""
+    """Return the columns and gains of the given rows (by default all), best first.
+
+    `k` is a plain budget, or the constraints of all the rows of `candidates`.
+    """
+    constraints = k if isinstance(k, Constraints) else Constraints(k)
+    if rows is not None and not constraints.is_plain:
+        candidates, constraints, rows = candidates[rows], constraints.take(rows), None
+    candidates, k = constraints.offered(candidates), constraints.k
     rows = readonly(np.arange(candidates.shape[0]) if rows is None else rows, INDEX)
     longest, exactly_k = row_width(candidates, None), k is not None and not at_most
     columns, scores = (
@@ -66,20 +73,24 @@ def pick_linear(
     data, scratch = rows_of(candidates), (np.empty(longest), np.empty(longest, INDEX))
     for part in blocks(len(rows), ROWS_PER_CALL):
         _pick(data, rows[part], *rule, *scratch, columns[part], scores[part])
+    constraints.cut(columns, scores)
     if exactly_k and (empty := columns < 0).any():
-        fill_rows(columns, top_k(rule[1][None], columns.shape[1])[0][0])
-        scores[empty] = rule[1][columns[empty]]
+        constraints.fill(columns, candidates.shape[1], rule[1])
+        filled = empty & (columns >= 0)
+        scores[filled] = rule[1][columns[filled]]
     return trimmed(columns, scores, k)
 
 
 def reweighted_top_k(
     proba: Any,
     *,
-    k: int | None = 5,
+    k: Any = 5,
     slopes: Any = 1.0,
     offsets: Any = 0.0,
     at_most: bool = False,
     classes: Any = None,
+    exclude: Any = None,
+    min_proba: float | None = None,
 ) -> Ranking:
     """Pick each row's k candidates of highest ``slopes * probability + offsets``.
 
@@ -88,14 +99,16 @@ def reweighted_top_k(
     proba : array-like or sparse matrix of shape (n_rows, n_labels)
         Label probabilities. A row with fewer than k non-zeros is filled with the other labels
         of highest offset.
-    k : int or None, default=5
-        The budget. None picks every candidate whose gain is positive.
+    k : int, array-like of shape (n_rows,) or None, default=5
+        The budget, or each row's. None picks every candidate whose gain is positive.
     slopes, offsets : float or array-like of shape (n_labels,)
         Each label's linear function; see :func:`label_weighting`.
     at_most : bool, default=False
         Leave out labels whose gain is not positive.
     classes : LabelVocabulary or sequence, default=None
         The label of each column; by default a data frame's columns, or else their numbers.
+    exclude, min_proba
+        As for :func:`skxmlc.predict_ranking`.
 
     Examples
     --------
@@ -105,7 +118,8 @@ def reweighted_top_k(
     """
     candidates, vocabulary = read_candidates(proba, classes)
     rule = per_label(slopes, vocabulary, "slopes"), per_label(offsets, vocabulary, "offsets")
-    picked = pick_linear(candidates, *rule, check_budget(k, len(vocabulary)), at_most)
+    constraints = make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba)
+    picked = pick_linear(candidates, *rule, constraints, at_most)
     return make_ranking(*picked, candidates, vocabulary)
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skxmlc._core.checks import check_budget, check_k, draw_seed
+from skxmlc._core.checks import check_k, draw_seed
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
 from skxmlc._core.hashing import mix
 from skxmlc._core.saving import Versioned
 from skxmlc._core.select import padded_to_csr, top_k
 from skxmlc._core.sparse import make_csr, row_ids
+from skxmlc.constraints import Constraints, make_constraints
 from skxmlc.inference._candidates import read_candidates
 from skxmlc.inference._linear import pick_linear
 from skxmlc.labels import LabelVocabulary, Ranking, make_ranking
@@ -57,13 +58,17 @@ class Mixture(Versioned):
         self.weights: Array = weights / weights.sum()
         self.k, self.at_most = check_k(k), at_most
 
-    def _read(self, proba: Any, classes: Any = None) -> tuple[Csr, LabelVocabulary, int | None]:
+    def _read(
+        self, proba: Any, classes: Any, k: Any, exclude: Any, min_proba: Any
+    ) -> tuple[Csr, LabelVocabulary, Constraints]:
         (candidates, vocabulary), n_labels = read_candidates(proba, classes), self.slopes.shape[1]
         if candidates.shape[1] != n_labels:
             raise ValueError(
                 f"proba has {candidates.shape[1]} columns, but the mixture has {n_labels}."
             )
-        return candidates, vocabulary, check_budget(self.k, n_labels)
+        k = self.k if isinstance(k, str) and k == "auto" else k
+        constraints = make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba)
+        return candidates, vocabulary, constraints
 
     def _draw(self, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
         """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
@@ -80,7 +85,7 @@ class Mixture(Versioned):
         for rule in np.unique(rules):
             yield rule, np.flatnonzero(rules == rule)
 
-    def _pick(self, candidates: Csr, k: int | None, seed: int) -> Any:
+    def _pick(self, candidates: Csr, k: int | Constraints | None, seed: int) -> Any:
         return merge_picks(
             (
                 rows,
@@ -91,21 +96,42 @@ class Mixture(Versioned):
             for rule, rows in self._draw(candidates, seed)
         )
 
-    def predict(self, proba: Any, *, random_state: Any = 0, classes: Any = None) -> Ranking:
+    def predict(
+        self,
+        proba: Any,
+        *,
+        random_state: Any = 0,
+        classes: Any = None,
+        k: Any = "auto",
+        exclude: Any = None,
+        min_proba: float | None = None,
+    ) -> Ranking:
         """Draw a rule for each row and apply it.
 
-        With an integer ``random_state`` a row gets the same answer alone or in any batch.
+        With an integer ``random_state`` a row gets the same answer alone or in any batch. ``k``,
+        ``exclude`` and ``min_proba`` are as for :func:`skxmlc.predict_ranking`.
         """
-        candidates, vocabulary, k = self._read(proba, classes)
-        columns, gains = self._pick(candidates, k, draw_seed(random_state))
+        candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
+        columns, gains = self._pick(candidates, constraints, draw_seed(random_state))
         return make_ranking(columns, gains, candidates, vocabulary)
 
-    def marginals(self, proba: Any) -> Csr:
-        """Return the chance that each label is predicted for each row, as CSR."""
-        candidates, _, k = self._read(proba)
+    def marginals(
+        self,
+        proba: Any,
+        *,
+        classes: Any = None,
+        k: Any = "auto",
+        exclude: Any = None,
+        min_proba: float | None = None,
+    ) -> Csr:
+        """Return the chance that :meth:`predict` gives each label to each row, as CSR."""
+        candidates, _, constraints = self._read(proba, classes, k, exclude, min_proba)
+        return self._marginals(candidates, constraints)
+
+    def _marginals(self, candidates: Csr, constraints: Constraints) -> Csr:
         total: Any = 0
         for slopes, offsets, weight in zip(self.slopes, self.offsets, self.weights, strict=True):
-            columns, _ = pick_linear(candidates, slopes, offsets, k, self.at_most)
+            columns, _ = pick_linear(candidates, slopes, offsets, constraints, self.at_most)
             total = total + padded_to_csr(columns, np.full(columns.shape, weight), len(slopes))
         return total
 

@@ -8,9 +8,12 @@ from skxmlc._core.checks import check_budget, check_k
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import look_up_padded, rows_of
+from skxmlc.constraints import make_constraints
 from skxmlc.inference import _ascent_kernel as at
-from skxmlc.inference._ascent import Ascent, empty_picks
-from skxmlc.inference._candidates import read_candidates, row_width, trimmed
+from skxmlc.inference._ascent import Ascent, make_batch
+from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._caps import check_room, read_caps
+from skxmlc.inference._passes import decide_in_order
 from skxmlc.labels import (
     Ranking,
     as_vocabulary,
@@ -29,6 +32,9 @@ class GreedyStream(Versioned):
     How the stream is cut into batches makes no difference, and it can be pickled between any
     two. The parameters are those of :func:`greedy`. Use one stream from one thread at a time.
 
+    ``max_per_label`` holds over the stream's whole life, and a label goes to the rows that come
+    first. A batch that the caps have no room for is refused, and leaves the stream as it was.
+
     Examples
     --------
     >>> from skxmlc.inference import GreedyStream
@@ -38,6 +44,8 @@ class GreedyStream(Versioned):
     >>> stream.predict([[0.6, 0.5]]).labels
     [['tail']]
     """
+
+    _max_per_label: Any = None
 
     def __init__(
         self,
@@ -50,7 +58,9 @@ class GreedyStream(Versioned):
         smoothing: float = 0.0,
         at_most: bool = False,
         classes: Any = None,
+        max_per_label: Any = None,
     ) -> None:
+        self._max_per_label = max_per_label
         self._k, self._utility = check_k(k), as_utility(utility, macro_weight)
         self._settings, self._smoothing = (expectation, priors, at_most), smoothing
         self._vocabulary: Any = None if classes is None else as_vocabulary(classes)
@@ -61,6 +71,7 @@ class GreedyStream(Versioned):
         return {**super().__getstate__(), "_ascent": None}  # It holds addresses in this process.
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state["_max_per_label"] = None
         classes, numbered = state.pop("_classes"), state.pop("_numbered")
         ids = None if classes is None else as_vocabulary(classes).ids
         state["_vocabulary"] = None if ids is None else plain_vocabulary(ids, has_ids=not numbered)
@@ -81,22 +92,35 @@ class GreedyStream(Versioned):
                 in_column_order(priors, vocabulary, "priors", missing=0),
                 at_most,
             )
+            self._caps = read_caps(self._max_per_label, vocabulary)
             self._vocabulary = vocabulary
             if self._counts is not None:
                 ascent.state.table[:], ascent.state.totals[:] = self._counts
             self._ascent, self._counts = ascent, (ascent.state.table, ascent.state.totals)
         return candidates, self._ascent
 
-    def predict(self, proba: Any) -> Ranking:
-        """Choose labels for the next rows, and add their expected counts."""
+    def predict(
+        self, proba: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+    ) -> Ranking:
+        """Choose labels for the next rows, and add their expected counts.
+
+        ``k``, ``exclude`` and ``min_proba`` hold for these rows only, and are as for
+        :func:`skxmlc.predict_ranking`.
+        """
         candidates, ascent = self._prepare(proba)
-        k = ascent.objective.k
-        picks = empty_picks(candidates.shape[0], row_width(candidates, k))
-        ascent.sweep(candidates, np.arange(candidates.shape[0]), picks, online=True)
-        picked = trimmed(picks.columns, picks.gains, k)
+        n_rows, state = candidates.shape[0], ascent.state
+        k = ascent.objective.k if isinstance(k, str) and k == "auto" else k
+        constraints = make_constraints(self._vocabulary, n_rows, k, exclude, min_proba)
+        if self._caps is not None and ascent.fills(constraints):
+            check_room(self._caps - state.table[:, at.PP].round(), constraints, n_rows)
+        picks = decide_in_order(ascent, make_batch(candidates, constraints, self._caps))
+        if constraints.excludes:
+            n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
+            state.totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] += n_affected
+        picked = trimmed(picks.columns, picks.gains, constraints.k)
         return make_ranking(*picked, candidates, self._vocabulary)
 
-    def observe(self, proba: Any, ranking: Ranking, y_true: Any) -> None:
+    def observe(self, proba: Any, ranking: Ranking, y_true: Any, *, exclude: Any = None) -> None:
         """Replace some earlier rows' expected counts with their true ones.
 
         Parameters
@@ -105,6 +129,8 @@ class GreedyStream(Versioned):
             What :meth:`predict` took and gave for those rows. Observe a row only once.
         y_true : LabelSets, rows of names or indicator matrix
             Their true labels. Names that the stream does not have are left out, with a warning.
+        exclude : default=None
+            What :meth:`predict` was told to exclude for those rows.
         """
         candidates, ascent = self._prepare(proba)
         truth = read_target(y_true, "y_true").on_labels(self._vocabulary, any_known=False).indicator
@@ -117,8 +143,16 @@ class GreedyStream(Versioned):
                 f"rows. They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not "
                 "yet observed."
             )
+        constraints = make_constraints(self._vocabulary, n_rows, None, exclude)
+        n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
+        still_affected = totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] - n_affected
+        if not 0 <= still_affected <= totals[at.N_UNOBSERVED] - n_rows:
+            raise ValueError("observe needs the same exclude that predict had for these rows.")
+        batch, truth = make_batch(candidates, constraints), constraints.without_excluded(truth)
         totals[at.N_UNOBSERVED] -= n_rows
-        totals[at.UNOBSERVED_CP] -= ascent.add_positives(candidates, -1)
+        totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] = still_affected
+        listed = ascent.add_positives(batch.candidates, -1)
+        totals[at.UNOBSERVED_CP] -= listed + batch.excluded_mass.sum()
         ascent.add_positives(truth, 1)
         for matrix, sign in (candidates, -1), (truth, 1):
             ascent.add_picks(

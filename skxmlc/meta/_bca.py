@@ -1,12 +1,23 @@
 """Block coordinate ascent as an estimator."""
 
 import warnings
+from numbers import Integral
 from typing import Any, ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
-from skxmlc._core.sklearn_private import StrOptions
-from skxmlc.inference import EXPECTATIONS, STARTS, GreedyStream, block_coordinate_ascent, greedy
+from skxmlc._core.sklearn_private import Interval, StrOptions
+from skxmlc.constraints import Constraints
+from skxmlc.inference import (
+    EXPECTATIONS,
+    STARTS,
+    GreedyStream,
+    Schedule,
+    decide,
+    read_candidates,
+    read_caps,
+)
 from skxmlc.labels import Ranking
 from skxmlc.meta._base import Training
 from skxmlc.meta._docs import with_shared_docs
@@ -37,6 +48,10 @@ class BCAPredictor(UtilityRule):
     smoothing : float, default=0.0
         A count added to the denominators of built-in macro utilities.
     <at_most>
+    max_per_label : int or array-like of shape (n_labels,), default=None
+        The most rows of one batch, or of one stream, that may get each label. A dict or a Series
+        caps only the labels in it. Caps that leave too few labels for the budgets are refused,
+        unless rows may get fewer than k.
     tol : float, default=1e-5
         Stop when a pass gains no more than this.
     max_iter : int, default=100
@@ -63,7 +78,9 @@ class BCAPredictor(UtilityRule):
         "solver": [StrOptions({"bca", "greedy"})],
         "init": [StrOptions(set(STARTS))],
         "smoothing": [NOT_NEGATIVE],
+        "max_per_label": [Interval(Integral, 0, None, closed="left"), "array-like", dict, None],
     }
+    max_per_label: Any = None
 
     def __init__(
         self,
@@ -77,6 +94,7 @@ class BCAPredictor(UtilityRule):
         init: str = "reweighted",
         smoothing: float = 0.0,
         at_most: bool = False,
+        max_per_label: Any = None,
         tol: float = 1e-5,
         max_iter: int = 100,
         n_candidates: int | None = None,
@@ -93,6 +111,7 @@ class BCAPredictor(UtilityRule):
         self.init = init
         self.smoothing = smoothing
         self.at_most = at_most
+        self.max_per_label = max_per_label
         self.tol = tol
         self.max_iter = max_iter
         self.n_candidates = n_candidates
@@ -100,22 +119,29 @@ class BCAPredictor(UtilityRule):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate(state, version)
+        state["max_per_label"] = None
+
     def _check_before_fit(self, training: Training) -> None:
         self._make_objective()
+        read_caps(self.max_per_label, self.label_vocabulary_)
 
-    def _options(self, k: int | None) -> dict[str, Any]:
+    def _options(self) -> dict[str, Any]:
         return {
-            "k": k,
             "classes": self.label_vocabulary_,
             "utility": self._utility(),
             "expectation": self.expectation,
             "priors": self._priors(),
             "smoothing": self.smoothing,
             "at_most": self.at_most and not self._one_class_a_row,
+            "max_per_label": self.max_per_label,
         }
 
-    def _rank(self, X: Any, k: int | None) -> Ranking:
-        candidates, options = self._candidates_for(X, k), self._options(k)
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        candidates = read_candidates(self._candidates_for(X, constraints), self.label_vocabulary_)[
+            0
+        ]
         if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
             warnings.warn(
                 "BCAPredictor balances labels over a batch, and this one has only "
@@ -123,18 +149,14 @@ class BCAPredictor(UtilityRule):
                 "FrankWolfeClassifier or make_stream().",
                 stacklevel=4,
             )
-        if self.solver == "greedy":
-            decision = greedy(candidates, **options)
-        else:
-            limits: dict[str, Any] = {
-                "init": self.init,
-                "tol": self.tol,
-                "max_iter": self.max_iter,
-                "verbose": self.verbose,
-            }
-            decision = block_coordinate_ascent(
-                candidates, random_state=self._seed, **options, **limits
-            )
+        rng = check_random_state(self._seed)
+        schedule = Schedule(self.init, self.tol, self.max_iter, rng, self.verbose)
+        decision = decide(
+            candidates,
+            constraints,
+            None if self.solver == "greedy" else schedule,
+            **self._options(),
+        )
         if not decision.converged:
             warnings.warn(
                 f"BCA was still improving after max_iter={self.max_iter} passes; raise it or tol.",
@@ -148,4 +170,4 @@ class BCAPredictor(UtilityRule):
 
         Feed it with ``stream.predict(model.predict_proba(batch))``.
         """
-        return GreedyStream(**self._options(self._budget("auto")))
+        return GreedyStream(k=self._budget("auto"), **self._options())

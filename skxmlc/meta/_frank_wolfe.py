@@ -3,17 +3,20 @@
 import warnings
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.dtypes import Csr
 from skxmlc._core.sklearn_private import StrOptions, safe_indexing
 from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.constraints import Constraints
 from skxmlc.inference import (
     COUNTS,
     KEY_LENGTH,
     STEPS,
     merge_picks,
+    read_candidates,
     refuse_coverage,
 )
 from skxmlc.labels import Ranking, make_ranking
@@ -134,17 +137,23 @@ class FrankWolfeClassifier(TunedRule):
         if self.search == "tree":
             check_searchable(training.base)
 
-    def _rank(self, X: Any, k: int | None) -> Ranking:
-        mixture = self.mixture_
-        if k != mixture.k and not self._one_class_a_row:
+    def _warn_of_other_budgets(self, constraints: Constraints) -> None:
+        budgets, tuned = constraints.budgets, self.mixture_.k
+        used = [constraints.k] if budgets is None else np.unique(budgets[budgets > 0]).tolist()
+        if any(k != tuned for k in used) and not self._one_class_a_row:
+            shown = used[0] if len(used) == 1 else f"{used[0]} to {used[-1]}"
             warnings.warn(
-                f"This Frank-Wolfe rule was tuned for k={mixture.k}, and is now used with k={k}. "
+                f"This Frank-Wolfe rule was tuned for k={tuned}, and is now used with k={shown}. "
                 "Fit it for that budget to get the best from it.",
-                stacklevel=4,
+                stacklevel=5,
             )
+
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        self._warn_of_other_budgets(constraints)
+        mixture = self.mixture_
         if self.search == "candidates":
-            candidates = self._candidates_for(X, k)
-            return self._as_ranking(mixture._pick(candidates, k, self._seed), candidates)
+            candidates = self._candidates_for(X, constraints)
+            return self._as_ranking(mixture._pick(candidates, constraints, self._seed), candidates)
         tree, (X,) = final_estimator(self.estimator_), indexable(final_inputs(self.estimator_, X))
         columns, gains, probabilities = merge_picks(
             (
@@ -154,7 +163,7 @@ class FrankWolfeClassifier(TunedRule):
                     safe_indexing(X, rows),
                     mixture.slopes[rule].clip(0),
                     mixture.offsets[rule],
-                    k,
+                    constraints.take(rows),
                     mixture.at_most,
                 ),
             )
@@ -162,10 +171,17 @@ class FrankWolfeClassifier(TunedRule):
         )
         return make_ranking(columns, gains, probabilities, self.label_vocabulary_)
 
-    def predict_marginals(self, X: Any) -> Csr:
+    def predict_marginals(
+        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+    ) -> Csr:
         """Return the chance that the rule predicts each candidate of each row, as CSR.
 
-        :func:`skxmlc.inference.madow_sample` draws label sets from them.
+        :func:`skxmlc.inference.madow_sample` draws label sets from them. The parameters are those
+        of :meth:`predict_ranking`.
         """
         check_is_fitted(self)
-        return self.mixture_.marginals(self._candidates_for(X, self.mixture_.k))
+        k = self.mixture_.k if isinstance(k, str) and k == "auto" else k
+        constraints = self._constraints(X, k, exclude, min_proba)
+        self._warn_of_other_budgets(constraints)
+        candidates = read_candidates(self._candidates_for(X, constraints))[0]
+        return self.mixture_._marginals(candidates, constraints)

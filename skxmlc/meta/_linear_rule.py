@@ -6,6 +6,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc.adapter import Source, final_estimator
+from skxmlc.constraints import Constraints
 from skxmlc.inference import trimmed
 
 SEARCHES = {"candidates", "tree"}
@@ -13,7 +14,7 @@ SEARCHES = {"candidates", "tree"}
 
 def check_searchable(base: Source) -> None:
     estimator = final_estimator(base.model)
-    if not hasattr(estimator, "predict_top_gains"):
+    if not hasattr(estimator, "_top_gains"):
         raise ValueError(
             f"search='tree' needs a label tree as its base, not {type(estimator).__name__}. Use "
             "search='candidates'."
@@ -21,14 +22,14 @@ def check_searchable(base: Source) -> None:
 
 
 def search_tree(
-    tree: Any, X: Any, slopes: Array, offsets: Array, k: int | None, at_most: bool
+    tree: Any, X: Any, slopes: Array, offsets: Array, constraints: Constraints, at_most: bool
 ) -> tuple[Array, Array, Array]:
     """Return each row's columns, gains and probabilities."""
-    ranking = tree.predict_top_gains(X, slopes, offsets, k)
+    ranking = tree._top_gains(X, slopes, offsets, constraints)
     if not at_most:
         return ranking.indices, ranking.scores, ranking.probabilities
     kept = ranking.scores > 0
     columns, gains = trimmed(
-        np.where(kept, ranking.indices, -1), np.where(kept, ranking.scores, 0), k
+        np.where(kept, ranking.indices, -1), np.where(kept, ranking.scores, 0), constraints.k
     )
     return columns, gains, (ranking.probabilities * kept)[:, : columns.shape[1]]

@@ -8,6 +8,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.constraints import Constraints
 from skxmlc.inference import WEIGHTINGS, is_gain_matrix, label_weighting, pick_linear
 from skxmlc.labels import Ranking, in_column_order, make_ranking
 from skxmlc.meta._base import MetaClassifier, Training
@@ -116,14 +117,14 @@ class TopKReweighter(MetaClassifier):
         unit = self.slopes_.min() if self._is("power", "log") else 1.0
         return self.slopes_ / unit, self.offsets_ - 0.5
 
-    def _rank(self, X: Any, k: int | None) -> Ranking:
-        at_most = self.at_most and not self._one_class_a_row
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        rule, at_most = self._rule(constraints.k), self.at_most and not self._one_class_a_row
         if self.search == "tree":
-            tree = final_estimator(self.estimator_)
-            found = search_tree(tree, final_inputs(self.estimator_, X), *self._rule(k), k, at_most)
+            tree, inputs = final_estimator(self.estimator_), final_inputs(self.estimator_, X)
+            found = search_tree(tree, inputs, *rule, constraints, at_most)
             return make_ranking(*found, self.label_vocabulary_)
-        candidates = self._candidates_for(X, k)
-        return self._as_ranking(pick_linear(candidates, *self._rule(k), k, at_most), candidates)
+        candidates = self._candidates_for(X, constraints)
+        return self._as_ranking(pick_linear(candidates, *rule, constraints, at_most), candidates)
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
         if self._is("macro_recall", "macro_balanced_accuracy"):

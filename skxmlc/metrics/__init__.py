@@ -1,19 +1,19 @@
 """Metrics at k, propensity models, reports and scorers."""
 
 from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._confusion import LabelConfusion, label_confusion_at_k
 from skxmlc.metrics._instance import (
     dcg_at_k,
     ndcg_at_k,
     precision_at_k,
+    psdcg_at_k,
     psndcg_at_k,
     psp_at_k,
     recall_at_k,
 )
 from skxmlc.metrics._label_wise import (
-    LabelConfusion,
     coverage_at_k,
     hamming_score_at_k,
-    label_confusion_at_k,
     macro_balanced_accuracy_at_k,
     macro_f1_at_k,
     macro_fbeta_at_k,
@@ -36,10 +36,13 @@ from skxmlc.metrics._missing_labels import (
 from skxmlc.metrics._ranking import predict_ranking
 from skxmlc.metrics._report import BINS, BY_FREQUENCY, Report, by_frequency, report_at_k
 from skxmlc.metrics._scorer import make_scorer_at_k
+from skxmlc.metrics._significance import PairedComparison, compare_at_k
 
 __all__ = [
     "LabelConfusion",
+    "PairedComparison",
     "Report",
+    "compare_at_k",
     "coverage_at_k",
     "dcg_at_k",
     "hamming_score_at_k",
@@ -60,6 +63,7 @@ __all__ = [
     "power_law_propensities",
     "precision_at_k",
     "predict_ranking",
+    "psdcg_at_k",
     "psndcg_at_k",
     "psp_at_k",
     "recall_at_k",

@@ -1,15 +1,17 @@
 """Put the truth and a prediction on the same columns, and find the hits."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skxmlc._core.checks import as_vector, check_k, check_per_label, check_row_weights, keys_of
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.checks import as_vector, check_per_label, check_row_weights, keys_of
+from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
+from skxmlc.constraints import Constraints, read_budgets, read_exclusions
 from skxmlc.labels import (
+    LabelSets,
     LabelVocabulary,
     Target,
     as_number,
@@ -32,7 +34,7 @@ class Comparison:
     n_declared: int  # The first columns are the model's; the rest were first seen here.
     counted: Array  # By label: whether it is in the set that `labels=` fixed.
     weights: Array  # By row.
-    k: int | None
+    k: Any  # An integer, one for each row, or None.
     ordered: bool
     rows: Array
     ranks: Array
@@ -45,6 +47,22 @@ class Comparison:
 
     def positives_per_row(self) -> Array:
         return np.bincount(row_ids(self.truth), self.counted[self.truth.indices], len(self.weights))
+
+    def true_entries(self) -> Array:
+        """Return where each hit is among the stored entries of `truth`."""
+        n_labels, hit = np.int64(len(self.vocabulary)), self.hits > 0
+        keys = row_ids(self.truth).astype(np.int64) * n_labels + self.truth.indices
+        return np.searchsorted(keys, self.rows[hit].astype(np.int64) * n_labels + self.columns[hit])
+
+    def on_labels(self, vocabulary: LabelVocabulary) -> "Comparison":
+        """Move to the columns of a vocabulary that has all of these labels."""
+        places, counted = (
+            vocabulary.columns_of(self.vocabulary.ids),
+            np.zeros(len(vocabulary), bool),
+        )
+        counted[places] = self.counted
+        truth, columns = move_columns(self.truth, places, len(vocabulary)), places[self.columns]
+        return replace(self, truth=truth, vocabulary=vocabulary, counted=counted, columns=columns)
 
     def mean(self, per_row: Array) -> float:
         return float(np.average(per_row, weights=self.weights))
@@ -70,23 +88,41 @@ class Comparison:
 
 
 def compare(
-    y_true: Any, y_pred: Any, k: Any, labels: Any, sample_weight: Any, *, ordered: bool = False
-) -> Comparison:
-    k, target = check_k(k), read_target(y_true, "y_true")
-    predicted = read_prediction(y_pred, target, k)
+    y_true: Any, y_pred: Any, k: Any, labels: Any, sample_weight: Any, exclude: Any = None, *,
+    ordered: bool = False,
+) -> Comparison:  # fmt: skip
+    target = read_target(y_true, "y_true")
+    k, budgets = read_budgets(k, target.indicator.shape[0])
+    predicted = read_prediction(y_pred, target, k, exclude)
     lengths = np.diff(predicted.indptr)
     n_rows = target.indicator.shape[0]
     if len(lengths) != n_rows or not n_rows:
         raise ValueError(
             f"y_true has {n_rows} rows and y_pred has {len(lengths)}; give the same rows."
         )
-    _check_order(predicted, lengths, k, ordered)
     vocabulary, n_declared, true_columns, columns = _join_labels(target, predicted)
     listed = None if labels is None or isinstance(labels, str) else as_vocabulary(labels, "labels")
     if listed is not None:
         vocabulary = _append_listed(vocabulary, listed)
     truth = move_columns(target.indicator, true_columns, len(vocabulary))
-    rows = np.repeat(np.arange(n_rows), lengths)
+    indptr, limits = predicted.indptr, k if budgets is None else budgets
+    if exclude is not None:
+        # Mere lists of labels need not mention every label that exists.
+        strict = (
+            predicted.declared and not isinstance(y_pred, LabelSets)
+        ) or not vocabulary.has_ids
+        barred, excluded = read_exclusions(exclude, vocabulary, n_rows, strict=strict)
+        constraints = Constraints(k, barred=barred, excluded=excluded)
+        truth, kept = constraints.without_excluded(truth), ~constraints.is_excluded(indptr, columns)
+        indptr, columns = offsets_of(kept)[indptr], columns[kept]
+        lengths = np.diff(indptr)
+    _check_order(predicted, lengths, limits, ordered)
+    if limits is not None and (lengths > limits).any():
+        kept = np.arange(len(columns)) - np.repeat(indptr[:-1], lengths) < np.repeat(
+            np.minimum(lengths, limits), lengths
+        )
+        indptr, columns = offsets_of(kept)[indptr], columns[kept]
+    rows = np.repeat(np.arange(n_rows), np.diff(indptr))
     weights = check_row_weights(sample_weight, n_rows)
     return Comparison(
         truth=truth,
@@ -94,16 +130,16 @@ def compare(
         n_declared=n_declared,
         counted=_counted(labels, listed, vocabulary, truth),
         weights=np.ones(n_rows) if weights is None else weights,
-        k=k,
+        k=limits,
         ordered=predicted.ordered,
         rows=rows,
-        ranks=np.arange(len(rows)) - predicted.indptr[rows],
+        ranks=np.arange(len(rows)) - indptr[rows],
         columns=columns,
-        hits=look_up(rows_of(truth), predicted.indptr, columns).astype(np.float64),
+        hits=look_up(rows_of(truth), indptr, columns).astype(np.float64),
     )
 
 
-def _check_order(predicted: Predicted, lengths: Array, k: int | None, needed: bool) -> None:
+def _check_order(predicted: Predicted, lengths: Array, k: Any, needed: bool) -> None:
     if predicted.ordered:
         return
     remedy = "Pass a Ranking (see predict_ranking) or scores"
@@ -111,10 +147,11 @@ def _check_order(predicted: Predicted, lengths: Array, k: int | None, needed: bo
         raise ValueError(
             f"This metric depends on order, and y_pred holds unordered sets. {remedy}."
         )
-    if k is not None and lengths.max() > k:
+    if k is not None and (lengths > k).any():
+        row = (lengths - k).argmax()
         raise ValueError(
-            f"Row {lengths.argmax()} of y_pred has {lengths.max()} labels in no order, so its top "
-            f"k={k} is undefined. {remedy}, or set k to match or to None."
+            f"Row {row} of y_pred has {lengths[row]} labels in no order, so its top "
+            f"k={k[row] if np.ndim(k) else k} is undefined. {remedy}, or set k to match or to None."
         )
 
 

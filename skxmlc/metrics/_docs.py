@@ -14,12 +14,14 @@ y_true : LabelSets, rows of names, indicator matrix or one class a row
     The true labels.
 y_pred : Ranking, score matrix, ranked lists, or the output of ``predict``
     The prediction. Names are matched by name, and matrices by column.
-k : int or None, default=5
+k : int, array-like of shape (n_rows,) or None, default=5
     How many labels of each row count. None counts all, and scores above 0.5.
 labels : sequence or "present", default=None
     The labels that count: by default all, with "present" those in ``y_true``.
 sample_weight : array-like of shape (n_rows,), default=None
     The weight of each row.
+exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+    Labels to take out of both sides, for all rows or for each. Later predictions move up.
 """
 _EXAMPLE = """
 Examples

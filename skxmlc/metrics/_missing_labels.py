@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from skxmlc._core.checks import check_per_label, check_probabilities, check_row_weights
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sparse import as_csr, row_blocks, row_ids
+from skxmlc.constraints import make_constraints
 from skxmlc.labels import (
     in_column_order,
     keyed_like,
@@ -15,11 +16,11 @@ from skxmlc.labels import (
     read_target,
     without_keys,
 )
+from skxmlc.metrics import _row_values
 from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._docs import documented
-from skxmlc.metrics._instance import inverse_propensities
-from skxmlc.metrics._label_wise import on_counted_labels
-from skxmlc.utilities import Utility, check_propensities
+from skxmlc.metrics._propensities import is_by_row, propensities_of_pairs
+from skxmlc.utilities import check_propensities
 
 _CONSTANTS = {"default": (0.55, 1.5), "wikipedia": (0.5, 0.4), "amazon": (0.6, 2.6)}
 
@@ -94,7 +95,7 @@ def power_law_propensities(label_counts: Any, n_samples: float, *, beta: float =
     """
     gains : array-like of shape (4,) or (n_labels, 4)
         The worth of a true negative, false positive, false negative and true positive.
-    propensities : array-like of shape (n_labels,)
+    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
         The chance that each true label was recorded.
     """,
 )
@@ -104,16 +105,14 @@ def unbiased_gain_at_k(
     *,
     gains: Any,
     propensities: Any = None,
-    k: int | None = 5,
+    k: Any = 5,
     labels: Any = None,
     sample_weight: Any = None,
+    exclude: Any = None,
 ) -> float:
-    """Estimate the mean gain a row that complete labels would show, from incomplete ones."""
-    seen = compare(y_true, y_pred, k, labels, sample_weight)
-    tp, pp, cp, n_rows = seen.counts()
-    inverse, kept = inverse_propensities(seen, propensities), seen.counted
-    utility = on_counted_labels(Utility("gain", gains=gains), seen)
-    return utility((tp * inverse)[kept], pp[kept], (cp * inverse)[kept], n_rows)
+    """Estimate the mean gain per row that complete labels would show, from incomplete ones."""
+    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.unbiased_gain(seen, gains, propensities).mean(seen)
 
 
 def unbiased_log_loss(
@@ -123,6 +122,7 @@ def unbiased_log_loss(
     propensities: Any = None,
     sample_weight: Any = None,
     eps: float = 1e-7,
+    exclude: Any = None,
 ) -> float:
     """Estimate the log loss that complete labels would show: summed over labels, a mean over rows.
 
@@ -132,12 +132,14 @@ def unbiased_log_loss(
         The recorded labels, with the columns of ``y_proba``.
     y_proba : array-like or sparse matrix of shape (n_rows, n_labels)
         The probabilities; an absent one is 0.
-    propensities : array-like of shape (n_labels,)
+    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
         The chance that each true label was recorded.
     sample_weight : array-like of shape (n_rows,), default=None
         The weight of each row.
     eps : float, default=1e-7
         The least number whose logarithm is taken.
+    exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+        Labels that add no loss, for all rows or for each.
 
     Examples
     --------
@@ -149,18 +151,24 @@ def unbiased_log_loss(
     proba, vocabulary = labelled_matrix(y_proba, None, "y_proba")
     target = target.on_columns_of(vocabulary) if vocabulary.has_ids else target
     truth, proba = target.indicator, as_csr(proba, "y_proba", None) if sp.issparse(proba) else proba
-    propensities = in_column_order(propensities, target.vocabulary, "propensities")
     if proba.shape != truth.shape:
         raise ValueError(f"y_proba has shape {proba.shape}, but y_true has shape {truth.shape}.")
-    inverse = 1 / check_propensities(propensities, truth.shape[1])
+    constraints = make_constraints(target.vocabulary, truth.shape[0], None, exclude)
+    truth = constraints.without_excluded(truth)
+    if is_by_row(propensities):
+        inverse = 1 / propensities_of_pairs(propensities, truth, target.vocabulary, truth.shape[1])
+    else:
+        propensities = in_column_order(propensities, target.vocabulary, "propensities")
+        inverse = 1 / check_propensities(propensities, truth.shape[1])[truth.indices]
     losses = np.zeros(truth.shape[0])
     for rows in row_blocks(proba):
         block, true = as_csr(proba[rows], "y_proba", np.float64), truth[rows]
         check_probabilities(block.data, "y_proba")
-        size = block.shape[0]
+        block, size = constraints.take(rows).without_excluded(block), block.shape[0]
         losses[rows] = np.bincount(row_ids(block), -np.log(np.maximum(1 - block.data, eps)), size)
         if true.nnz:
             at_true = np.asarray(block[row_ids(true), true.indices]).ravel()
             logits = np.log(np.maximum(at_true, eps) / np.maximum(1 - at_true, eps))
-            losses[rows] -= np.bincount(row_ids(true), inverse[true.indices] * logits, size)
+            entries = slice(truth.indptr[rows.start], truth.indptr[rows.stop])
+            losses[rows] -= np.bincount(row_ids(true), inverse[entries] * logits, size)
     return float(np.average(losses, weights=check_row_weights(sample_weight, len(losses))))

@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import Array, offsets_of
-from skxmlc._core.select import fill_rows, keep_above, top_k
+from skxmlc._core.select import keep_above
 from skxmlc._core.sparse import as_csr, row_ids
+from skxmlc.constraints import Constraints, read_exclusions
 from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
@@ -39,34 +40,41 @@ class Predicted(NamedTuple):
     declared: bool = True  # `vocabulary` is a model's whole label set, not just what was predicted.
 
 
-def read_prediction(y_pred: Any, truth: Target, k: int | None) -> Predicted:
-    labels = truth.vocabulary
+def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = None) -> Predicted:
+    """Return at least each row's first k labels that are not excluded, and perhaps others."""
+    labels, depth = truth.vocabulary, k if exclude is None else None
+
+    def from_matrix(matrix: Any, vocabulary: LabelVocabulary) -> Predicted:
+        return _from_matrix(
+            matrix, vocabulary, k, exclude, vocabulary if vocabulary.has_ids else labels
+        )
+
     if isinstance(y_pred, Ranking):
-        return _from_padded(y_pred.indices[:, :k], y_pred.vocabulary)
+        return _from_padded(y_pred.indices[:, :depth], y_pred.vocabulary)
     if isinstance(y_pred, LabelSets):
         indicator = read_target(y_pred).indicator
         return Predicted(indicator.indptr, indicator.indices, y_pred.vocabulary, ordered=False)
     y_pred = unwrap_rows(y_pred)
     own, y_pred = frame_vocabulary(y_pred), frame_values(y_pred)
     if own is not None and y_pred.dtype.kind in "biuf" and _names_the_labels(own, labels):
-        return _from_matrix(y_pred, own, k)
+        return from_matrix(y_pred, own)
     if sp.issparse(y_pred):
-        return _from_matrix(y_pred, column_numbers(len(labels)), k)
+        return from_matrix(y_pred, column_numbers(len(labels)))
     if not is_collection(y_pred):
         raise ValueError(f"y_pred must hold one prediction for each row, not be {y_pred!r:.60}.")
     if getattr(y_pred, "ndim", 1) == 2 or _is_matrix_of_lists(y_pred, len(labels)):
         matrix = np.asarray(y_pred if hasattr(y_pred, "__array__") else list(y_pred))
         matrix = matrix if matrix.ndim == 2 else np.array([list(row) for row in matrix])
         if matrix.dtype.kind in "iu" and _holds_ids(matrix, labels):
-            return _from_lists([row[row != -1] for row in matrix], k)
+            return _from_lists([row[row != -1] for row in matrix], depth)
         if matrix.dtype.kind in "biuf":
-            return _from_matrix(matrix, column_numbers(len(labels)), k)
+            return from_matrix(matrix, column_numbers(len(labels)))
         y_pred = matrix
     elif len(y_pred) and not any(isinstance(row, Mapping) or is_collection(row) for row in y_pred):
         classes = read_target(y_pred, "y_pred")
         arrays = classes.indicator.indptr, classes.indicator.indices
         return Predicted(*arrays, classes.vocabulary, ordered=True, declared=False)
-    return _from_lists([_rank_pairs(row, k) for row in y_pred], k)
+    return _from_lists([_rank_pairs(row, k) for row in y_pred], depth)
 
 
 def _names_the_labels(columns: LabelVocabulary, labels: LabelVocabulary) -> bool:
@@ -162,7 +170,10 @@ def _from_lists(rows: list[Any], k: int | None) -> Predicted:
     return Predicted(indptr, columns, vocabulary, ordered, declared=False)
 
 
-def _from_matrix(matrix: Any, vocabulary: LabelVocabulary, k: int | None) -> Predicted:
+def _from_matrix(
+    matrix: Any, vocabulary: LabelVocabulary, k: int | None, exclude: Any, named: LabelVocabulary
+) -> Predicted:
+    """`named` has the ids by which `exclude` knows the columns."""
     if sp.issparse(matrix):
         matrix = as_csr(matrix, "y_pred", None, keep_zeros=True)
     if matrix.shape[1] != len(vocabulary):
@@ -181,13 +192,13 @@ def _from_matrix(matrix: Any, vocabulary: LabelVocabulary, k: int | None) -> Pre
         likely = keep_above(matrix, 0.5)
         order = np.lexsort((-likely.data, row_ids(likely)))
         return Predicted(likely.indptr, likely.indices[order], vocabulary, ordered=True)
-    return _from_padded(rank_scores(matrix, min(k, len(vocabulary)))[0], vocabulary)
+    barred, excluded = read_exclusions(exclude, named, matrix.shape[0], strict=False)
+    constraints = Constraints(min(k, len(vocabulary)), barred=barred, excluded=excluded)
+    return _from_padded(rank_scores(matrix, constraints)[0], vocabulary)
 
 
-def rank_scores(scores: Any, k: int) -> tuple[Array, Array]:
-    """Return exactly k columns a row: after a sparse row's own come the lowest of the rest."""
+def rank_scores(scores: Any, constraints: Constraints) -> tuple[Array, Array]:
+    """Return each row's best columns: after a sparse row's own come the lowest of the rest."""
     if sp.issparse(scores) and scores.nnz and scores.data.min() >= 0:
         scores = as_csr(scores, "scores", None)  # A stored 0 then ties with the absent ones.
-    columns, values = top_k(scores, k)
-    fill_rows(columns, np.arange(k))
-    return columns, values
+    return constraints.best(scores)

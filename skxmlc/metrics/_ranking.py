@@ -1,13 +1,17 @@
 """Any fitted model's ordered decision."""
 
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._core.checks import check_budget, check_k
-from skxmlc._core.select import keep_above, top_k
-from skxmlc._core.sparse import stack_rows
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.select import keep_above
+from skxmlc._core.sklearn_private import num_samples
+from skxmlc._core.sparse import as_csr, stack_rows
 from skxmlc.adapter import (
     DEFAULT_K,
     N_CANDIDATES,
@@ -17,11 +21,14 @@ from skxmlc.adapter import (
     scoring_method,
     vocabulary_of,
 )
-from skxmlc.labels import Ranking, column_numbers, make_ranking
+from skxmlc.constraints import Constraints, fetch_enough, make_constraints, read_budgets
+from skxmlc.labels import LabelVocabulary, Ranking, column_numbers, make_ranking
 from skxmlc.metrics._predictions import rank_scores
 
 
-def predict_ranking(model: Any, X: Any, k: Any = "auto") -> Ranking:
+def predict_ranking(
+    model: Any, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+) -> Ranking:
     """Return a fitted model's ordered decision.
 
     It reaches through ``Pipeline``, fitted searches and ``FrozenEstimator`` to an skxmlc
@@ -34,8 +41,14 @@ def predict_ranking(model: Any, X: Any, k: Any = "auto") -> Ranking:
         A fitted model.
     X : rows in the form that the model takes
         The rows to label.
-    k : int, None or "auto", default="auto"
-        How many labels a row gets; "auto" is the model's own k, or 5 if it has none.
+    k : int, array-like of shape (n_rows,), None or "auto", default="auto"
+        How many labels a row gets; "auto" is the model's own k, or 5 if it has none. An array
+        gives each row its own budget, which may be 0.
+    exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+        Labels that are never given. A flat list of ids holds for all rows; the other forms have a
+        row for each row of ``X``. The next best labels take their places.
+    min_proba : float, default=None
+        A label of lower probability is never given, so a row may get fewer than k.
 
     Examples
     --------
@@ -43,27 +56,55 @@ def predict_ranking(model: Any, X: Any, k: Any = "auto") -> Ranking:
     >>> model = PLTClassifier(k=1).fit([[1, 0], [0, 1]] * 5, [["fish"], ["tax"]] * 5)
     >>> predict_ranking(model, [[0, 1]], k=2).labels
     [['tax', 'fish']]
+    >>> predict_ranking(model, [[0, 1], [0, 1]], exclude=[["tax"], []]).labels
+    [['fish'], ['tax']]
     """
     estimator = final_estimator(model)
     if hasattr(estimator, "predict_ranking"):
-        return estimator.predict_ranking(final_inputs(model, X), k)
+        options = {"exclude": exclude, "min_proba": min_proba}
+        given = {name: value for name, value in options.items() if value is not None}
+        return estimator.predict_ranking(final_inputs(model, X), k, **given)
     method = scoring_method(model)
-    automatic = isinstance(k, str) and k == "auto"
-    k = DEFAULT_K if automatic else check_k(k)
     margins = method == "decision_function"
-    parts, floor = [], 0.0 if margins else 0.5
-    for scores in score_blocks(model, X, k if k and k > N_CANDIDATES else None):
-        n_labels = scores.shape[1]
+    if margins and min_proba is not None:
+        raise ValueError(
+            f"min_proba needs probabilities, and {type(estimator).__name__} has only margins. "
+            "Wrap it in TailCalibrator."
+        )
+    automatic, n_rows = isinstance(k, str) and k == "auto", num_samples(X)
+    most = DEFAULT_K if automatic else read_budgets(k, n_rows)[0]
+    blocks = score_blocks(model, X, most if most and most > N_CANDIDATES else None)
+    first = next(blocks)
+    vocabulary = _vocabulary(model, first.shape[1])
+    k = min(DEFAULT_K, len(vocabulary)) if automatic else k
+    constraints = make_constraints(vocabulary, n_rows, k, exclude, min_proba)
+    if method == "predict_candidates" and constraints.excludes:
+        first = fetch_enough(partial(_candidates, model, first), X, constraints, None)
+    indices, scores = _rank_blocks(chain([first], blocks), constraints, method)
+    return make_ranking(indices, scores, None if margins else scores, vocabulary)
+
+
+def _vocabulary(model: Any, n_labels: int) -> LabelVocabulary:
+    own = vocabulary_of(model)
+    return own if own is not None and len(own) == n_labels else column_numbers(n_labels)
+
+
+def _candidates(model: Any, usual: Any, X: Any, depth: int | None) -> Csr:
+    scores = usual if depth is None else next(score_blocks(model, X, depth))
+    return as_csr(scores, "The model's scores", None)
+
+
+def _rank_blocks(blocks: Iterable[Any], constraints: Constraints, method: str) -> tuple[Array, ...]:
+    parts: list[Any] = []
+    rows = slice(0, 0)
+    for scores in blocks:
         if np.isnan(scores.data if sp.issparse(scores) else scores).any():
             raise ValueError(f"The model's {method} gave NaN.")
-        parts.append(rank_scores(scores, min(k, n_labels)) if k else keep_above(scores, floor))
-    if k is None:
-        likely = stack_rows(parts)
-        parts = [top_k(likely, np.diff(likely.indptr).max())]
-    elif not automatic:
-        check_budget(k, n_labels)
-    vocabulary = vocabulary_of(model)
-    if vocabulary is None or len(vocabulary) != n_labels:
-        vocabulary = column_numbers(n_labels)
-    indices, scores = (np.vstack(arrays) for arrays in zip(*parts, strict=True))
-    return make_ranking(indices, scores, None if margins else scores, vocabulary)
+        rows = slice(rows.stop, rows.stop + scores.shape[0])
+        if constraints.k:
+            parts.append(rank_scores(scores, constraints.take(rows)))
+        else:
+            parts.append(keep_above(scores, 0.0 if method == "decision_function" else 0.5))
+    if constraints.k is None:
+        return constraints.best(stack_rows(parts))
+    return tuple(np.vstack(arrays) for arrays in zip(*parts, strict=True))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.tables import format_table
+from skxmlc.labels import read_target
 from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.metrics._scorer import METRICS
+from skxmlc.metrics._totals import measure
 from skxmlc.utilities import Utility
 
 _OVERALL = (
@@ -26,12 +27,12 @@ class Report:
     Attributes
     ----------
     metrics : dict
-        ``metrics["macro_f1"][5]`` is macro-F1 at 5.
+        ``metrics["macro_f1"][5]`` is macro-F1 at 5. A budget for each row has the key "row".
     by_frequency : list of dict
         For each k and band of label counts: "k", "band", "n_labels" and the macro metrics.
     """
 
-    metrics: dict[str, dict[int | None, float]]
+    metrics: dict[str, dict[Any, float]]
     by_frequency: list[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
@@ -53,6 +54,25 @@ class Report:
         return format_table(header, rows) + "\n\n" + by_band
 
 
+def _key(seen: Comparison) -> Any:
+    return "row" if np.ndim(seen.k) else seen.k
+
+
+def _list_budgets(k: Any, y_true: Any) -> list[Any]:
+    """Tell several budgets from one budget for each row, which repeats a number or holds a 0."""
+    if not np.iterable(k):
+        return [k]
+    budgets = list(k)
+    n_by_row = sum(np.ndim(budget) > 0 for budget in budgets)
+    if n_by_row > 1:
+        raise ValueError("k may hold only one budget for each row; make a report for each.")
+    if n_by_row or (0 not in budgets and len(set(budgets)) == len(budgets)):
+        return budgets
+    return (
+        [budgets] if len(budgets) == read_target(y_true, "y_true").indicator.shape[0] else budgets
+    )
+
+
 def by_frequency(seen: Comparison, label_counts: Any, bins: Any) -> list[dict[str, Any]]:
     tp, pp, cp, n_rows = seen.counts()
     counts = (
@@ -70,7 +90,7 @@ def by_frequency(seen: Comparison, label_counts: Any, bins: Any) -> list[dict[st
                 else f"{low}-{high - 1}"
             )
             values = {m: Utility(m)(tp[kept], pp[kept], cp[kept], n_rows) for m in BY_FREQUENCY}
-            bands.append({"k": seen.k, "band": name, "n_labels": int(kept.sum()), **values})
+            bands.append({"k": _key(seen), "band": name, "n_labels": int(kept.sum()), **values})
     return bands
 
 
@@ -84,16 +104,17 @@ def report_at_k(
     bins: Any = BINS,
     labels: Any = None,
     sample_weight: Any = None,
+    exclude: Any = None,
 ) -> Report:
     """Compute the usual metrics at several budgets, and the macro ones by label frequency.
 
     Parameters
     ----------
-    y_true, y_pred, labels, sample_weight
+    y_true, y_pred, labels, sample_weight, exclude
         As for :func:`macro_f1_at_k`. An unordered ``y_pred`` gets no nDCG.
     k : int, None or a sequence of them, default=(1, 3, 5)
         The budgets. A smaller k scores the start of each ranking, which a decision rule did not
-        choose for that budget.
+        choose for that budget. For a budget for each row, write ``k=[budgets]``.
     label_counts : array-like of shape (n_labels,), default=None
         Each label's number of training rows, for the breakdown; by default its count in ``y_true``.
     propensities : array-like of shape (n_labels,), default=None
@@ -107,20 +128,17 @@ def report_at_k(
     >>> report_at_k([["a", "b"], ["c"]], [["a", "c"], ["a", "c"]], k=(1, 2)).metrics["recall"]
     {1: 0.25, 2: 0.75}
     """
-    budgets = list(k) if np.iterable(k) else [k]
+    budgets = _list_budgets(k, y_true)
     if not budgets or (np.diff([0, *bins]) <= 0).any():
         raise ValueError("k must name at least one budget, and bins must be positive and rising.")
-    metrics: dict[str, dict[int | None, float]] = {}
+    metrics: dict[str, dict[Any, float]] = {}
     bands = []
     for budget in budgets:
-        seen = compare(y_true, y_pred, budget, labels, sample_weight)
+        seen = compare(y_true, y_pred, budget, labels, sample_weight, exclude)
         bands += by_frequency(seen, label_counts, bins)
         for name in _OVERALL:
             options = {"propensities": propensities} if name.startswith("ps") else {}
             if (options and propensities is None) or ("dcg" in name and not seen.ordered):
                 continue
-            value = METRICS[name](
-                y_true, y_pred, k=budget, labels=labels, sample_weight=sample_weight, **options
-            )
-            metrics.setdefault(name, {})[seen.k] = value
+            metrics.setdefault(name, {})[_key(seen)] = measure(name, seen, options)
     return Report(metrics, bands)

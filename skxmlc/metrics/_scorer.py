@@ -16,7 +16,7 @@ METRICS: dict[str, Callable[..., float]] = {
     name.removesuffix("_at_k"): metric
     for module in (_instance, _label_wise, _missing_labels)
     for name, metric in vars(module).items()
-    if name.endswith("_at_k") and name != "label_confusion_at_k"
+    if name.endswith("_at_k")
 }
 
 
@@ -42,7 +42,8 @@ class RankingScorer(Versioned, BaseScorer):
         ):
             kwargs["propensities"] = _propensities_of(final_estimator(estimator))
         k = own_k(estimator) if self._k == "auto" else self._k
-        return self._score_func(y_true, predict_ranking(estimator, X, self._k), k=k, **kwargs)
+        ranking = predict_ranking(estimator, X, self._k, exclude=kwargs.get("exclude"))
+        return self._score_func(y_true, ranking, k=k, **kwargs)
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r:.40}" for name, value in self._kwargs.items())
@@ -69,6 +70,7 @@ def make_scorer_at_k(name: str, k: Any = "auto", **kwargs: Any) -> Any:
         The budget; "auto" is the model's own, or 5 if it has none.
     **kwargs
         Passed to the metric. ``propensities`` defaults to those of the model's training labels.
+        ``exclude`` also holds for the model's decision.
 
     Examples
     --------
@@ -78,10 +80,17 @@ def make_scorer_at_k(name: str, k: Any = "auto", **kwargs: Any) -> Any:
     >>> make_scorer_at_k("precision")(PLTClassifier(k=1).fit(X, y), X, y)
     1.0
     """
-    if name not in METRICS:
+    check_metric(name, kwargs)
+    return RankingScorer(name, k if isinstance(k, str) and k == "auto" else check_k(k), kwargs)
+
+
+def check_metric(name: Any, options: dict[str, Any]) -> None:
+    """Refuse a name or options with which no metric gives one number."""
+    if not isinstance(name, str) or name not in METRICS:
         raise ValueError(f"Unknown metric {name!r}. Valid names: {', '.join(sorted(METRICS))}.")
     try:
-        signature(METRICS[name]).bind(None, None, **kwargs)
+        signature(METRICS[name]).bind(None, None, **options)
     except TypeError as error:
         raise ValueError(f"Bad options for {name}_at_k: {error}.") from None
-    return RankingScorer(name, k if k == "auto" else check_k(k), kwargs)
+    if options.get("average", "macro") != "macro":
+        raise ValueError("This needs one number for all labels, so leave average unset.")

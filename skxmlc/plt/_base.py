@@ -1,5 +1,6 @@
 """Everything that a probabilistic label tree does once its node models are fitted."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -10,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
-from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import as_csr, check_intact, is_canonical, make_csr
+from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
 from skxmlc.plt._fingerprint import fingerprint, share_seen
@@ -138,15 +139,32 @@ class TreeClassifier(BudgetedClassifier):
     def _search(self, X: Any, model: Model, query: Query) -> Csr:
         return search_rows(model, self._inputs(X), query, self.n_jobs, self.verbose)
 
-    def _rank(self, X: Any, k: int | None) -> Ranking:
-        model, query = self._model(), self._query(k)
+    def _search_allowed(
+        self, X: Any, model: Model, query: Query, constraints: Constraints, scores_of: Callable
+    ) -> Csr:
+        """Search as deep as it takes to find each row's budget of labels that are not excluded."""
+        if not constraints.excludes or constraints.k is None:
+            return self._search(X, model, query)
+
+        def fetch(inputs: Csr, depth: int) -> Csr:
+            deeper = query._replace(k=depth, beam_width=self._query(depth).beam_width)
+            return search_rows(model, inputs, deeper, self.n_jobs, self.verbose)
+
+        inputs, depth = self._inputs(X), constraints.k
+        if not query.beam_width:  # What a beam finds may depend on the depth.
+            depth = likely_depth(fetch, inputs, constraints, scores_of)
+        return fetch_enough(fetch, inputs, constraints, depth)
+
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        model, k = self._model(), constraints.k
+        query = self._query(k)
         thresholds = None if self._one_class_a_row and k == 1 else self._thresholds()
         if thresholds is None and k is None:
             thresholds = np.full(len(self.classes_), 0.5)
         if thresholds is not None:
             query = query._replace(floors=bound_subtrees(model.forest, thresholds, np.minimum, 1))
-        found = self._search(X, model, query)
-        picked = top_k(found, k or np.diff(found.indptr).max())
+        found = self._search_allowed(X, model, query, constraints, lambda found: found.data)
+        picked = constraints.best(found, fill=False)
         return self._as_ranking(picked, picked[1].copy())
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
@@ -156,7 +174,14 @@ class TreeClassifier(BudgetedClassifier):
         return proba
 
     def predict_top_gains(
-        self, X: Any, slopes: Any, offsets: Any = 0.0, k: Any = "auto"
+        self,
+        X: Any,
+        slopes: Any,
+        offsets: Any = 0.0,
+        k: Any = "auto",
+        *,
+        exclude: Any = None,
+        min_proba: float | None = None,
     ) -> Ranking:
         """Find the labels of highest ``slopes * probability + offsets`` by BF* search.
 
@@ -169,15 +194,20 @@ class TreeClassifier(BudgetedClassifier):
             The rows to label.
         slopes, offsets : float or array-like of shape (n_labels,)
             Each label's linear function. Slopes may not be negative.
-        k : int, None or "auto", default="auto"
+        k : int, array-like of shape (n_rows,), None or "auto", default="auto"
             How many labels a row gets. None gives those with a positive gain.
+        exclude, min_proba
+            As for :meth:`predict_ranking`.
 
         Returns
         -------
         Ranking
             Its scores are the gains.
         """
-        k, model = self._budget(k), self._model()
+        return self._top_gains(X, slopes, offsets, self._constraints(X, k, exclude, min_proba))
+
+    def _top_gains(self, X: Any, slopes: Any, offsets: Any, constraints: Constraints) -> Ranking:
+        k, model = constraints.k, self._model()
         slopes = per_label(slopes, self.label_vocabulary_, "slopes")
         offsets = per_label(offsets, self.label_vocabulary_, "offsets")
         if slopes.min() < 0:
@@ -187,13 +217,22 @@ class TreeClassifier(BudgetedClassifier):
             slopes=bound_subtrees(model.forest, slopes / unit, np.maximum, 0),
             offsets=bound_subtrees(model.forest, offsets / unit, np.maximum, -np.inf),
         )
-        if k is None:
-            floors = np.divide(-offsets, slopes, np.where(offsets > 0, -1.0, 1.0), where=slopes > 0)
+        if k is None or constraints.min_proba:
+            # The search keeps what is above a floor, and `min_proba` itself is allowed.
+            floors = np.full(
+                len(slopes), np.nextafter(VALUE(constraints.min_proba), VALUE(-1)), float
+            )
+            if k is None:
+                always = np.where(offsets > 0, -1.0, 1.0)
+                floors = np.maximum(floors, np.divide(-offsets, slopes, always, where=slopes > 0))
             query = query._replace(floors=bound_subtrees(model.forest, floors, np.minimum, np.inf))
-        found = self._search(X, model, query)
-        gains = slopes[found.indices] * found.data + offsets[found.indices]
-        gains = make_csr(gains, found.indices, found.indptr, found.shape[1])
-        return self._as_ranking(top_k(gains, k or np.diff(found.indptr).max()), found)
+
+        def gains_of(found: Csr) -> Array:
+            return slopes[found.indices] * found.data + offsets[found.indices]
+
+        found = constraints.offered(self._search_allowed(X, model, query, constraints, gains_of))
+        gains = make_csr(gains_of(found), found.indices, found.indptr, found.shape[1])
+        return self._as_ranking(Constraints(k, constraints.budgets).best(gains, fill=False), found)
 
     def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
         """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.

@@ -1,0 +1,12 @@
+"""What a row may be given: its budget, its excluded labels and a least probability."""
+
+from skxmlc.constraints._constraints import (
+    Constraints,
+    make_constraints,
+    read_budgets,
+    read_exclusions,
+)
+from skxmlc.constraints._deepening import fetch_enough, likely_depth
+from skxmlc.constraints._reading import read_label_choice
+
+__all__: list[str] = []

@@ -1,0 +1,215 @@
+"""The one object that tells every rule what a row may be given."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.checks import check_budget, check_k
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.select import fill_rows, keep_entries, store_all, top_k
+from skxmlc._core.sparse import Rows, row_blocks
+from skxmlc.constraints._reading import read_label_choice
+from skxmlc.labels import LabelVocabulary, is_collection
+
+
+@kernel
+def _mark_excluded(
+    excluded: Rows, indptr: Array, columns: Array, last_row: Array, marks: Array
+) -> None:
+    for row in range(len(indptr) - 1):
+        for at in range(excluded.indptr[row], excluded.indptr[row + 1]):
+            last_row[np.uint32(excluded.indices[at])] = row
+        for at in range(indptr[row], indptr[row + 1]):
+            marks[at] |= last_row[np.uint32(columns[at])] == row
+
+
+@kernel
+def _fill(excluded: Rows, budgets: Array, spares: Array, last_row: Array, columns: Array) -> None:
+    for row in range(len(columns)):
+        size = 0
+        while size < budgets[row] and columns[row, size] >= 0:
+            last_row[columns[row, size]] = row
+            size += 1
+        if size == budgets[row]:
+            continue
+        for at in range(excluded.indptr[row], excluded.indptr[row + 1]):
+            last_row[excluded.indices[at]] = row
+        for label in spares:
+            if size == budgets[row]:
+                break
+            if last_row[label] != row:
+                columns[row, size] = label
+                size += 1
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """What each row of a batch may be given. `Constraints(k)` is a plain budget."""
+
+    k: int | None  # The largest budget, and so the width of a ranking. None is no budget.
+    budgets: Array | None = None  # By row, if they were given by row.
+    barred: Array | None = None  # By label: whether it is excluded from all rows. Or else...
+    excluded: Csr | None = None  # ...each row's excluded labels.
+    min_proba: float = 0.0
+
+    @property
+    def excludes(self) -> bool:
+        return self.barred is not None or self.excluded is not None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.budgets is None and not self.excludes and not self.min_proba
+
+    @property
+    def mean_budget(self) -> Any:
+        """What precision divides a batch's hits per row by."""
+        return self.k if self.budgets is None else float(self.budgets.mean()) or 1
+
+    def take(self, rows: Any) -> "Constraints":
+        """Return the constraints of some of the rows."""
+        return replace(
+            self,
+            budgets=None if self.budgets is None else self.budgets[rows],
+            excluded=None if self.excluded is None else self.excluded[rows],
+        )
+
+    def row_budgets(self, n_rows: int, width: int) -> Array:
+        """Return each row's budget, where no row can have more than `width` labels."""
+        budgets = np.full(n_rows, self.k or width) if self.budgets is None else self.budgets
+        return np.minimum(budgets, width).astype(INDEX)
+
+    def count_excluded(self, n_rows: int) -> Array:
+        if self.excluded is not None:
+            return np.diff(self.excluded.indptr).astype(np.int64)
+        return np.full(n_rows, 0 if self.barred is None else self.barred.sum())
+
+    def excluded_rows(self, n_rows: int) -> Rows:
+        """Return the exclusions by row as a kernel takes them, which reads no values."""
+        indptr, indices = np.zeros(n_rows + 1, np.int64), np.empty(0, INDEX)
+        if self.excluded is not None:
+            indptr, indices = self.excluded.indptr, self.excluded.indices
+        return Rows(readonly(indptr, np.int64), readonly(indices, INDEX), readonly([], VALUE))
+
+    def is_excluded(self, indptr: Array, columns: Array) -> Array:
+        """Tell for each row's run of columns which of them are excluded."""
+        marks = np.zeros(len(columns), bool) if self.barred is None else self.barred[columns]
+        if self.excluded is not None:
+            n_rows, n_labels = self.excluded.shape
+            if len(indptr) != n_rows + 1:
+                raise ValueError(f"exclude has {n_rows} rows, but {len(indptr) - 1} are scored.")
+            runs = readonly(indptr, np.int64), readonly(columns, INDEX)
+            _mark_excluded(self.excluded_rows(n_rows), *runs, np.full(n_labels, -1, INDEX), marks)
+        return marks
+
+    def without_excluded(self, matrix: Csr) -> Csr:
+        if not self.excludes:
+            return matrix
+        return keep_entries(matrix, ~self.is_excluded(matrix.indptr, matrix.indices))
+
+    def is_likely(self, probabilities: Array) -> Array:
+        """Compare in float32, as probabilities are kept, so that 0.7 is not below 0.7."""
+        return probabilities.astype(VALUE, copy=False) >= VALUE(self.min_proba)
+
+    def offered(self, candidates: Csr) -> Csr:
+        """Return the candidates that a rule may choose from."""
+        if self.min_proba:
+            candidates = keep_entries(candidates, self.is_likely(candidates.data))
+        return self.without_excluded(candidates)
+
+    def cut(self, columns: Array, scores: Array) -> None:
+        """Pad each row beyond its own budget."""
+        if self.budgets is not None:
+            beyond = np.arange(columns.shape[1]) >= self.budgets[:, None]
+            columns[beyond], scores[beyond] = -1, 0
+
+    def fill(self, columns: Array, n_labels: int, preference: Array | None = None) -> None:
+        """Fill short rows with the allowed labels of highest preference, or else of lowest column.
+
+        Such a label has no probability, so under `min_proba` there is none.
+        """
+        if self.min_proba or not columns.size or columns[:, -1].min() >= 0:
+            return
+        n_rows, width = columns.shape
+        n_spares = min(n_labels, width + int(self.count_excluded(n_rows).max()))
+        spares = (
+            np.arange(n_spares) if preference is None else top_k(preference[None], n_spares)[0][0]
+        )
+        if self.is_plain:
+            return fill_rows(columns, spares)
+        spares = readonly(spares if self.barred is None else spares[~self.barred[spares]], INDEX)
+        budgets, last_row = self.row_budgets(n_rows, width), np.full(n_labels, -1, INDEX)
+        _fill(self.excluded_rows(n_rows), budgets, spares, last_row, columns)
+
+    def best(self, scores: Any, *, fill: bool = True) -> tuple[Array, Array]:
+        """Return the columns and scores of each row's best allowed labels, best first.
+
+        `scores` is an ndarray or canonical CSR. Without a budget it must be CSR, and every allowed
+        entry is returned.
+        """
+        if sp.issparse(scores):
+            offered = self.offered(scores)
+            columns, values = top_k(offered, self.k or np.diff(offered.indptr).max())
+        elif self.is_plain:
+            columns, values = top_k(scores, self.k or 0)
+        else:
+            parts = [
+                self.take(r).best(store_all(scores[r]), fill=False) for r in row_blocks(scores)
+            ]
+            columns, values = (np.vstack(arrays) for arrays in zip(*parts, strict=True))
+        self.cut(columns, values)
+        if fill and self.k:
+            self.fill(columns, scores.shape[1])
+        return columns, values
+
+
+def read_budgets(k: Any, n_rows: int) -> tuple[int | None, Array | None]:
+    """Return the largest budget, and each row's if `k` has one for each row."""
+    if not is_collection(k) or getattr(k, "ndim", 1) == 0:
+        return check_k(k), None
+    budgets = np.asarray(k)
+    if budgets.shape != (n_rows,):
+        raise ValueError(
+            f"k has shape {budgets.shape}, but there are {n_rows} rows. Give one integer, or one "
+            "for each row."
+        )
+    if budgets.dtype.kind not in "iu":
+        raise ValueError(f"k must hold integers, but holds {budgets.dtype}.")
+    if budgets.min(initial=0) < 0:
+        raise ValueError(
+            f"k may not be negative, but is {budgets.min()} in row {budgets.argmin()}."
+        )
+    budgets = np.minimum(budgets.astype(np.uint64), np.iinfo(INDEX).max).astype(np.int64)
+    return int(budgets.max(initial=1)), budgets
+
+
+def read_exclusions(
+    exclude: Any, vocabulary: LabelVocabulary, n_rows: int, *, strict: bool = True
+) -> tuple[Array | None, Csr | None]:
+    """Return the `barred` and `excluded` of `Constraints`. `strict` refuses unknown labels."""
+    if exclude is None:
+        return None, None
+    chosen: Any = read_label_choice(exclude, vocabulary, n_rows, "exclude", strict=strict)
+    if sp.issparse(chosen):
+        return None, chosen if chosen.nnz else None
+    return chosen if chosen.any() else None, None
+
+
+def make_constraints(
+    vocabulary: LabelVocabulary, n_rows: int, k: Any, exclude: Any = None, min_proba: Any = None
+) -> Constraints:
+    """Check a user's arguments against a batch."""
+    k, budgets = read_budgets(k, n_rows)
+    k = check_budget(k, len(vocabulary))
+    if min_proba is not None and (
+        isinstance(min_proba, bool)
+        or not isinstance(min_proba, Real)
+        or not 0 <= float(min_proba) <= 1
+    ):
+        raise ValueError(f"min_proba must be a number from 0 to 1, but is {min_proba!r:.60}.")
+    barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
+    budgets = None if budgets is None else np.minimum(budgets, len(vocabulary))
+    return Constraints(k, budgets, barred, excluded, float(min_proba or 0))

@@ -1,0 +1,97 @@
+"""Each label's confusion counts, and a utility's value on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.dtypes import Array
+from skxmlc.labels import in_column_order
+from skxmlc.metrics._comparison import Comparison, compare
+from skxmlc.utilities import Objective, Utility, as_utility
+
+
+@dataclass(frozen=True)
+class LabelConfusion:
+    """Each label's (weighted) counts.
+
+    Attributes
+    ----------
+    classes, true_positives, predicted_positives, real_positives : ndarray of shape (n_labels,)
+    n_rows : float
+    """
+
+    classes: Array
+    true_positives: Array
+    predicted_positives: Array
+    real_positives: Array
+    n_rows: float
+
+
+def label_confusion_at_k(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    k: Any = 5,
+    labels: Any = None,
+    sample_weight: Any = None,
+    exclude: Any = None,
+) -> LabelConfusion:
+    """Count each label's true, predicted and real positives.
+
+    The parameters are those of :func:`macro_f1_at_k`.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import label_confusion_at_k
+    >>> label_confusion_at_k([["a", "b"], ["b"]], [["a"], ["a"]], k=1).true_positives.tolist()
+    [1.0, 0.0]
+    """
+    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    tp, pp, cp, n_rows = seen.counts()
+    kept = seen.counted
+    return LabelConfusion(seen.vocabulary.ids[kept], tp[kept], pp[kept], cp[kept], n_rows)
+
+
+def on_counted_labels(utility: Utility, seen: Comparison) -> Utility:
+    """Extend its per-label arrays to labels first seen here, and cut them to `labels=`."""
+    terms = []
+    for term in map(dict, utility._terms):
+        for name, unseen in ("label_weights", np.max), ("propensities", np.min):
+            if name in term:
+                term[name] = seen.per_label(term[name], name, unseen)[seen.counted]
+        if isinstance(term.get("gains"), dict):
+            term["gains"] = in_column_order(term["gains"], seen.vocabulary, "gains")[seen.counted]
+        elif "gains" in term and term["gains"].size > 4:
+            by_outcome = [seen.per_label(column, "gains", np.mean) for column in term["gains"].T]
+            term["gains"] = np.column_stack(by_outcome)[seen.counted]
+        terms.append(term)
+    return Utility._of_terms(terms)
+
+
+def objective_of(seen: Comparison, utility: Any) -> Objective:
+    """Fix a utility to the labels that count. Budgets by row enter it as their mean."""
+    k = (np.average(seen.k, weights=seen.weights) or 1) if np.ndim(seen.k) else seen.k
+    terms = on_counted_labels(as_utility(utility), seen)._terms
+    return Objective(terms, int(seen.counted.sum()), k)
+
+
+def _counted_counts(seen: Comparison) -> tuple[Array, Array, Array, float]:
+    tp, pp, cp, n_rows = seen.counts()
+    return tp[seen.counted], pp[seen.counted], cp[seen.counted], n_rows
+
+
+def utility_of(seen: Comparison, utility: Any) -> float:
+    return objective_of(seen, utility).value(*_counted_counts(seen))
+
+
+def utility_by_label(seen: Comparison, utility: Any) -> Array:
+    """Return each label's value, before any weights of the average."""
+    terms, objective = as_utility(utility)._terms, objective_of(seen, utility)
+    weights = [term["weight"] for term in terms if term["weight"] > 0]
+    if len(objective.macro) < len(weights):
+        raise ValueError(f"average=None needs a mean over labels, which {utility!r} is not.")
+    counts, values = _counted_counts(seen), np.zeros(objective.n_labels)
+    for weight, term in zip(weights, objective.macro, strict=True):
+        values += weight * objective.by_label(term, *counts)
+    return values

@@ -1,0 +1,169 @@
+"""Whether one prediction is really better than another on the same rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from skxmlc._core.checks import check_count, draw_seed
+from skxmlc._core.dtypes import Array
+from skxmlc.metrics._comparison import Comparison, compare
+from skxmlc.metrics._scorer import METRICS, check_metric
+from skxmlc.metrics._totals import Totals, as_totals
+
+_N_GROUPS = 200  # Of rows, which the jackknife leaves out in turn.
+_ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class PairedComparison:
+    """The result of :func:`compare_at_k`.
+
+    Attributes
+    ----------
+    metric : str
+        The metric's name.
+    score_a, score_b : float
+        Its value for each prediction.
+    difference : float
+        ``score_b - score_a``.
+    pvalue : float
+        The chance of a difference at least this large, in either direction, if the two systems
+        were interchangeable.
+    interval : (float, float)
+        A range for the mean difference over test sets of this size.
+    confidence : float
+        The share of test sets on which such an interval is meant to hold that mean.
+    """
+
+    metric: str
+    score_a: float
+    score_b: float
+    difference: float
+    pvalue: float
+    interval: tuple[float, float]
+    confidence: float
+
+    def __str__(self) -> str:
+        low, high = (100 * end for end in self.interval)
+        return (
+            f"{self.metric} in %: a {100 * self.score_a:.2f}, b {100 * self.score_b:.2f}, "
+            f"difference {100 * self.difference:+.2f}, {100 * self.confidence:g}% interval "
+            f"[{low:+.2f}, {high:+.2f}], p = {self.pvalue:.3g}"
+        )
+
+
+def compare_at_k(
+    y_true: Any,
+    a: Any,
+    b: Any,
+    *,
+    metric: Any = "macro_f1",
+    k: Any = 5,
+    labels: Any = None,
+    sample_weight: Any = None,
+    exclude: Any = None,
+    n_resamples: int = 1000,
+    confidence: float = 0.95,
+    random_state: Any = 0,
+    **options: Any,
+) -> PairedComparison:
+    """Test whether two predictions for the same rows differ in a metric, and by how much.
+
+    The p-value comes from swapping the two predictions in random halves of the rows. The interval
+    is the observed difference plus and minus a multiple of its jackknife standard error. Neither
+    draws rows with replacement, which would lose rare labels and so bias a macro metric.
+
+    Parameters
+    ----------
+    y_true, k, labels, sample_weight, exclude
+        As for :func:`macro_f1_at_k`.
+    a, b : Ranking, score matrix, ranked lists, or the output of ``predict``
+        The two predictions. If their labels differ, both are scored over the labels of either, and
+        vectors of numbers for each label follow the order of ``a``.
+    metric : str or function, default="macro_f1"
+        A metric of this module, or its name without ``_at_k``.
+    n_resamples : int, default=1000
+        The number of random swaps. The p-value is never below ``1 / (n_resamples + 1)``.
+    confidence : float, default=0.95
+        The level of the interval.
+    random_state : int, RandomState or None, default=0
+        Seeds the swaps and the jackknife's groups of rows.
+    **options
+        Passed to the metric, such as ``propensities``, ``beta`` or ``utility``.
+
+    References
+    ----------
+    A. Yeh, More accurate tests for the statistical significance of result differences, 2000.
+
+    B. Efron and C. Stein, The jackknife estimate of variance, 1981.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import compare_at_k
+    >>> y_true, a, b = [["x"], ["y"]] * 20, [["x"], ["x"]] * 20, [["x"], ["y"]] * 20
+    >>> result = compare_at_k(y_true, a, b, metric="precision", k=1)
+    >>> result.difference, result.pvalue < 0.01
+    (0.5, True)
+    """
+    name = next((name for name, known in METRICS.items() if known is metric), metric)
+    check_metric(name, options)
+    options.pop("average", None)
+    check_count(n_resamples, "n_resamples")
+    if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, but is {confidence!r}.")
+    sides = [
+        compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered="dcg" in name)
+        for y_pred in (a, b)
+    ]
+    rows = np.flatnonzero(sides[0].weights)
+    if len(rows) < 2:
+        raise ValueError("Comparing two predictions takes at least two rows.")
+    first, second = (as_totals(name, seen, options) for seen in _on_same_labels(*sides))
+    sums_a, sums_b = first.parts.sum(axis=0), second.parts.sum(axis=0)
+    score_a, score_b = first.value(sums_a), second.value(sums_b)
+    difference, rng = score_b - score_a, np.random.default_rng(draw_seed(random_state))
+
+    def difference_without(from_a: Array, from_b: Array) -> float:
+        return second.value(sums_b - from_b) - first.value(sums_a - from_a)
+
+    swapped = _swapped_differences(first, second, difference_without, n_resamples, rng)
+    least = abs(difference) - _ROUNDING * max(abs(score_a), abs(score_b))
+    pvalue = (1 + np.count_nonzero(np.abs(swapped) >= least)) / (1 + n_resamples)
+    groups = np.array_split(rng.permutation(rows), min(_N_GROUPS, len(rows)))
+    left_out = [
+        difference_without(first.parts[group].sum(axis=0), second.parts[group].sum(axis=0))
+        for group in groups
+    ]
+    error = np.sqrt((len(groups) - 1) * np.var(left_out))
+    margin = float(stdtrit(len(groups) - 1, (1 + confidence) / 2) * error)
+    interval = difference - margin, difference + margin
+    return PairedComparison(
+        name, score_a, score_b, difference, float(pvalue), interval, float(confidence)
+    )
+
+
+def _on_same_labels(a: Comparison, b: Comparison) -> tuple[Comparison, Comparison]:
+    ours, theirs = a.vocabulary, b.vocabulary
+    if len(ours) == len(theirs) and not (ours.has_ids and theirs.has_ids):
+        joint = ours if ours.has_ids else theirs
+    else:
+        joint = ours.union(theirs)
+        a, b = a.on_labels(joint), b.on_labels(joint)
+    shared = {"vocabulary": joint, "counted": a.counted | b.counted, "n_declared": a.n_declared}
+    return replace(a, **shared), replace(b, **shared)  # type: ignore[arg-type]
+
+
+def _swapped_differences(
+    a: Totals, b: Totals, difference_without: Callable, n_resamples: int, rng: np.random.Generator
+) -> Array:
+    """Return the difference after each of some random swaps of rows between the two sides."""
+    changes = (a.parts - b.parts).T.tocsc()
+    differences = np.empty(n_resamples)
+    for resample in range(n_resamples):
+        moved = changes @ rng.integers(2, size=changes.shape[1], dtype=bool)
+        differences[resample] = difference_without(moved, -moved)
+    return differences

@@ -1,0 +1,66 @@
+"""Any metric as a function of totals over rows, so that rows can be swapped or left out cheaply."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.sparse import row_ids
+from skxmlc.metrics._comparison import Comparison
+from skxmlc.metrics._confusion import objective_of, utility_of
+from skxmlc.metrics._row_values import BY_ROW, ratio
+from skxmlc.utilities import Utility
+
+
+class Totals(NamedTuple):
+    parts: Csr  # What each row adds to each total.
+    value: Callable[[Array], float]  # The metric, from the totals.
+
+
+def _utility(name: str, options: dict[str, Any]) -> Any:
+    if name == "utility":
+        return options["utility"]
+    return Utility("hamming" if name == "hamming_score" else name, **options)
+
+
+def measure(name: str, seen: Comparison, options: dict[str, Any]) -> float:
+    if name in BY_ROW:
+        return BY_ROW[name](seen, **options).mean(seen)
+    return utility_of(seen, _utility(name, options))
+
+
+def as_totals(name: str, seen: Comparison, options: dict[str, Any]) -> Totals:
+    if name not in BY_ROW:
+        return _confusion_totals(seen, _utility(name, options))
+    values, best = BY_ROW[name](seen, **options)
+    parts = np.column_stack([values, np.ones(len(values)) if best is None else best])
+    return Totals(sp.csr_array(parts * seen.weights[:, None]), lambda sums: float(ratio(*sums)))
+
+
+def _confusion_totals(seen: Comparison, utility: Any) -> Totals:
+    """The totals are each label's true, predicted and real positives, and then the rows."""
+    objective, n_rows = objective_of(seen, utility), len(seen.weights)
+    places, n_labels = np.cumsum(seen.counted) - 1, objective.n_labels
+
+    def counts(rows: Array, columns: Array, amounts: Any) -> Csr:
+        amounts = seen.weights[rows] * amounts * seen.counted[columns]
+        kept = amounts > 0
+        entries = amounts[kept], (rows[kept], places[columns[kept]])
+        return sp.csr_array(entries, shape=(n_rows, n_labels))
+
+    parts = [
+        counts(seen.rows, seen.columns, seen.hits),
+        counts(seen.rows, seen.columns, 1),
+        counts(row_ids(seen.truth), seen.truth.indices, 1),
+        sp.csr_array(seen.weights[:, None]),
+    ]
+    # With weights, taking rows away leaves rounding errors where a count should be 0.
+    least = 1e-6 * seen.weights[seen.weights > 0].min()
+
+    def value(totals: Array) -> float:
+        tp, pp, cp = (totals[:-1] * (totals[:-1] > least)).reshape(3, n_labels)
+        return objective.value(tp, pp, cp, totals[-1])
+
+    return Totals(sp.csr_array(sp.hstack(parts, format="csr")), value)
