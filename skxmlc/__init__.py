@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skxmlc.explanations import explain
     from skxmlc.labels import LabelSets, LabelVocabulary, Ranking
     from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
     from skxmlc.metrics import predict_ranking
@@ -31,6 +32,7 @@ __all__ = [
     "TailCalibrator",
     "TopKReweighter",
     "Utility",
+    "explain",
     "load_model",
     "predict_ranking",
     "save_model",
@@ -48,6 +50,7 @@ _HOMES = {
     "TailCalibrator": "meta",
     "TopKReweighter": "meta",
     "Utility": "utilities",
+    "explain": "explanations",
     "load_model": "saving",
     "predict_ranking": "metrics",
     "save_model": "saving",

@@ -69,8 +69,9 @@ def keep_above(matrix: Any, floor: float) -> Csr:
 
 def keep_entries(matrix: Csr, kept: Array) -> Csr:
     """Return CSR with the stored entries that a mask keeps."""
-    indptr = offsets_of(kept)[matrix.indptr]
-    return make_csr(matrix.data[kept], matrix.indices[kept], indptr, matrix.shape[1])
+    places = np.flatnonzero(kept)
+    indptr = np.searchsorted(places, matrix.indptr)
+    return make_csr(matrix.data[places], matrix.indices[places], indptr, matrix.shape[1])
 
 
 def fill_rows(columns: Array, spares: Array) -> None:

@@ -19,7 +19,8 @@ _SAMPLE_SHARE = 32  # A sample is taken only if it is at most one in this many r
 
 
 def _count_allowed(found: Csr, constraints: Constraints) -> Array:
-    return np.diff(offsets_of(~constraints.is_excluded(found.indptr, found.indices))[found.indptr])
+    allowed = np.flatnonzero(~constraints.is_excluded(found.indptr, found.indices))
+    return np.diff(np.searchsorted(allowed, found.indptr))
 
 
 def fetch_enough(

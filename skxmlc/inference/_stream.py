@@ -68,7 +68,8 @@ class GreedyStream(Versioned):
         self._ascent: Ascent | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_ascent": None}  # It holds addresses in this process.
+        # Both are made again on use. The first holds addresses in this process.
+        return {**super().__getstate__(), "_ascent": None, "_caps": None}
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         state["_max_per_label"] = None

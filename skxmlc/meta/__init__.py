@@ -1,5 +1,6 @@
 """Estimators that wrap any other: three decision rules and a calibrator."""
 
+from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._bca import BCAPredictor
 from skxmlc.meta._calibrator import TailCalibrator
 from skxmlc.meta._frank_wolfe import FrankWolfeClassifier

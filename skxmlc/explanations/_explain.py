@@ -1,0 +1,213 @@
+"""Put a model's decision beside its probabilities, and beside what its sources say."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._base import BudgetedClassifier
+from skxmlc._core.checks import check_count
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.sparse import row_ids
+from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.constraints import Constraints, make_constraints, read_label_choice
+from skxmlc.explanations._results import Explanation, Explanations
+from skxmlc.explanations._sources import Pairs, all_scores, gather_evidence
+from skxmlc.labels import Ranking, is_collection
+from skxmlc.metrics import predict_ranking
+
+Scores = dict[int, float]  # One row's, by column.
+
+
+def explain(
+    model: Any,
+    X: Any,
+    labels: Any = None,
+    *,
+    k: Any = "auto",
+    exclude: Any = None,
+    min_proba: float | None = None,
+    rows: Any = None,
+    n_features: int = 5,
+) -> Explanations:
+    """Tell why each row was given its labels, or why it was not given others.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model that :func:`predict_ranking` takes. Features are named by the
+        ``get_feature_names_out`` of the pipelines around and inside it.
+    X : rows in the form that the model takes
+        The rows to label.
+    labels : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+        The labels to explain: a flat list of ids for all rows, or some for each row of ``X``. By
+        default they are the predicted ones.
+    k, exclude, min_proba
+        The decision to explain, as for :func:`predict_ranking`.
+    rows : sequence of int, default=None
+        Explain only these rows of ``X``. The decision is still made for all of them, which matters
+        for :class:`BCAPredictor`.
+    n_features : int, default=5
+        How many features to list for a label, and how many against it.
+
+    Returns
+    -------
+    skxmlc.explanations.Explanations
+        One explanation for each row and label. A row's chosen labels come first, in their order.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import TfidfVectorizer
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skxmlc import PLTClassifier, explain
+    >>> model = make_pipeline(TfidfVectorizer(), PLTClassifier(k=1, random_state=0))
+    >>> model = model.fit(["cod quota", "tax quota"] * 5, [["fish"], ["law"]] * 5)
+    >>> (reason,) = explain(model, ["a cod"])
+    >>> reason.label, reason.status, reason.evidence[0].features_for[0][0]
+    ('fish', 'chosen', 'cod')
+    """
+    check_count(n_features, "n_features", least=0)
+    if isinstance(X, str):
+        raise ValueError("X must hold rows, but is one string. Write [text] for a single text.")
+    ranking = predict_ranking(model, X, k, exclude=exclude, min_proba=min_proba)
+    estimator, inputs = final_estimator(model), final_inputs(model, X)
+    constraints = _constraints(estimator, inputs, ranking, k, exclude, min_proba)
+    pairs = _pairs(ranking, labels, rows)
+    if not len(pairs.rows):
+        return Explanations()
+    evidence, texts = gather_evidence(model, X, pairs, n_features), _texts(X, len(ranking))
+    found = []
+    for row, scores, offered in _row_scores(estimator, inputs, ranking, pairs, constraints):
+        asked = range(*np.searchsorted(pairs.rows, [row, row + 1]))
+        standing = _Standing(ranking, row, scores, offered, constraints.take([row]))
+        for at in sorted(asked, key=lambda at: standing.order(int(pairs.columns[at]))):
+            facts = standing.facts(int(pairs.columns[at]))
+            found.append(Explanation(row=row, text=texts[row], evidence=evidence[at], **facts))
+    return Explanations(sorted(found, key=lambda explanation: explanation.row))
+
+
+def _constraints(
+    estimator: Any, inputs: Any, ranking: Ranking, k: Any, exclude: Any, min_proba: Any
+) -> Constraints:
+    if isinstance(estimator, BudgetedClassifier):
+        return estimator._constraints(inputs, k, exclude, min_proba)
+    k = k if k is None or is_collection(k) else ranking.shape[1] or None
+    return make_constraints(ranking.vocabulary, len(ranking), k, exclude, min_proba)
+
+
+def _texts(X: Any, n_rows: int) -> list[str | None]:
+    if not isinstance(X, list | tuple) and getattr(X, "ndim", None) != 1:
+        return [None] * n_rows
+    return [str(row) if isinstance(row, str) else None for row in X]
+
+
+def _pairs(ranking: Ranking, labels: Any, rows: Any) -> Pairs:
+    n_rows, vocabulary = len(ranking), ranking.vocabulary
+    rows = np.arange(n_rows) if rows is None else np.unique(rows)
+    if len(rows) and (rows.dtype.kind not in "iu" or rows[0] < 0 or rows[-1] >= n_rows):
+        raise ValueError(f"rows must be positions in X, from 0 to {n_rows - 1}.")
+    rows, wanted = rows.astype(np.intp), ranking.to_indicator()
+    if labels is not None:
+        wanted = read_label_choice(labels, vocabulary, n_rows, "labels")
+    if sp.issparse(wanted):
+        wanted = wanted[rows]
+        return Pairs(rows[row_ids(wanted)], wanted.indices, vocabulary)
+    columns = np.flatnonzero(wanted)
+    return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), vocabulary)
+
+
+def _row_of(matrix: Csr, row: int) -> Scores:
+    stored = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    return dict(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
+
+
+def _row_scores(
+    estimator: Any, inputs: Any, ranking: Ranking, pairs: Pairs, constraints: Constraints
+) -> Iterator[tuple[int, Scores, Scores | None]]:
+    """Yield each row with its scores, and with the candidates if the decision saw only those.
+
+    A row is scored in full only if one of its labels lies beyond its candidates.
+    """
+    rows, beyond = np.unique(pairs.rows), []
+    candidates = None
+    if isinstance(estimator, BudgetedClassifier):
+        candidates = estimator._candidates_for(inputs, constraints)
+    # A tree, and a rule that searches one, can find any label.
+    limited = (
+        candidates is not None
+        and not hasattr(estimator, "_top_gains")
+        and getattr(estimator, "search", None) != "tree"
+    )
+    for row in rows.tolist():
+        usual = {} if candidates is None else _row_of(candidates, row)
+        asked = pairs.columns[slice(*np.searchsorted(pairs.rows, [row, row + 1]))]
+        if {*asked.tolist(), *ranking.indices[row].tolist()} - {-1} <= usual.keys():
+            yield row, usual, usual if limited else None
+        else:
+            beyond.append(row)
+    for block, scores in all_scores(estimator, inputs, np.array(beyond, np.intp), pairs.vocabulary):
+        for at, row in enumerate(block.tolist()):
+            usual = {} if candidates is None else _row_of(candidates, row)
+            yield row, _row_of(scores, at) | usual, usual if limited else None
+
+
+class _Standing:
+    """Where each label of one row stands, by probability and in the decision."""
+
+    def __init__(
+        self,
+        ranking: Ranking,
+        row: int,
+        scores: Scores,
+        offered: Scores | None,
+        constraints: Constraints,
+    ) -> None:
+        self.vocabulary, self.has_probabilities = (
+            ranking.vocabulary,
+            ranking.probabilities is not None,
+        )
+        self.chosen = [column for column in ranking.indices[row].tolist() if column >= 0]
+        self.scores, self.offered, self.constraints = scores, offered, constraints
+        columns = np.array(sorted(scores, key=lambda column: (-scores[column], column)), np.intp)
+        allowed = columns[~self._are_excluded(columns)].tolist()
+        self.places = {column: place for place, column in enumerate(allowed, 1)}
+
+    def _are_excluded(self, columns: Array) -> Array:
+        return self.constraints.is_excluded(np.array([0, len(columns)]), columns)
+
+    def _rank(self, column: int) -> int | None:
+        return self.chosen.index(column) + 1 if column in self.chosen else None
+
+    def order(self, column: int) -> tuple[float, float]:
+        return self._rank(column) or np.inf, -self.scores.get(column, 0.0)
+
+    def _status(self, column: int) -> str:
+        constraints = self.constraints
+        if column in self.chosen:
+            return "chosen"
+        if self._are_excluded(np.array([column]))[0]:
+            return "excluded"
+        if constraints.min_proba and not constraints.is_likely(
+            np.array(self.scores.get(column, 0))
+        ):
+            return "below_min_proba"
+        if self.offered is not None and column not in self.offered:
+            return "not_a_candidate"
+        budget = constraints.row_budgets(1, len(self.vocabulary))[0]
+        return "outranked" if len(self.chosen) == budget else "declined"
+
+    def facts(self, column: int) -> dict[str, Any]:
+        rank, place, status = self._rank(column), self.places.get(column), self._status(column)
+        before = self.chosen if rank is None else self.chosen[: rank - 1]
+        lower = [other for other in before if place and self.places.get(other, np.inf) > place]
+        return {
+            "label": self.vocabulary.ids.item(column),
+            "name": self.vocabulary.names_at([column])[0],
+            "probability": self.scores.get(column, 0.0) if self.has_probabilities else None,
+            "status": status,
+            "rank": rank,
+            "rank_by_probability": place,
+            "moved": place - rank if place and rank else None,
+            "overtaken_by": self.vocabulary.names_at(lower),
+        }
