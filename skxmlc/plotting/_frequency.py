@@ -8,7 +8,7 @@ import numpy as np
 from skxmlc._core.sparse import column_sums
 from skxmlc.labels import read_target, without_keys
 from skxmlc.metrics import BINS, BY_FREQUENCY, by_frequency, compare
-from skxmlc.plotting._display import Display
+from skxmlc.plotting._display import Display, literal, named
 
 
 class LabelFrequencyDisplay(Display):
@@ -36,7 +36,9 @@ class LabelFrequencyDisplay(Display):
 
     def _draw(self, ax: Any, **style: Any) -> None:
         counts = np.sort(self.label_counts[self.label_counts > 0])[::-1]
-        ax.loglog(np.arange(1, len(counts) + 1), counts, **style)
+        (line,) = ax.loglog(np.arange(1, len(counts) + 1), counts, **style)
+        if style.get("label"):
+            named(line, style["label"])
         ax.set(xlabel="Label, from the most frequent to the rarest", ylabel="Rows with the label")
 
 
@@ -104,13 +106,8 @@ class MetricByFrequencyDisplay(Display):
     def _draw(self, ax: Any, **style: Any) -> None:
         places, width = np.arange(len(self.bands)), 0.8 / len(self.values)
         for at, (name, values) in enumerate(self.values.items()):
-            ax.bar(
-                places - 0.4 + (at + 0.5) * width,
-                100 * np.asarray(values),
-                width,
-                label=name,
-                **style,
-            )
-        ax.set_xticks(places, self.bands)
+            centres = places - 0.4 + (at + 0.5) * width
+            named(ax.bar(centres, 100 * np.asarray(values), width, **style), name)
+        ax.set_xticks(places, [literal(band) for band in self.bands])
         ax.set_xlabel("Training rows with the label (number of labels)")
-        ax.set_ylabel(f"{self.metric_name} (%)")
+        ax.set_ylabel(f"{literal(self.metric_name)} (%)")

@@ -10,7 +10,7 @@ from skxmlc._core.checks import check_count
 from skxmlc._core.sparse import look_up, rows_of
 from skxmlc.inference import read_candidates
 from skxmlc.labels import per_label, read_target
-from skxmlc.plotting._display import Display
+from skxmlc.plotting._display import Display, named
 
 _LOGIT_RANGE = -7, 4
 _LEAST_HITS = 5  # Expected or real, for a bin to be worth a point.
@@ -83,5 +83,6 @@ class ReliabilityDisplay(Display):
     def _draw(self, ax: Any, **style: Any) -> None:
         ax.loglog([1e-3, 1], [1e-3, 1], "k:", label="perfect")
         for name, (predicted, observed) in self.curves.items():
-            ax.loglog(predicted, observed, **{"marker": "o", "label": name, **style})
+            (line,) = ax.loglog(predicted, observed, **{"marker": "o", **style})
+            named(line, style.get("label", name))
         ax.set(xlabel="Predicted probability", ylabel="Share that was true")

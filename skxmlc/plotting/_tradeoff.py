@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skxmlc.model_selection import TradeoffCurve, tradeoff_curve
-from skxmlc.plotting._display import Display
+from skxmlc.plotting._display import Display, literal, named
 
 _LABEL_GAP = 0.07  # Of the curve's extent; closer points go without their weight.
 
@@ -37,7 +37,9 @@ class TradeoffDisplay(Display):
     def _draw(self, ax: Any, **style: Any) -> None:
         curve = self.curve
         points = 100 * np.column_stack([curve.precision, curve.utility])
-        ax.plot(*points.T, **{"marker": "o", "markersize": 4, **style})
+        (line,) = ax.plot(*points.T, **{"marker": "o", "markersize": 4, **style})
+        if style.get("label"):
+            named(line, style["label"])
         extent, last = np.ptp(points, axis=0) + 1e-12, np.full(2, np.inf)
         for weight, point in zip(curve.macro_weights, points, strict=True):
             if np.hypot(*((point - last) / extent)) > _LABEL_GAP:
@@ -47,5 +49,6 @@ class TradeoffDisplay(Display):
                 )
                 last = point
         ax.margins(0.16, 0.12)
-        ax.set(xlabel=f"precision@{curve.k} (%)", ylabel=f"{curve.utility_name}@{curve.k} (%)")
+        ax.set_xlabel(f"precision@{curve.k} (%)")
+        ax.set_ylabel(f"{literal(curve.utility_name)}@{curve.k} (%)")
         ax.set_title("By macro_weight", fontsize="medium")

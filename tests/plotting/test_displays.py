@@ -51,3 +51,13 @@ def test_reliability_shows_a_tail_that_is_held_too_low():
     )
     ratios = [np.median(line.get_ydata() / line.get_xdata()) for line in display.ax_.lines]
     np.testing.assert_allclose(ratios, [1, 1, 2], rtol=0.2)
+
+
+def test_names_of_rules_are_shown_as_they_are(tmp_path):
+    names = ["$5_$10", "_base", "top-1"]
+    display = MetricByFrequencyDisplay(["$_$"], {name: [0.5] for name in names}, "$^$").plot()
+    display.figure_.savefig(tmp_path / "bars.png", dpi=30)
+    assert [text.get_text() for text in display.ax_.get_legend().get_texts()] == names
+    display = ReliabilityDisplay({name: ([0.1], [0.2]) for name in names}).plot()
+    display.figure_.savefig(tmp_path / "curves.png", dpi=30)
+    assert [text.get_text() for text in display.ax_.get_legend().get_texts()] == ["perfect", *names]
