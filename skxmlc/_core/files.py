@@ -1,31 +1,63 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and never over an input."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 def check_writable(path: Any, inputs: Iterable[Any] = ()) -> Path:
-    """Return the real path of a file that can be written, or say why it cannot."""
+    """Return the real path of a file that can be written, or say why it cannot.
+
+    An input is a path, a folder of files, "-" for standard input, or None.
+    """
     target = Path(path).resolve()
-    if any(source not in (None, "-") and Path(source).resolve() == target for source in inputs):
+    if any(_is_read_from(path, source) for source in inputs if source is not None):
         raise FileExistsError(f"Cannot write {path}: it is also an input, which would be lost.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
+    if _is_device(path) or _descriptor_of(path) is not None:
+        return target
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if not _is_device(path):
-        try:
-            probe = _temporary_name(target)
-            probe.touch()
-            probe.unlink()
-        except OSError as error:
-            raise PermissionError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        probe = _temporary_name(target)
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise PermissionError(f"Cannot write {path}: {error.strerror}.") from None
     return target
+
+
+def _is_read_from(path: Any, source: Any) -> bool:
+    if not os.path.isfile(path):
+        return False
+    if source == "-":
+        return _is_open_as(path, 0)
+    files = Path(source).iterdir() if os.path.isdir(source) else [source]
+    return any(os.path.exists(file) and os.path.samefile(path, file) for file in files)
+
+
+def _is_open_as(path: Any, descriptor: int) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    return False
+
+
+def _descriptor_of(path: Any) -> int | None:
+    """Return the descriptor behind a name such as /dev/stdout, which the shell has opened."""
+    numbered = re.fullmatch(r"/(?:dev|proc/\w+)/fd/(\d+)", os.path.abspath(path))
+    descriptors = [int(numbered[1])] if numbered else [1, 2]
+    return next((number for number in descriptors if _is_open_as(path, number)), None)
 
 
 def _is_device(path: Any) -> bool:
@@ -37,15 +69,37 @@ def _temporary_name(target: Path) -> Path:
 
 
 @contextmanager
+def cleaning_up(clean: Callable[[], Any]) -> Iterator[None]:
+    """Call `clean` after the block, and also before a signal such as SIGTERM ends the process."""
+
+    def clean_and_stop(number: int, frame: Any) -> None:
+        clean()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    may_handle = threading.current_thread() is threading.main_thread()
+    unhandled = [n for n in _STOP_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+    for number in unhandled:
+        signal.signal(number, clean_and_stop)
+    try:
+        yield
+    finally:
+        clean()
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
 def whole_file(path: Any) -> Iterator[IO[bytes]]:
     """Give a binary file that replaces `path` only if the block ends without an error."""
-    if _is_device(path) and not Path(path).is_dir():  # A pipe or terminal cannot be replaced.
-        with open(path, "wb") as file:
+    target, descriptor = check_writable(path), _descriptor_of(path)
+    if descriptor is not None or _is_device(path):  # A stream is continued, and not replaced.
+        sys.stdout.flush()
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
             yield file
         return
-    target = check_writable(path)
     temporary = _temporary_name(target)
-    try:
+    with cleaning_up(lambda: temporary.unlink(missing_ok=True)):
         with open(temporary, "xb") as file:
             yield file
             file.flush()
@@ -53,5 +107,3 @@ def whole_file(path: Any) -> Iterator[IO[bytes]]:
         if target.exists():
             shutil.copymode(target, temporary)
         os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
-from tqdm.auto import tqdm
+
+from skxmlc._core.progress import progress as progress
 
 _current = threading.local()
 _DASK_SIZE_WARNING = "distributed.admin.large-graph-warning-threshold"
@@ -103,14 +104,3 @@ def run_on_threads(
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def progress(title: str, total: float, verbose: int) -> Iterator[Callable[[float], Any]]:
-    """Give a function that advances a bar with a time estimate, on standard error."""
-    if not verbose:
-        yield lambda amount: None
-        return
-    layout = "{desc:<16}{percentage:3.0f}%|{bar:30}| {elapsed} gone, {remaining} left"
-    with tqdm(desc=title, total=total, bar_format=layout, smoothing=0) as bar:
-        yield lambda amount: bar.update(min(amount, total - bar.n))

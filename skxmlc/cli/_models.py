@@ -1,17 +1,25 @@
 """The estimators that the flags describe."""
 
+import re
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from skxmlc.datasets import fault
 from skxmlc.inference import label_weighting
+from skxmlc.labels import LabelSets
 from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
 from skxmlc.plt import PLTClassifier
 from skxmlc.utilities import as_utility
 
 _MANY_TEXTS = 1000  # From here on, a word of one text alone is not worth a feature.
+_MOST_UNUSED_FEATURES = 20_000_000  # Training takes memory for each feature, used or not.
+# Thai, Lao, Burmese, Khmer, Japanese kana and Chinese characters.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORDS_AND_CHARACTERS = rf"[^\W{_UNSPACED}]{{2,}}|[{_UNSPACED}]"
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]{{4}}")
 
 
 def check_rule_flags(args: Namespace) -> None:
@@ -19,9 +27,34 @@ def check_rule_flags(args: Namespace) -> None:
     label_weighting(args.weighting, [1], 1)
 
 
-def make_vectorizer(n_texts: int) -> TfidfVectorizer:
-    min_df = 2 if n_texts >= _MANY_TEXTS else 1
-    return TfidfVectorizer(sublinear_tf=True, min_df=min_df, max_features=200_000, dtype=np.float32)
+def check_trainable(path: str, X: Any, y: LabelSets) -> None:
+    if not len(y):
+        raise fault(path, None, "there are no rows to train on.")
+    if not y.to_indicator().nnz:
+        raise fault(path, None, "no row has a label, so there is nothing to learn.")
+    if not isinstance(X, list) and X.shape[1] > _MOST_UNUSED_FEATURES + X.nnz:
+        raise fault(
+            path,
+            None,
+            f"it numbers {X.shape[1]:,} features, but has only {X.nnz:,} values. The limit is "
+            f"{_MOST_UNUSED_FEATURES:,} more features than values: number them without gaps.",
+        )
+
+
+def make_vectorizer(texts: list[str]) -> TfidfVectorizer:
+    """Scripts that have no spaces between words are cut into characters, and pairs of them."""
+    vectorizer = TfidfVectorizer(
+        sublinear_tf=True,
+        min_df=2 if len(texts) >= _MANY_TEXTS else 1,
+        max_features=200_000,
+        dtype=np.float32,
+    )
+    n_unspaced = sum(not text.isascii() and bool(_UNSPACED_RUN.search(text)) for text in texts)
+    if n_unspaced:
+        vectorizer.set_params(token_pattern=_WORDS_AND_CHARACTERS)
+    if 10 * n_unspaced >= len(texts):  # Pairs cost too much for the sake of a few texts.
+        vectorizer.set_params(ngram_range=(1, 2))
+    return vectorizer
 
 
 def make_base(args: Namespace, verbose: bool) -> Any:

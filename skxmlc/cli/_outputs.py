@@ -2,16 +2,20 @@
 
 import csv
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from skxmlc.datasets import create_bytes, suffix_of
+from skxmlc._core.select import padded_to_csr
+from skxmlc._core.sparse import make_csr
+from skxmlc.cli._sources import check_output
+from skxmlc.datasets import create_bytes, dump_scores, suffix_of
 from skxmlc.labels import Ranking
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"[\t\r]|\s*(?!-\d+\Z)[-=+@]")
 
 
 def tell(args: Namespace, message: str) -> None:
@@ -23,43 +27,73 @@ def show(args: Namespace, figures: Any, text: str) -> None:
     print(json.dumps(figures) if args.json else text)
 
 
-def _cell(label: Any) -> Any:
-    """A leading apostrophe stops a spreadsheet from running a label as a formula."""
-    return f"'{label}" if isinstance(label, str) and label.startswith(_FORMULA_STARTS) else label
+def _cell(value: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from running a label or an id as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _records(ranking: Ranking) -> Iterator[dict[str, Any]]:
-    """Yield each row's number and labels, their names if they have any, and their probabilities."""
+def _records(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]]:
+    """Yield each row's number, id and labels, their names if they have any, and probabilities."""
     named = ranking.vocabulary.has_names
     for row, labels in enumerate(ranking):
         columns, scores = (a[row, : len(labels)] for a in (ranking.indices, ranking.probabilities))
         names = {"names": ranking.vocabulary.names_at(columns)} if named else {}
         scores = [float(f"{score:.6g}") for score in scores]
-        yield {"row": row + 1, "labels": labels, **names, "scores": scores}
+        own_id = {} if ids is None else {"id": ids[row]}
+        yield {"row": row + 1, **own_id, "labels": labels, **names, "scores": scores}
 
 
-def _lines(ranking: Ranking, form: str) -> Iterator[str]:
+def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
+    records = _records(ranking, ids)
     if form == "jsonl":
-        yield from (json.dumps(record, ensure_ascii=False) + "\n" for record in _records(ranking))
+        yield from (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         return
-    # writerow returns what `write` does, which here is the line itself.
+    # writerow returns what `write` does. It quotes a cell that holds a character of its line
+    # ending, so that is "\r\n" here, and is then replaced.
     writer = csv.writer(
-        SimpleNamespace(write=str), delimiter="," if form == "csv" else "\t", lineterminator="\n"
+        SimpleNamespace(write=lambda line: line[:-2] + "\n"),
+        delimiter="," if form == "csv" else "\t",
     )
+    keys = ["row"] if ids is None else ["row", "id"]
     fields = ("label", "name", "score") if ranking.vocabulary.has_names else ("label", "score")
-    header = [f"{field}_{rank + 1}" for rank in range(ranking.shape[1]) for field in fields]
-    yield writer.writerow(["row", *header])
-    for record in _records(ranking):
+    header = keys + [f"{field}_{rank + 1}" for rank in range(ranking.shape[1]) for field in fields]
+    yield writer.writerow(header)
+    for record in records:
         by_rank = zip(*(record[f"{field}s"] for field in fields), strict=True)
-        cells = [_cell(cell) if form == "csv" else cell for rank in by_rank for cell in rank]
-        yield writer.writerow([record["row"], *cells, *[""] * (len(header) - len(cells))])
+        cells = [*(record[key] for key in keys), *(cell for rank in by_rank for cell in rank)]
+        yield writer.writerow([*map(_cell, cells), *[""] * (len(header) - len(cells))])
 
 
-def write_labels(args: Namespace, ranking: Ranking) -> None:
-    by_ending = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(
-        suffix_of(args.output or ""), "tsv"
-    )
-    lines = _lines(ranking, args.format or ("jsonl" if args.json else by_ending))
+def _output_format(args: Namespace) -> str:
+    ending = suffix_of(args.output or "")
+    if ending in (".npz", ".npy"):
+        return "scores"
+    by_ending = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(ending, "tsv")
+    return args.format or ("jsonl" if args.json else by_ending)
+
+
+def check_labels_output(args: Namespace, *more_inputs: str) -> None:
+    check_output(args, args.output, *more_inputs)
+    if _output_format(args) == "scores" and (args.format or args.id_column):
+        raise ValueError(
+            f"{args.output} would be a matrix of scores, which takes neither --format nor "
+            "--id-column. Give the output another ending."
+        )
+    if not args.format and suffix_of(args.output or "") in (".parquet", ".xlsx", ".xls", ".ods"):
+        raise ValueError(f"Cannot write {args.output}: end it in .tsv, .csv, .jsonl or .npz.")
+
+
+def write_labels(
+    args: Namespace, ranking: Ranking, ids: list[Any] | None = None, width: int | None = None
+) -> None:
+    """`width` is that of the matrix whose column numbers the labels are, if they are."""
+    if _output_format(args) == "scores":
+        chosen = padded_to_csr(ranking.indices, ranking.probabilities, len(ranking.classes))
+        if width is not None and width > chosen.shape[1]:
+            chosen = make_csr(chosen.data, ranking.classes[chosen.indices], chosen.indptr, width)
+        dump_scores(chosen, args.output)
+        return
+    lines = _lines(ranking, ids, _output_format(args))
     if args.output in (None, "-"):
         sys.stdout.buffer.writelines(line.encode() for line in lines)
         return

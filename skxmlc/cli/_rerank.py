@@ -1,64 +1,23 @@
-"""Put another system's scores, and what is known of its labels, through a rule."""
+"""The `rerank` command: put another system's scores through a rule."""
 
 from argparse import Namespace
-from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
 from skxmlc._core.checks import check_probabilities
-from skxmlc._core.sparse import column_sums
-from skxmlc.cli._inputs import read_classes, read_data
-from skxmlc.datasets import load_scores
+from skxmlc.cli._models import check_rule_flags
+from skxmlc.cli._outputs import check_labels_output, write_labels
+from skxmlc.cli._scores import Scores, read_scores
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
-from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, column_numbers, read_target
+from skxmlc.labels import Ranking
 from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
 
 
-def _labels(args: Namespace, path: str, classes: Any, n_labels: int) -> LabelSets:
-    """Columns follow `classes`; or else the numbers, or the sorted names, of this file."""
-    _, y = read_data(args, path, classes=read_classes(args))
-    if classes is None:
-        numbers = column_numbers(n_labels)
-        fitting = (numbers.columns_of(y.classes) >= 0).all()
-        if not fitting and y.classes.dtype.kind == "i":
-            raise ValueError(
-                f"{path} has labels up to {y.classes.max()}, but the columns of {args.scores} "
-                f"count from 0 to {n_labels - 1}."
-            )
-        classes = LabelVocabulary(numbers.ids) if fitting else y.vocabulary
-    if len(classes) != n_labels:
-        raise ValueError(
-            f"There are {len(classes)} label names, but {args.scores} has {n_labels} columns. List "
-            "every column's name, in order, with --classes."
-        )
-    return read_target(y).on_labels(classes).as_label_sets()
-
-
-def rerank_scores(args: Namespace) -> Ranking:
-    if args.rule == "frank-wolfe" and not args.held_out:
-        raise ValueError("--rule frank-wolfe needs --held-out SCORES DATA to tune on.")
-    if args.rule == "reweight" and not (args.train or args.held_out):
-        raise ValueError("--rule reweight needs label counts: give --train DATA.")
-    classes: Any = read_classes(args)
-    proba = scores = load_scores(args.scores, n_labels=classes and len(classes))
-    n_labels, counts, n_rows = proba.shape[1], None, 0
-    if args.train:
-        y = _labels(args, args.train, classes, n_labels)
-        classes, counts, n_rows = y.vocabulary, column_sums(y.to_indicator()), len(y)
-    if args.held_out:
-        held_out, y = (
-            load_scores(args.held_out[0], n_labels=n_labels),
-            _labels(args, args.held_out[1], classes, n_labels),
-        )
-        if held_out.shape[0] != len(y):
-            raise ValueError(
-                f"{args.held_out[0]} has {held_out.shape[0]} rows, but "
-                f"{args.held_out[1]} has {len(y)}."
-            )
-        calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=args.seed).fit(
-            held_out, y
-        )
-        proba, classes = calibrator.predict_proba(proba), y.vocabulary
+def _choose(args: Namespace, scores: Scores) -> Ranking:
+    proba, classes, counts, n_rows, _, held_out, y = scores
+    if held_out is not None:
+        calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=args.seed)
+        proba, classes = calibrator.fit(held_out, y).predict_proba(proba), y.vocabulary
         if counts is None:
             counts, n_rows = calibrator.label_counts_, len(y)
     try:
@@ -75,17 +34,24 @@ def rerank_scores(args: Namespace) -> Ranking:
         "random_state": args.seed,
     }
     if args.rule == "frank-wolfe":
-        ranking = (
-            FrankWolfeClassifier(FrozenEstimator(calibrator), **goal)
-            .fit(held_out, y)
-            .predict_ranking(scores)
-        )
-    elif args.rule == "bca":
+        rule = FrankWolfeClassifier(FrozenEstimator(calibrator), **goal)
+        return rule.fit(held_out, y).predict_ranking(scores.matrix)
+    if args.rule == "bca":
         priors = None if counts is None else counts / n_rows
-        ranking = block_coordinate_ascent(proba, priors=priors, classes=classes, **goal).ranking
-    else:
-        slopes, offsets = (
-            label_weighting(args.weighting, counts, n_rows) if args.rule == "reweight" else (1, 0)
-        )
-        ranking = reweighted_top_k(proba, k=args.k, slopes=slopes, offsets=offsets, classes=classes)
-    return ranking
+        return block_coordinate_ascent(proba, priors=priors, classes=classes, **goal).ranking
+    slopes, offsets = (
+        label_weighting(args.weighting, counts, n_rows) if args.rule == "reweight" else (1, 0)
+    )
+    return reweighted_top_k(proba, k=args.k, slopes=slopes, offsets=offsets, classes=classes)
+
+
+def rerank(args: Namespace) -> None:
+    check_labels_output(args)
+    check_rule_flags(args)
+    if args.rule == "frank-wolfe" and not args.held_out:
+        raise ValueError("--rule frank-wolfe needs --held-out SCORES DATA to tune on.")
+    if args.rule == "reweight" and not (args.train or args.held_out):
+        raise ValueError("--rule reweight needs label counts: give --train DATA.")
+    held_out, truth = args.held_out or (None, None)
+    scores = read_scores(args, args.k, truth=truth, held_out=held_out)
+    write_labels(args, _choose(args, scores), width=scores.width)

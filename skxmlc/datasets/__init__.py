@@ -1,9 +1,10 @@
 """Readers and writers for the field's file formats, and a generator of data."""
 
+from skxmlc.datasets._arff import load_arff, mulan_labels_file
 from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
-from skxmlc.datasets._scores import dump_scores, load_scores
+from skxmlc.datasets._scores import dump_scores, load_label_matrix, load_matrices, load_scores
 from skxmlc.datasets._streams import (
     create_bytes,
     encoding_of,
@@ -12,7 +13,7 @@ from skxmlc.datasets._streams import (
     read_text,
     suffix_of,
 )
-from skxmlc.datasets._table import load_table, load_texts
+from skxmlc.datasets._table import load_table, load_texts, read_table
 from skxmlc.datasets._table_writer import dump_table
 from skxmlc.datasets._vocabulary import load_vocabulary
 from skxmlc.datasets._xmlc import dump_libsvm, dump_xmlc, load_libsvm, load_xmlc
@@ -23,9 +24,11 @@ __all__ = [
     "dump_scores",
     "dump_table",
     "dump_xmlc",
+    "load_arff",
     "load_candidates",
     "load_filter",
     "load_libsvm",
+    "load_matrices",
     "load_scores",
     "load_table",
     "load_texts",

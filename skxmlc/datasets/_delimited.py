@@ -1,100 +1,88 @@
-"""Split CSV and TSV text, as people really save it, into a header and records."""
+"""Split delimited text into records, with the csv module."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-from skxmlc.datasets._streams import fault
+from skxmlc.datasets._streams import caution, fault
 
-Record = tuple[int, list[str]]  # A line number and its cells.
-
-_DELIMITERS = "\t,;|"
-_HEADER_SEARCH = 50  # Lines; titles and notes may stand above the header.
-_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
-
-
-def tidy(name: str) -> str:
-    return name.strip().strip('"').strip().lower()
+DELIMITERS = "\t,;|"
+WHOLE_LINE = "\0"  # The delimiter of a table with one column. No text holds it.
+HEADER_SEARCH = 50  # Lines; titles and notes may stand above the header.
+_QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
-def find_header(
-    text: str, delimiter: str | None, is_header: Callable[[list[str]], bool]
-) -> tuple[int, str] | None:
-    """Return the number of lines above the header, and the delimiter that splits it most."""
-    for n_above, line in enumerate(islice(io.StringIO(text[: 1 << 20]), _HEADER_SEARCH)):
-        options = [(line.split(mark), mark) for mark in delimiter or _DELIMITERS]
-        fitting = [
-            (len(cells), mark) for cells, mark in options if is_header(list(map(tidy, cells)))
-        ]
-        if fitting:
-            return n_above, max(fitting, key=lambda option: option[0])[1]
-    return None
+class Records(NamedTuple):
+    lines: list[int]
+    rows: list[Any]  # Each is a sequence of cells. An empty line has none.
 
 
-def _is_blank(cells: list[str]) -> bool:
-    return not any(cell.strip() for cell in cells)
+def _reader(text: str, delimiter: str, **dialect: Any) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    return csv.reader(io.StringIO(text), delimiter=delimiter, **dialect)
 
 
-def _quoted_records(source: Any, text: str, n_above: int, delimiter: str) -> Iterator[Record]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=delimiter != " "
-    )
-    line = n_above + 1
+def first_lines(text: str) -> list[str]:
+    return [line.rstrip("\n") for line in islice(io.StringIO(text[: 1 << 20]), HEADER_SEARCH)]
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    return next(_reader(line, delimiter, skipinitialspace=delimiter != " "), [])
+
+
+def first_records(text: str, delimiter: str) -> list[list[str]]:
+    """Return the first records, however the quotes are broken."""
+    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    return list(islice(_reader(text[: 1 << 20], delimiter, quoting=quoting), HEADER_SEARCH))
+
+
+def _quoted_records(source: Any, text: str, n_above: int, delimiter: str) -> Records:
+    reader = _reader(text, delimiter, strict=True, skipinitialspace=delimiter != " ")
+    lines, rows = [n_above + 1], []
     try:
         for cells in reader:
-            yield line, cells
-            line = n_above + reader.line_num + 1
+            rows.append(tuple(cells))  # The garbage collector soon leaves tuples of text alone.
+            lines.append(n_above + reader.line_num + 1)
     except csv.Error as error:
         cause = (
             f'a quoted field is broken ({error}). Close its ", and write each " inside it as "".'
         )
-        raise fault(source, line, cause) from None
+        raise fault(source, lines[-1], cause) from None
+    return Records(lines[:-1], rows)
 
 
-def _plain_records(text: str, n_above: int) -> list[Record]:
-    """Split at tabs alone. Quotes are plain text, unless every one belongs to a quoted field."""
-    records = [(line, row.split("\t")) for line, row in enumerate(text.split("\n"), n_above + 1)]
-    if all(_QUOTED.fullmatch(cell) for _, cells in records for cell in cells if '"' in cell):
-        for _, cells in records:
-            cells[:] = [cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells]
-    return records
+def _plain_records(text: str, n_above: int, delimiter: str) -> Records:
+    """Quotes are plain text, unless every one belongs to a quoted field."""
+    rows = list(map(tuple, _reader(text, delimiter, quoting=csv.QUOTE_NONE)))
+    if '"' in text and all(_QUOTED.fullmatch(c) for c in chain.from_iterable(rows) if '"' in c):
+        rows = [tuple(c[1:-1].replace('""', '"') if '"' in c else c for c in row) for row in rows]
+    return Records(list(range(n_above + 1, n_above + 1 + len(rows))), rows)
 
 
-def _checked(source: Any, records: list[Record]) -> list[Record]:
-    """Drop empty rows and repeats of the header, and give every record the header's width."""
-    header = records[0][1]
-    width = max(at for at, name in enumerate(header) if name.strip()) + 1
-    kept = [records[0]]
-    for line, cells in records[1:]:
-        if _is_blank(cells) or cells == header:
-            continue
-        if len(cells) < width or not _is_blank(cells[len(header) :]):
-            raise fault(
-                source,
-                line,
-                f"there are {len(cells)} fields, but the header has {len(header)}. Put quotes "
-                "round a field that holds the delimiter or a line break.",
-            )
-        kept.append((line, cells))
-    return [(line, cells[:width]) for line, cells in kept]
+def read_delimited(
+    source: Any, text: str, n_above: int, delimiter: str, shape: Callable[[Records], Any]
+) -> Any:
+    """Return what `shape` makes of the records below `n_above` lines. It refuses ragged ones.
 
-
-def read_records(source: Any, text: str, n_above: int, delimiter: str) -> list[Record]:
-    """Return the header, and then the rows."""
-    text = text.split("\n", n_above)[-1]
-    plain_fault = None
+    Programs write tab-separated text without quoting, and spreadsheets with it, so both are tried.
+    """
+    text = text.split("\n", n_above)[-1] if n_above else text
     if delimiter == "\t":
         try:
-            return _checked(source, _plain_records(text, n_above))
-        except (
-            ValueError
-        ) as error:  # A spreadsheet quotes the fields that hold tabs or line breaks.
-            plain_fault = error
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+            return shape(_plain_records(text, n_above, delimiter))
+        except ValueError as plain_fault:
+            try:
+                return shape(_quoted_records(source, text, n_above, delimiter))
+            except ValueError:
+                raise plain_fault from None
     try:
-        return _checked(source, list(_quoted_records(source, text, n_above, delimiter)))
-    except ValueError as error:
-        raise plain_fault or error from None
+        records = _quoted_records(source, text, n_above, delimiter)
+    except ValueError:
+        if delimiter != WHOLE_LINE:
+            raise
+        caution(source, None, "its quotes do not follow CSV's rules, so each line is one record.")
+        records = _plain_records(text, n_above, delimiter)
+    return shape(records)

@@ -11,6 +11,7 @@ import numpy as np
 
 from skxmlc._core.checks import check_count, check_probabilities
 from skxmlc._core.dtypes import MAX_INDEX, Csr
+from skxmlc._core.files import cleaning_up
 from skxmlc._core.saving import FORMAT_VERSION, check_format
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
 from skxmlc._core.sparse import blocks, is_canonical, make_csr
@@ -52,15 +53,13 @@ def dump_candidates(
         else (safe_indexing(X, rows) for rows in blocks(num_samples(X), size))
     )
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
-    try:
+    with cleaning_up(lambda: shutil.rmtree(scratch, ignore_errors=True)):
         (scratch / "new").mkdir()
         _write(
             (as_source(model).candidates(batch, None, n_candidates) for batch in batches),
             scratch / "new",
         )
         (scratch / "new").rename(target)
-    finally:
-        shutil.rmtree(scratch)
     return load_candidates(target)
 
 

@@ -14,6 +14,8 @@ from skxmlc.datasets._sparse_text import read_sparse_text, size_of, write_sparse
 from skxmlc.datasets._streams import create_bytes, fault, name_of, open_bytes, suffix_of
 from skxmlc.labels import Ranking, frame_values
 
+_MOST_EMPTY_ROWS = 10_000_000  # A binary file can claim any number of them at no cost.
+
 
 def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     """Read a matrix of scores, with a row for each instance and a column for each label.
@@ -53,6 +55,41 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     return scores
 
 
+def load_label_matrix(path: Any) -> Csr:
+    """Read a matrix in which every positive value, such as a relevance, marks a label."""
+    matrix = load_scores(path)
+    if (matrix.data < 0).any():
+        raise fault(path, None, "it has negative values, so it is not a matrix of labels.")
+    return (matrix > 0).astype(np.int32)
+
+
+def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
+    """Read features and labels from two matrix files, such as trn_X_Xf.txt and trn_X_Y.txt.
+
+    Parameters
+    ----------
+    features, labels : path or open file
+        Each in any format that :func:`load_scores` reads. A positive value marks a label.
+
+    Returns
+    -------
+    X, Y : CSR arrays
+
+    Examples
+    --------
+    >>> import io
+    >>> from skxmlc.datasets import load_matrices
+    >>> X, Y = load_matrices(io.StringIO("1 3\\n2:0.5\\n"), io.StringIO("1 2\\n1:1\\n"))
+    >>> X.toarray().tolist(), Y.toarray().tolist()
+    ([[0.0, 0.0, 0.5]], [[0, 1]])
+    """
+    X, Y = load_scores(features), load_label_matrix(labels)
+    if X.shape[0] != Y.shape[0]:
+        cause = f"it has {Y.shape[0]} rows, but {name_of(features)} has {X.shape[0]}."
+        raise fault(labels, None, cause)
+    return X, Y
+
+
 def _load_binary(path: Any) -> Csr:
     with open_bytes(path) as file:
         content = io.BytesIO(file.read())
@@ -74,6 +111,9 @@ def _load_binary(path: Any) -> Csr:
     if not usable or matrix.ndim != 2 or max(matrix.shape) > MAX_SIZE:
         cause = f"expected a dense, CSR, CSC or COO matrix of numbers with sides up to {MAX_SIZE:,}"
         raise fault(path, None, f"{cause}, but found {matrix.dtype} of shape {matrix.shape}.")
+    if matrix.shape[0] > _MOST_EMPTY_ROWS + matrix.size:
+        cause = f"it has {matrix.shape[0]:,} rows, but only {matrix.size:,} values"
+        raise fault(path, None, f"{cause}. At most {_MOST_EMPTY_ROWS:,} rows may be empty.")
     scores = as_csr(matrix, name_of(path))
     if not np.isfinite(scores.data).all():
         raise fault(path, None, "the scores contain NaN or infinity.")

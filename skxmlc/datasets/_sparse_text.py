@@ -1,6 +1,6 @@
 """Read and write the text formats that have one sparse row a line."""
 
-import codecs
+import io
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from skxmlc.datasets._line_parser import COMMENT, EMPTY, MAX_SIZE, Parsed, parse
 from skxmlc.datasets._streams import create_bytes, encoding_of, fault, open_bytes
 
 _CHUNK_BYTES = 1 << 22
-_COMMENTS_AND_BLANKS = re.compile(rb"(?:(?:#[^\n]*)?\n)*")
+_COMMENTS_AND_BLANKS = re.compile(rb"(?:(?:#[^\n]*)?\n)*+")
+_TWO_NUMBERS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]*\n")
 
 
 class SparseText(NamedTuple):
@@ -65,27 +66,18 @@ class SparseText(NamedTuple):
 
 def _chunks(file: Any) -> Iterator[bytes]:
     """Yield runs of whole lines, each ending in a newline."""
-    chunk, pending = file.read(_CHUNK_BYTES), b""
-    encoding = encoding_of(chunk[:16])
-    decoder = None if encoding == "utf-8-sig" else codecs.getincrementaldecoder(encoding)("replace")
-    chunk = chunk.removeprefix(codecs.BOM_UTF8)
-    while chunk:
-        pending += decoder.decode(chunk).encode() if decoder else chunk
-        chunk = file.read(_CHUNK_BYTES)
-        # A last "\r" waits, since the next chunk may start with its "\n".
-        end = max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1 if chunk else len(pending)
-        lines, pending = pending[:end], pending[end:]
-        if b"\r" in lines:
-            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if lines:
-            yield lines if lines.endswith(b"\n") else lines + b"\n"
+    reader = io.TextIOWrapper(file, encoding_of(file.peek(4096)[:4096]), errors="replace")
+    with reader:
+        while lines := reader.read(_CHUNK_BYTES):
+            lines += "" if lines.endswith("\n") else reader.readline()
+            yield (lines if lines.endswith("\n") else lines + "\n").encode()
 
 
 def _take_header(source: Any, text: bytes, n_numbers: int) -> tuple[list[int] | None, int]:
     """Return the header's numbers, if there is one, and where the rows start."""
     start = _COMMENTS_AND_BLANKS.match(text).end()  # type: ignore[union-attr]
     end = text.find(b"\n", start) + 1
-    tokens = text[start:end].split()
+    tokens = text[start:end].split(maxsplit=n_numbers)
     if len(tokens) != n_numbers or not all(token.isdigit() for token in tokens):
         return None, 0
     if any(len(token) > 18 or int(token) > MAX_SIZE for token in tokens):
@@ -135,6 +127,17 @@ def _find_rows(source: Any, parsed: Parsed, header: list[int] | None, empty_is_r
     )
 
 
+def _starts_as_matrix(text: bytes) -> bool:
+    """Tell whether the first line could be the header `rows columns`."""
+    start = _COMMENTS_AND_BLANKS.match(text).end()  # type: ignore[union-attr]
+    return _TWO_NUMBERS.match(text, start) is not None
+
+
+def _is_matrix(parsed: Parsed, has_two_numbers: bool) -> bool:
+    """A matrix's header reads as a row with two labels, but no other row would have any."""
+    return has_two_numbers and len(parsed.labels) == 2 and len(parsed.kinds) > 1
+
+
 def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
     """The header has three numbers in a file with labels, and two in one without."""
     header, parts = None, list[Parsed]()
@@ -144,12 +147,20 @@ def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
             start = 0
             if not parts:
                 header, start = _take_header(source, text, 3 if takes_labels else 2)
+                has_two_numbers = _starts_as_matrix(text)
                 first_line = line = 1 + text.count(b"\n", 0, start)
             parts.append(_parse(source, text[start:], line, takes_labels))
             line += len(parts[-1].kinds)
     if not parts:
         raise fault(source, None, "the file is empty.")
     parsed = Parsed(*map(np.concatenate, zip(*parts, strict=True)))
+    if takes_labels and header is None and _is_matrix(parsed, has_two_numbers):
+        raise fault(
+            source,
+            None,
+            "this is one matrix with the header 'rows columns', and not features with labels. Read "
+            "it with load_scores, or with its label matrix by load_matrices (--labels).",
+        )
     rows = _find_rows(source, parsed, header, empty_is_row=not takes_labels)
     label_starts, value_starts = (
         offsets_of(parsed.n_labels[rows]),

@@ -5,12 +5,16 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import re
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import chardet
 
 from skxmlc._core.files import whole_file
 
@@ -19,9 +23,14 @@ _COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
     ".bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2),
     ".xz": (rb"\xfd7zXZ\x00", lzma),
 }
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+WINDOWS = "cp1252"
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]\S{0,20}")
 
 
 def name_of(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
     return str(getattr(source, "name", "<stream>") if hasattr(source, "read") else source)
 
 
@@ -33,6 +42,11 @@ def suffix_of(source: Any) -> str:
 
 def fault(source: Any, line: int | None, cause: str) -> ValueError:
     return ValueError(f"{name_of(source)}{f', line {line}' if line else ''}: {cause}")
+
+
+def caution(source: Any, line: int | None, doubt: str) -> None:
+    """Warn of a reading that is only likely. `doubt` ends with the flag that settles it."""
+    warnings.warn(str(fault(source, line, doubt)), stacklevel=2)
 
 
 @contextmanager
@@ -55,56 +69,48 @@ def open_bytes(source: Any) -> Iterator[Any]:
             raise fault(source, None, f"the file is damaged or cut short ({error}).") from None
 
 
-def encoding_of(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for name, high, low in (
-        ("utf-16-le", start[1:16:2], start[:16:2]),
-        ("utf-16-be", start[:16:2], start[1:16:2]),
-    ):
-        if high and not any(high) and all(low):
-            return name
-    return "utf-8-sig"
+def encoding_of(content: bytes, legacy: str = WINDOWS) -> str:
+    """Return the codec that reads these bytes: one of Unicode's, or else `legacy`."""
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=[*_UNICODE, legacy],
+        no_match_encoding=legacy,
+    )
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
-def read_text(source: Any, encoding: str | None) -> str:
-    """Return the whole text with "\\n" line ends. What is not Unicode is read as Windows-1252."""
+def read_bytes(source: Any) -> bytes:
     with open_bytes(source) as file:
-        content = file.read()
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
-        raise fault(source, None, "this is a workbook, archive or Parquet file. Export it as CSV.")
-    chosen = encoding or encoding_of(content[:16])
+        return file.read()
+
+
+def decode(source: Any, content: bytes, encoding: str | None, legacy: str | None = None) -> str:
+    """Return the text with "\\n" line ends. `legacy` is expected of a file that is not Unicode."""
+    chosen = encoding or encoding_of(content, legacy or WINDOWS)
     try:
         text = content.decode(chosen)
     except LookupError:
         raise fault(source, None, f"{chosen!r} is not a text encoding.") from None
     except UnicodeDecodeError as error:
-        text = _as_windows_text(content) if encoding is None and chosen == "utf-8-sig" else ""
-        if not text:
-            line = content[: error.start].decode(chosen, "ignore").count("\n") + 1
-            cause = (
-                f"the bytes are not valid {chosen.removesuffix('-sig')}. Mend them, or name the "
-                "encoding."
-            )
-            raise fault(source, line, cause) from None
+        line = content[: error.start].decode(chosen, "ignore").count("\n") + 1
+        cause = f"the bytes are not valid {chosen}. Mend them, or name the encoding (--encoding)."
+        raise fault(source, line, cause) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise fault(source, line, "there is a NUL character, so this is not a text file.")
+    if chosen == WINDOWS and not (encoding or legacy) and (word := _NOT_ASCII.search(text)):
+        caution(
+            source,
+            text.count("\n", 0, word.start()) + 1,
+            f"this is not valid UTF-8, so it is read as Windows-1252, which gives {word[0]!r}. If "
+            "that is wrong, name the encoding (--encoding).",
+        )
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _as_windows_text(content: bytes) -> str:
-    """Return "" if it cannot be that, or looks more like UTF-8 with a few bad bytes."""
-    mended = content.decode("utf-8", "replace")
-    n_bad = mended.count("\ufffd")
-    if len(mended) - len(mended.encode("ascii", "ignore")) - n_bad >= n_bad:
-        return ""
-    try:
-        return content.decode("cp1252")
-    except UnicodeDecodeError:
-        return ""
+def read_text(source: Any, encoding: str | None) -> str:
+    return decode(source, read_bytes(source), encoding)
 
 
 @contextmanager

@@ -1,195 +1,102 @@
-"""Texts with their labels: CSV, TSV, JSON Lines and fastText."""
+"""Texts with their labels, from any table: a reader yields columns, and a layout reads them."""
 
-import ast
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
 
-from skxmlc.datasets._delimited import find_header, read_records, tidy
-from skxmlc.datasets._streams import fault, read_text, suffix_of
-from skxmlc.labels import LabelSets, as_vocabulary, preview_names
-
-_TEXT_NAMES = (
-    "text", "texts", "title", "content", "abstract", "body", "description", "document", "summary",
-    "sentence",
-)  # fmt: skip
-_ID_NAMES = ("id", "uid")
-_LABEL_NAMES = (
-    "labels", "label", "tags", "tag", "target_ind", "targets", "target", "categories", "category",
-    "subjects", "topics", "keywords", "classes", "class",
-)  # fmt: skip
-_SEPARATORS = ",;|"
-PREFIX = "__label__"
-
-Row = tuple[int, str, Any]  # A line number, the text, and the labels as they stand in the file.
+from skxmlc.datasets._columns import Columns, as_text
+from skxmlc.datasets._layouts import Labels, find_documents, read_labels
+from skxmlc.datasets._options import Options
+from skxmlc.datasets._readers import read_columns
+from skxmlc.datasets._roles import Roles, find_roles
+from skxmlc.datasets._streams import fault
+from skxmlc.labels import LabelSets, LabelVocabulary, as_vocabulary, preview_names
 
 
-class _Columns:
-    """Picks the text and label columns from a list of names."""
-
-    def __init__(self, text: Any, label: str | None, labelled: bool) -> None:
-        self.texts = [tidy(name) for name in ([text] if isinstance(text, str) else text or [])]
-        self.labels = [tidy(label)] if label else list(_LABEL_NAMES)
-        self.labelled = labelled
-
-    def is_header(self, names: list[str]) -> bool:
-        has_labels = any(name in self.labels for name in names) and len(names) > 1
-        has_text = any(name in (self.texts or _TEXT_NAMES) for name in names)
-        id_and_text = len(names) == 2 and names[0] in _ID_NAMES
-        return has_labels or (not self.labelled and (has_text or id_and_text))
-
-    def pick(self, source: Any, line: int, names: list[str]) -> tuple[list[int], int | None]:
-        labels = [
-            at for at, name in enumerate(names) if name in self.labels and name not in self.texts
-        ]
-        if self.labelled and len(labels) != 1:
-            raise fault(
-                source,
-                line,
-                f"cannot tell which of {preview_names(names)} holds the labels. Name the label "
-                "column.",
-            )
-        others = [
-            at for at, name in enumerate(names) if at not in labels and name not in ("", *_ID_NAMES)
-        ]
-        if missing := [name for name in self.texts if name not in names]:
-            raise fault(
-                source,
-                line,
-                f"there is no column {preview_names(missing)} among {preview_names(names)}.",
-            )
-        texts = [names.index(name) for name in self.texts] or [
-            at for at in others if names[at] in _TEXT_NAMES
-        ]
-        if not texts and len(others) != 1:
-            raise fault(
-                source,
-                line,
-                f"cannot tell which of {preview_names(names)} holds the text. Name the text "
-                "column.",
-            )
-        return texts or others, labels[0] if self.labelled else None
+class Table(NamedTuple):
+    texts: list[str]
+    labels: LabelSets | None
+    ids: list[Any] | None  # The cells of `id_column`, if one was named.
+    reading: dict[str, Any]  # How the table was read, as plain data.
 
 
-def _names_both(names: list[str]) -> bool:
-    return all(set(names) & set(known) for known in (_TEXT_NAMES, _LABEL_NAMES))
+def _texts(columns: Columns, several: list[int]) -> list[str]:
+    parts = [[c if type(c) is str else as_text(c) for c in columns.cells[at]] for at in several]
+    parts = [list(map(str.strip, part)) for part in parts] if columns.padded else parts
+    if len(parts) == 1:
+        return parts[0]
+    return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)]
 
 
-def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+def _label_sets(columns: Columns, labels: Labels, classes: LabelVocabulary | None) -> LabelSets:
+    rows, found = labels.rows, set(chain.from_iterable(labels.rows))
+    kinds = set(map(type, chain.from_iterable(rows)))
+    if kinds & {bool, float}:
+        row = next(at for at, row in enumerate(rows) if {bool, float} & set(map(type, row)))
+        raise columns.fault(
+            row, f"labels must be strings or integers, but found {rows[row]!r:.40}."
+        )
+    if kinds - {str, int}:
+        rows = [[int(one) if isinstance(one, int) else str(one) for one in row] for row in rows]
+    if classes is None:
+        # A file has no types. Labels "0" to "11" are column numbers, so "2" comes before "10".
+        numbers = [str(number) for number in range(len(found))]
+        return LabelSets(rows, labels.classes or (numbers if found == set(numbers) else None))
+    if labels.layout == "multi-hot" and len(labels.classes or ()) == len(classes):
+        return LabelSets(LabelSets(rows, labels.classes).to_indicator(), classes)
+    if unknown := {label for label in found if label not in classes}:
+        row = next(at for at, row in enumerate(rows) if not unknown.isdisjoint(row))
+        lacking = preview_names(label for label in rows[row] if label in unknown)
+        raise columns.fault(row, f"classes lacks {lacking}.")
+    return LabelSets(rows, classes)
 
 
-def _json_rows(source: Any, text: str, columns: _Columns) -> Iterator[Row]:
-    for line, content in _numbered_lines(text):
-        try:
-            record = json.loads(content)
-        except (ValueError, RecursionError) as error:
-            raise fault(
-                source, line, f"this is not one JSON object on one line ({error})."
-            ) from None
-        if not isinstance(record, dict):
-            raise fault(
-                source, line, f"expected a JSON object, but found {content.strip()[:30]!r}."
-            )
-        texts, label = columns.pick(source, line, list(map(tidy, record)))
-        values = list(record.values())
-        parts = [str(values[at]) for at in texts if values[at] not in (None, "")]
-        yield line, " ".join(parts), None if label is None else values[label]
+def _merged(y: LabelSets, firsts: list[int]) -> LabelSets:
+    documents: dict[int, list[Any]] = {}
+    for first, row in zip(firsts, y, strict=True):
+        documents.setdefault(first, []).extend(row)
+    return LabelSets(list(documents.values()), y.vocabulary)
 
 
-def _fasttext_rows(text: str) -> Iterator[Row]:
-    for line, content in _numbered_lines(text):
-        words = content.split()
-        labels = [word.removeprefix(PREFIX) for word in words if word.startswith(PREFIX)]
-        yield line, " ".join(word for word in words if not word.startswith(PREFIX)), labels
-
-
-def _rows(source: Any, columns: _Columns, delimiter: str | None, encoding: str | None) -> list[Row]:
-    if delimiter is not None and len(delimiter) != 1:
-        raise ValueError(f"delimiter must be one character, not {delimiter!r}.")
-    text = read_text(source, encoding)
-    if not text or text.isspace():
-        raise fault(source, None, "the file is empty.")
-    if suffix_of(source) in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', text):
-        return list(_json_rows(source, text, columns))
-    header = find_header(text, delimiter, columns.is_header)
-    is_fasttext = re.search(rf"(^|\s){PREFIX}\S", text[:100_000]) is not None
-    # In a file of plain lines, only the first can be taken for a header.
-    is_table = columns.labelled or columns.texts or suffix_of(source) in (".csv", ".tsv")
-    is_table = is_table or find_header(text, delimiter, _names_both) is not None
-    if header and (header[0] == 0 or (is_table and not is_fasttext)):
-        n_above, mark = header
-        one_column = mark not in text.split("\n", n_above + 1)[n_above]
-        (line, names), *records = read_records(source, text, n_above, "\t" if one_column else mark)
-        texts, label = columns.pick(source, line, list(map(tidy, names)))
-        return [
-            (
-                line,
-                " ".join(filter(None, (cells[at].strip() for at in texts))),
-                None if label is None else cells[label],
-            )
-            for line, cells in records
-        ]
-    if is_fasttext:
-        return list(_fasttext_rows(text))
-    if not is_table:
-        return [
-            (line, content, None)
-            for line, content in enumerate(text.removesuffix("\n").split("\n"), 1)
-        ]
-    line, first = next(_numbered_lines(text))
-    wanted = columns.labels if columns.labelled else columns.texts or _TEXT_NAMES
-    raise fault(
-        source,
-        line,
-        f"found no header with a column named {preview_names(wanted)}; the file starts "
-        f"{first[:60]!r}. Add a header, or name the columns.",
-    )
-
-
-def _as_list(cell: Any) -> Any:
-    """Read a list that a data frame wrote into a cell, such as ['a', 'b']."""
-    if isinstance(cell, str) and re.fullmatch(r"\s*\[\s*(['\"\d].*)?\]\s*", cell, re.DOTALL):
-        try:
-            return [str(name) for name in ast.literal_eval(cell.strip())]
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            return cell
-    return cell
-
-
-def _find_separator(source: Any, rows: list[Row]) -> str:
-    first_lines = {
-        mark: line
-        for line, _, cell in reversed(rows)
-        if isinstance(cell, str)
-        for mark in _SEPARATORS
-        if mark in cell
+def _describe(columns: Columns, roles: Roles, options: Options) -> dict[str, Any]:
+    return {
+        "format": columns.format,
+        "header": columns.has_header,
+        "n_columns": len(columns.names),
+        "delimiter": columns.delimiter,
+        "encoding": options.encoding,
+        "sheet": options.sheet,
+        "text_column": [columns.names[at] for at in roles.texts],
+        "label_column": [columns.names[at] for at in roles.labels],
+        "label_column_named": bool(options.label_column),
+        "merge_rows": options.merge_rows,
     }
-    if len(first_lines) > 1:
-        marks = " and ".join(map(repr, sorted(first_lines)))
-        raise fault(
-            source,
-            max(first_lines.values()),
-            f"the labels hold both {marks}. Name the label separator.",
-        )
-    return next(iter(first_lines), ",")
 
 
-def _names_in(source: Any, line: int, cell: Any, separator: str) -> list[Any]:
-    names = (
-        cell.split(separator)
-        if isinstance(cell, str)
-        else cell
-        if isinstance(cell, list)
-        else [cell]
-    )
-    if wrong := [name for name in names if name is not None and type(name) not in (str, int)]:
-        raise fault(
-            source, line, f"labels must be strings or integers, but found {wrong[0]!r:.40}."
-        )
-    names = [name.strip() if isinstance(name, str) else name for name in names]
-    return [name for name in names if name not in ("", None)]
+def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
+    """Read as `load_table` does, and say how. `given` are the fields of `Options`."""
+    classes = None if classes is None else as_vocabulary(classes)
+    if classes is not None:
+        given["known"] = classes
+    options = Options(**given)
+    columns = read_columns(source, options)
+    if not len(columns):
+        raise fault(columns.source, None, "there are no rows below the header.")
+    roles = find_roles(columns, options)
+    texts, reading = _texts(columns, roles.texts), _describe(columns, roles, options)
+    ids = None
+    if options.id_column and roles.id is not None:
+        ids = [c if type(c) is int else as_text(c).strip() for c in columns.cells[roles.id]]
+    if not options.labelled:
+        return Table(texts, None, ids, reading)
+    labels = read_labels(columns, roles, options)
+    y = _label_sets(columns, labels, classes)
+    reading |= {"layout": labels.layout, "label_separator": labels.separator}
+    if firsts := find_documents(columns, roles, texts, labels, options):
+        kept = list(dict.fromkeys(firsts))
+        texts, ids = [texts[row] for row in kept], ids and [ids[row] for row in kept]
+        y, reading["layout"] = _merged(y, firsts), "row per label"
+    return Table(texts, y, ids, reading)
 
 
 def load_table(
@@ -197,30 +104,52 @@ def load_table(
     classes: Any = None,
     *,
     text_column: Any = None,
-    label_column: str | None = None,
+    label_column: Any = None,
     label_separator: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    header: bool | None = None,
+    id_column: str | int | None = None,
+    merge_rows: bool | None = None,
+    sheet: str | None = None,
+    like: Mapping[str, Any] | None = None,
 ) -> tuple[list[str], LabelSets]:
-    """Read texts and their labels from CSV, TSV, JSON Lines or fastText's format.
+    """Read texts and their labels from a table.
+
+    A reading that is only likely comes with a warning. It names the command line's flag, such as
+    ``--label-separator``, which is the parameter of the same name here.
 
     Parameters
     ----------
-    path : path or open file
-        Plain, gz, bz2 or xz.
+    path : path, open file or data frame
+        CSV, TSV, JSON Lines, fastText's format, Parquet or a workbook, plain or as gz, bz2 or xz;
+        a folder in Annif's full-text format; or a pandas, polars or Arrow table.
     classes : LabelVocabulary or sequence, default=None
         Every label, in column order; by default the sorted labels of the file.
-    text_column : str or list of str, default=None
+    text_column : str, int or list of them, default=None
         The columns to join into the text; by default those with names such as "text", "title",
-        "content" or "abstract", or the only other column.
-    label_column : str, default=None
-        By default the one with a name such as "labels", "tags" or "target_ind".
+        "content" or "abstract", or the only other column. An integer is a position from 0.
+    label_column : str, int or list of them, default=None
+        By default the one with a name such as "labels" or "tags", numbered ones such as "label_1",
+        or all that hold 0 and 1. Several columns either hold labels, or each mark one label.
     label_separator : str, default=None
-        By default whichever of ``,`` ``;`` ``|`` the labels hold.
+        By default the line break, ``,`` ``;`` or ``|`` that the labels hold.
     delimiter : str, default=None
         By default the tab, ``,`` ``;`` or ``|`` that the header has.
     encoding : str, default=None
         By default UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits.
+    header : bool, default=None
+        Whether the table has a header; by default, whether one is recognised.
+    id_column : str or int, default=None
+        The column that identifies a document; by default one with a name such as "id".
+    merge_rows : bool, default=None
+        Whether rows with the same id and text are one document. By default they are if the table
+        has ids and one label per row. True also merges equal texts that have no ids.
+    sheet : str, default=None
+        A workbook's sheet; by default the first that is not empty.
+    like : dict, default=None
+        The ``read_options_`` of a model that the command line saved. The table is read as that
+        model's training file was, wherever that fits and no other parameter says otherwise.
 
     Returns
     -------
@@ -235,45 +164,38 @@ def load_table(
     >>> texts, y.tolist()
     (['Cod quotas'], [['fish', 'law']])
     """
-    if label_separator == "":
-        raise ValueError("label_separator may not be empty.")
-    rows = _rows(path, _Columns(text_column, label_column, True), delimiter, encoding)
-    if not rows:
-        raise fault(path, None, "there are no rows below the header.")
-    rows = [(line, text, _as_list(cell)) for line, text, cell in rows]
-    separator = label_separator or _find_separator(path, rows)
-    names = [_names_in(path, line, cell, separator) for line, _, cell in rows]
-    if classes is not None:
-        classes = as_vocabulary(classes)
-        for (line, _, _), row in zip(rows, names, strict=True):
-            if not all(map(classes.__contains__, row)):
-                raise fault(
-                    path,
-                    line,
-                    f"classes lacks {preview_names(name for name in row if name not in classes)}.",
-                )
-    else:
-        # A file has no types. Labels "0" to "11" are column numbers, so "2" comes before "10".
-        found = {name for row in names for name in row}
-        numbers = [str(number) for number in range(len(found))]
-        classes = numbers if found == set(numbers) else None
-    return [text for _, text, _ in rows], LabelSets(names, classes)
+    table = read_table(
+        path, classes, text_column=text_column, label_column=label_column,
+        label_separator=label_separator, delimiter=delimiter, encoding=encoding, header=header,
+        id_column=id_column, merge_rows=merge_rows, sheet=sheet, like=like or {},
+    )  # fmt: skip
+    assert table.labels is not None
+    return table.texts, table.labels
 
 
 def load_texts(
-    path: Any, *, text_column: Any = None, delimiter: str | None = None, encoding: str | None = None
+    path: Any,
+    *,
+    text_column: Any = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    like: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Read texts to label: from any file that :func:`load_table` reads, or one text a line.
+    """Read texts to label: from anything that :func:`load_table` reads, or one text per line.
 
-    Labels need not be present, and are ignored. The parameters are those of :func:`load_table`.
+    Each record gives one text, in its place, even if it is empty. Labels need not be present, and
+    are ignored. The parameters are those of :func:`load_table`.
 
     Examples
     --------
     >>> import io
     >>> from skxmlc.datasets import load_texts
-    >>> load_texts(io.StringIO("Cod quotas\\nA tax on salt, again\\n"))
-    ['Cod quotas', 'A tax on salt, again']
+    >>> load_texts(io.StringIO("Cod quotas\\n\\nA tax on salt, again\\n"))
+    ['Cod quotas', '', 'A tax on salt, again']
     """
-    return [
-        text for _, text, _ in _rows(path, _Columns(text_column, None, False), delimiter, encoding)
-    ]
+    return read_table(
+        path, labelled=False, text_column=text_column, delimiter=delimiter, encoding=encoding,
+        header=header, sheet=sheet, like=like or {},
+    ).texts  # fmt: skip

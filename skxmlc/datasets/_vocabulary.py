@@ -1,10 +1,30 @@
 """A file that lists labels with their names."""
 
 import re
+from functools import partial
 from typing import Any
 
-from skxmlc.datasets._delimited import Record, find_header, read_records, tidy
-from skxmlc.datasets._streams import fault, read_text, suffix_of
+from skxmlc.datasets._columns import Columns, as_text, tidy
+from skxmlc.datasets._delimited import (
+    DELIMITERS,
+    HEADER_SEARCH,
+    WHOLE_LINE,
+    Records,
+    first_lines,
+    read_delimited,
+    split_line,
+)
+from skxmlc.datasets._grid import as_columns
+from skxmlc.datasets._options import Options
+from skxmlc.datasets._readers import (
+    is_frame_source,
+    is_parquet,
+    is_workbook,
+    read_columns,
+    read_parquet,
+    read_sheet,
+)
+from skxmlc.datasets._streams import decode, fault, read_bytes, suffix_of
 from skxmlc.labels import LabelVocabulary, preview_names
 
 _IDS = ("id", "uri", "label_id", "identifier", "code", "label", "tag")  # The first found is taken.
@@ -20,30 +40,60 @@ def _bare(label: str) -> str:
     return label[1:-1] if re.fullmatch(r"<[^<>\s]+>", label) else label
 
 
-def _is_header(names: list[str]) -> bool:
-    return bool(set(names) & set(_IDS))
+def _find_header(rows: list[Any]) -> int | None:
+    """A header names the ids. Below a title, it must name something else as well."""
+    start = next((at for at, row in enumerate(rows) if any(row)), 0)
+    for at, row in enumerate(rows):
+        keys = set(map(tidy, row))
+        n_known = len(keys & {*_IDS, *_NAMES, *_SYNONYMS, *_PARENTS})
+        if len(row) > 1 and keys & set(_IDS) and (at == start or n_known > 1):
+            return at
+    return None
 
 
-def _records(path: Any, text: str) -> list[Record]:
-    """Return a header and the rows. A file without a header is given the one that it implies."""
-    header = find_header(text, None, _is_header)
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if not lines:
+def _shape(path: Any, records: Records) -> Columns:
+    return as_columns(path, "delimited", records, Options(), has_header=True, spaced=True)
+
+
+def _shape_list(path: Any, records: Records) -> Columns:
+    """Each line is an id, and perhaps a name. A third cell is Annif's notation, and no name."""
+    rows = [("id", "name"), *((*row, "", "")[:2] for row in records.rows)]
+    return _shape(path, Records([0, *records.lines], rows))
+
+
+def _read_text(path: Any, text: str) -> Columns:
+    lines = first_lines(text)
+    filled = [(at, line) for at, line in enumerate(lines) if line.strip()]
+    if not filled:
         raise fault(path, None, "the file is empty.")
-    if header is not None:
-        n_above, delimiter = header
-        names = [tidy(name) for name in text.split("\n")[n_above].split(delimiter)]
-        described = set(names) & {*_NAMES, *_SYNONYMS, *_PARENTS}
-        if len(names) > 1 and (
-            n_above < lines[0][0] or len(described | set(names) & set(_IDS)) > 1
-        ):
-            return read_records(path, text, n_above, delimiter)
-        if n_above < lines[0][0] and suffix_of(path) in (".csv", ".tsv"):
-            return read_records(path, text, n_above, "\t")
-    if suffix_of(path) == ".csv" and all(re.search("[,;]", line) for _, line in lines):
-        raise fault(path, lines[0][0], "found no header. Start the file with the line id,name.")
-    # A third column is Annif's notation, which is no name.
-    return [(0, ["id", "name"]), *((n, [*line.split("\t"), ""][:2]) for n, line in lines)]
+    headers = []
+    for mark in DELIMITERS:
+        rows = [split_line(line, mark) for line in lines]
+        if (at := _find_header(rows)) is not None:
+            headers.append((at, -len(rows[at]), mark))
+    (start, first), suffix = filled[0], suffix_of(path)
+    if not headers and tidy(first) in _IDS and suffix in (".csv", ".tsv"):
+        headers.append((start, 1, WHOLE_LINE))
+    if headers:
+        n_above, _, mark = min(headers)
+        return read_delimited(path, text, n_above, mark, partial(_shape, path))
+    if suffix == ".csv" and all(re.search("[,;]", line) for _, line in filled):
+        raise fault(path, start + 1, "found no header. Start the file with the line id,name.")
+    return read_delimited(path, text, 0, "\t", partial(_shape_list, path))
+
+
+def _read(path: Any, encoding: str | None) -> Columns:
+    if is_frame_source(path):
+        return read_columns(path, Options())
+    content = read_bytes(path)
+    if is_parquet(content):
+        return read_parquet(path, content)
+    if not is_workbook(content):
+        return _read_text(path, decode(path, content, encoding))
+    rows = read_sheet(path, content, None)
+    at = _find_header(rows[:HEADER_SEARCH])
+    records = Records(list(range((at or 0) + 1, len(rows) + 1)), rows[at:])
+    return _shape_list(path, records) if at is None else _shape(path, records)
 
 
 def _pick(names: list[str], wanted: tuple[str, ...], taken: int | None = None) -> int | None:
@@ -68,8 +118,9 @@ def _name_columns(path: Any, names: list[str], id_column: int, language: str | N
     return list(dict.fromkeys(place for place in (first, *languages.values()) if place is not None))
 
 
-def _split(cell: str, separators: str) -> list[str]:
-    return [part.strip() for part in re.split(separators, cell) if part.strip()]
+def _split(cell: Any, separators: str) -> list[str]:
+    parts = map(as_text, cell) if isinstance(cell, list) else re.split(separators, as_text(cell))
+    return [part.strip() for part in parts if part.strip()]
 
 
 def load_vocabulary(
@@ -77,12 +128,12 @@ def load_vocabulary(
 ) -> LabelVocabulary:
     """Read the labels of a task, with their names, synonyms and parents.
 
-    The file is a CSV or TSV table with a header, one of Annif's vocabularies (TSV or CSV), or a
-    list with one label per line.
+    The source is a table with a header (CSV, TSV, Parquet, a workbook or a data frame), one of
+    Annif's vocabularies (TSV or CSV), or a list with one label per line.
 
     Parameters
     ----------
-    path : path or open file
+    path : path, open file or data frame
         Plain, gz, bz2 or xz. A table's ids are in the column ``id``, ``uri`` or ``label``. It may
         also have ``name``, ``synonyms`` (separated by ``|`` or ``;``) and ``parents`` (separated by
         those or by commas).
@@ -100,21 +151,21 @@ def load_vocabulary(
     >>> list(vocabulary), vocabulary.names, vocabulary.synonyms
     (['p1'], ['cod'], [['Gadus', 'codfish']])
     """
-    (_, header), *rows = _records(path, read_text(path, encoding))
-    names = [tidy(name) for name in header]
+    columns = _read(path, encoding)
+    path, names = columns.source, columns.keys
     id_column = _pick(names, _IDS) or 0
     name_columns = _name_columns(path, names, id_column, language)
     synonym_column, parent_column = _pick(names, _SYNONYMS), _pick(names, _PARENTS)
     called: dict[str, list[str]] = {}  # A label's name, and then its synonyms.
     parents: dict[str, list[str]] = {}
-    for line, cells in rows:
-        label = _bare(cells[id_column])
+    for line, *cells in zip(columns.lines, *columns.cells, strict=True):
+        label = _bare(as_text(cells[id_column]))
         if not label:
             raise fault(path, line, "the label has no id.")
         if label in called:
             raise fault(path, line, f"the id {label!r} is listed a second time.")
-        called[label] = [cells[place].strip() for place in name_columns if cells[place].strip()]
-        called[label] = called[label] or [""]
+        in_languages = (as_text(cells[place]).strip() for place in name_columns)
+        called[label] = [name for name in in_languages if name] or [""]
         if synonym_column is not None:
             called[label] += _split(cells[synonym_column], r"[|;\n]")
         if parent_column is not None:

@@ -85,7 +85,7 @@ def test_formulas_stay_text_in_csv(run, folder):
     assert rows[0][:3] == ["row", "label_1", "score_1"] and len(rows) == 501
     cells = {cell for row in rows for cell in row}
     assert "'=cmd" in cells and "=cmd" not in cells
-    assert "\t=cmd\t" in run("predict test.csv --model model").out
+    assert "\t'=cmd\t" in run("predict test.csv --model model").out
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_formulas_stay_text_in_csv(run, folder):
 )
 def test_feature_files(run, ending, rule):
     printed = run(f"train train.{ending} --model features --rule {rule} --json")
-    assert json.loads(printed.out)["n_rows"] == 1500 and "100%" in printed.err
+    assert json.loads(printed.out)["n_rows"] == 1500 and "Training" in printed.err
     report = json.loads(run(f"evaluate test.{ending} --model features --json -k 5").out)
     assert report["metrics"]["recall"]["5"] > 0.4
 
@@ -124,7 +124,7 @@ def test_compare_and_stats(run, folder, data):
 
 def test_demo_says_that_its_data_is_generated(run):
     printed = run("demo")
-    assert printed.out.startswith("Generated data") and "100%" in printed.err
+    assert printed.out.startswith("Generated data") and "Training" in printed.err
     f1 = {line.split()[0]: float(line.split()[-2]) for line in printed.out.splitlines()[2:]}
     assert min(f1["reweight"], f1["bca"], f1["frank-wolfe"]) > f1["top-k"]
 

@@ -1,0 +1,113 @@
+"""The `compare` and `demo` commands: train once, and measure every rule."""
+
+import io
+from argparse import Namespace
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+
+from skxmlc._core.extras import require
+from skxmlc._core.files import whole_file
+from skxmlc._core.parallel import progress
+from skxmlc._core.tables import format_table
+from skxmlc.cli._data import fit_to_model, read_data
+from skxmlc.cli._evaluate import make_report
+from skxmlc.cli._labels import read_classes
+from skxmlc.cli._models import (
+    check_rule_flags,
+    check_trainable,
+    make_base,
+    make_rule,
+    make_vectorizer,
+    set_verbose,
+)
+from skxmlc.cli._outputs import show, tell
+from skxmlc.cli._parser import RULES
+from skxmlc.cli._sources import check_output
+from skxmlc.cli._stats import describe_reading
+from skxmlc.datasets import make_extreme_classification, suffix_of
+from skxmlc.plotting import TradeoffDisplay
+
+_COLUMNS = {
+    "precision": "P", "recall": "R", "psp": "PSP", "macro_precision": "macro-P",
+    "macro_recall": "macro-R", "macro_f1": "macro-F1", "coverage": "coverage",
+}  # fmt: skip
+
+
+def _compare_rules(args: Namespace, rules: dict[str, Any], X: Any, y: Any) -> None:
+    figures = {}
+    for name, rule in rules.items():
+        rankings, counts = {args.k: rule.predict_ranking(X, args.k)}, rule.label_counts_
+        metrics = make_report(y, rankings, counts, rule.n_samples_fit_, args.propensity).metrics
+        figures[name] = {metric: values[args.k] for metric, values in metrics.items()}
+    header = [f"% at k={args.k}", *_COLUMNS.values()]
+    rows = [
+        [name, *(100 * values[metric] for metric in _COLUMNS)] for name, values in figures.items()
+    ]
+    show(args, {"k": args.k, "rules": figures}, format_table(header, rows))
+
+
+def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:
+    """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
+    tell(args, "Fitting the model, then five more for Frank-Wolfe's out-of-fold probabilities.")
+    tuned = make_rule(args, "frank-wolfe", make_base(args, not args.quiet))
+    with progress("Fitting the models", 0, not args.quiet):
+        tuned.set_params(verbose=not args.quiet).fit(X, y)
+    set_verbose(tuned, False)
+    base = FrozenEstimator(tuned.estimator_)
+    return {
+        name: tuned if name == "frank-wolfe" else make_rule(args, name, base).fit(X, y)
+        for name in RULES
+    }
+
+
+def compare(args: Namespace) -> None:
+    check_rule_flags(args)
+    if args.plot:
+        check_output(args, args.plot)
+        figure, ending = (
+            require("matplotlib.figure", "plot").Figure(layout="constrained"),
+            suffix_of(args.plot)[1:],
+        )
+        figure.savefig(io.BytesIO(), format=ending or "png")  # Refuses an unknown ending now.
+    classes = read_classes(args)
+    train = read_data(args, args.train, classes=classes, labels=args.labels)
+    test = read_data(args, args.test, classes=classes, like=train.reading, labels=args.test_labels)
+    X, y, X_test, y_test = train.X, train.y, test.X, test.y
+    check_trainable(args.train, X, y)
+    if isinstance(X, list) != isinstance(X_test, list):
+        raise ValueError(
+            f"One of {args.train} and {args.test} holds texts, and the other features."
+        )
+    tell(args, describe_reading(args.train, train))
+    if isinstance(X, list):
+        tell(args, f"Turning {len(X) + len(X_test):,} texts into TF-IDF features.")
+        vectorizer = make_vectorizer(X)
+        X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
+    else:
+        fit_to_model(args.test, X_test, X.shape[1])
+    rules = _fit_rules(args, X, y)
+    _compare_rules(args, rules, X_test, y_test)
+    if args.plot:
+        bca = rules["bca"]
+        TradeoffDisplay.from_predictions(
+            y_test, bca.predict_proba(X_test), ax=figure.subplots(), k=args.k, utility=args.utility,
+            classes=bca.classes_, priors=bca.label_counts_ / bca.n_samples_fit_,
+        )  # fmt: skip
+        with whole_file(args.plot) as file:
+            figure.savefig(file, format=ending or "png", dpi=150)
+
+
+def demo(args: Namespace) -> None:
+    n_train, n_test, n_labels = 12_000, 4_000, 3_000
+    notice = (
+        f"Generated data, not a real corpus: {n_train:,} training rows, {n_test:,} test rows, "
+        f"{n_labels:,} labels."
+    )
+    if args.json:
+        tell(args, notice)
+    else:
+        print(notice, flush=True)
+    tell(args, "The first run also compiles the kernels, which later runs reuse.")
+    X, Y = make_extreme_classification(n_train + n_test, n_labels=n_labels, random_state=args.seed)
+    _compare_rules(args, _fit_rules(args, X[:n_train], Y[:n_train]), X[n_train:], Y[n_train:])

@@ -1,0 +1,151 @@
+"""The groups of flags that several commands share."""
+
+import argparse
+import codecs
+import math
+from contextlib import suppress
+from typing import Any
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"unknown encoding {text!r}") from None
+
+
+def budgets(text: str) -> list[int]:
+    return [positive(part.strip()) for part in text.split(",")]
+
+
+def _constants(text: str) -> Any:
+    if text in ("default", "wikipedia", "amazon"):
+        return text
+    with suppress(ValueError):
+        a, b = map(float, text.split(","))
+        if 0 < a < math.inf and 0 < b < math.inf:
+            return a, b
+    raise argparse.ArgumentTypeError(
+        f"expected default, wikipedia, amazon or two positive numbers A,B, not {text!r}"
+    )
+
+
+def _character(text: str) -> str:
+    return text.replace("\\t", "\t").replace("\\n", "\n")
+
+
+def add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "reading data",
+        "A column is given by its name, or its position from 1. A saved model remembers these.",
+    ).add_argument
+    add(
+        "--input-format",
+        choices=("auto", "table", "xmlc", "libsvm", "matrix", "arff"),
+        default="auto",
+        help="default: from the content",
+    )
+    add("--text-column", action="append", metavar="NAME", help="repeat it to join several")
+    add(
+        "--label-column",
+        action="append",
+        metavar="NAME",
+        help="repeat it for several (default: one named like 'labels' or 'tags')",
+    )
+    add("--id-column", metavar="NAME", help="identifies a document; predict writes it out")
+    add(
+        "--label-separator",
+        type=_character,
+        metavar="TEXT",
+        help="default: whichever of , ; | and the line break occurs",
+    )
+    add("--delimiter", type=_character, metavar="CHAR", help="default: the header's")
+    switch = argparse.BooleanOptionalAction
+    add("--header", action=switch, help="whether the table has one (default: as it looks)")
+    add("--merge-rows", action=switch, help="whether a document has a row for each of its labels")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add(
+        "--labels",
+        metavar="FILE",
+        help="the label matrix of a feature matrix; for ARFF, Mulan's XML file or MEKA's number",
+    )
+    add(
+        "--vocabulary",
+        metavar="FILE",
+        help="every label's id and name, and any synonyms and parents",
+    )
+    add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
+
+
+def add_propensity(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--propensity",
+        type=_constants,
+        default="default",
+        metavar="A,B",
+        help="the constants for PSP: two numbers, wikipedia or amazon (default: 0.55,1.5)",
+    )
+
+
+def add_classes(command: Any) -> None:
+    command.add_argument(
+        "--classes", metavar="FILE", help="every label's name, one per line, in column order"
+    )
+
+
+def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> None:
+    add = command.add_argument_group("choosing labels").add_argument
+    add("-k", "--k", type=positive, default=5, help="labels per row (default: 5)")
+    if rules:
+        add(
+            "--rule",
+            choices=rules,
+            default="bca",
+            help="bca, the default, needs whole batches; the others take single rows",
+        )
+    add(
+        "--utility",
+        default="macro_f1",
+        metavar="NAME",
+        help="what bca and frank-wolfe maximise (default: macro_f1)",
+    )
+    add(
+        "--macro-weight",
+        type=float,
+        default=1.0,
+        metavar="W",
+        help="from 0, precision alone, to 1, the utility alone (default)",
+    )
+    add(
+        "--weighting",
+        default="propensity",
+        metavar="NAME",
+        help="for reweight (default: propensity)",
+    )
+    add("--seed", type=int, default=0, help="default: 0")
+    add_classes(command)
+
+
+def add_training(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("training").add_argument
+    add("--trees", type=positive, default=1, metavar="N", help="default: 1")
+    add("--no-calibration", action="store_true", help="use the tree's own probabilities")
+    add("--jobs", type=positive, default=-1, metavar="N", help="threads (default: all cores)")
+
+
+def add_labels_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="an ending of .npz writes scores (default: standard output)",
+    )
+    command.add_argument(
+        "--format", choices=("tsv", "csv", "jsonl"), help="default: the output's ending, or tsv"
+    )

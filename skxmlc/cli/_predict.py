@@ -1,0 +1,38 @@
+"""The `predict` command."""
+
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.sklearn_private import num_samples
+from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.cli._data import read_data
+from skxmlc.cli._labels import with_names
+from skxmlc.cli._model_files import read_model, read_options_of
+from skxmlc.cli._models import set_verbose
+from skxmlc.cli._outputs import check_labels_output, write_labels
+from skxmlc.labels import preview_names
+
+
+def warn_of_blank_rows(path: str, X: Any) -> None:
+    """X is what the final estimator receives."""
+    if sp.issparse(X) and len(blank := np.flatnonzero(np.diff(X.tocsr().indptr) == 0)):
+        warnings.warn(
+            f"{len(blank):,} of the {X.shape[0]:,} rows of {path} have no word or feature that the "
+            f"model knows, so their labels are only a guess: rows {preview_names(blank + 1)}.",
+            stacklevel=2,
+        )
+
+
+def predict(args: Namespace) -> None:
+    check_labels_output(args, args.model)
+    model = read_model(args.model)
+    data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
+    X, estimator = final_inputs(model, data.X), final_estimator(model)
+    warn_of_blank_rows(args.data, X)
+    set_verbose(estimator, not args.quiet and num_samples(X) > 10_000)
+    ranking = with_names(args, estimator.predict_ranking(X, args.k or "auto"))
+    write_labels(args, ranking, data.ids, read_options_of(model).get("n_label_numbers"))

@@ -1,0 +1,169 @@
+"""What one cell of a label column says: a printed collection, joined labels, or a flag."""
+
+import ast
+import csv
+import json
+import re
+import warnings
+from typing import Any
+
+from skxmlc.datasets._columns import is_empty
+
+PREFIX = "__label__"
+_FLAGS = dict.fromkeys(["1", "1.", "1.0", "1,0", "true", "yes", "y", "x"], True)
+_FLAGS |= dict.fromkeys(["0", "0.", "0.0", "0,0", "false", "no", "n"], False)
+_ID_KEYS = ("uri", "id", "label", "name", "tag", "value")  # Of an object that is one label.
+_LIST_KEYS = ("choices", "labels", "tags", "label")
+
+_STRING = r"""[bu]?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_CALLS = (
+    r"(?:np\.|numpy\.)\w+|array|list|tuple|set|frozenset|tensor|Index|Counter|dict_keys"
+    r"|dict_values|WrappedArray|ArrayBuffer"
+)
+_COLLECTION = re.compile(rf"(?:(?:{_CALLS}|c(?=\(\"))?\(.*\)|\[.*\]|\{{.*\}})", re.DOTALL)
+_TOKEN = re.compile(
+    rf"(?P<string>{_STRING})|(?P<call>(?:{_CALLS}|c)\()|(?P<option>,\s*(?:dtype|name)=[^,)]*)"
+    r"|(?P<mark>[][(){},:])|(?P<word>[^][(){},:\s'\"]+)|(?P<stray>\S)",
+    re.DOTALL,
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|True|False|true|false")
+_NOTHING = ("None", "null", "nan", "NaN", "<NA>")
+_BRACKETED = re.compile(r"<([^<>]+)>")
+_ALL_BRACKETED = re.compile(r"(?:<[^<>]+>[\s,;|]*+)++")
+_LINKS = re.compile(r"https?://[^\s,;|]+(?:\s+https?://[^\s,;|]+)+")
+
+
+class Exact(str):
+    """An id that an object gave. It is neither stripped nor taken out of brackets."""
+
+
+class ExactNumber(int):
+    """A number that an object gave as its id, and so no part of a list of 0 and 1."""
+
+
+class Joined(str):
+    """The inside of a list that was printed without quotes, such as [cod, law]."""
+
+
+def as_flag(cell: Any) -> bool | None:
+    """Return whether a cell says yes or no, or None if it says something else. Empty is no."""
+    if is_empty(cell):
+        return False
+    if isinstance(cell, str):
+        return _FLAGS.get(cell.strip().lower())
+    return bool(cell) if isinstance(cell, int | float) and cell in (0, 1) else None
+
+
+def _as_python(text: str) -> str | None:
+    """Rewrite a printed collection as a literal of strings, or return None if it has bare words.
+
+    NumPy prints no commas, and wraps values in calls such as np.str_('cod').
+    """
+    parts, after_value = [], False
+    for token in _TOKEN.finditer(text):
+        kind, piece = token.lastgroup, token[0]
+        if piece == "...":
+            raise ValueError("the list was cut short with '...' when it was printed")
+        if kind == "stray" or (kind == "word" and not _NUMBER.fullmatch(piece)):
+            if piece not in _NOTHING:
+                return None
+            piece = "None"
+        elif kind == "word":
+            piece = repr(piece.removesuffix("."))
+        if kind != "option":
+            starts_value = piece not in (",", ":", "]", ")", "}")
+            parts.append("," * (after_value and starts_value) + ("(" if kind == "call" else piece))
+            after_value = kind in ("string", "word") or piece in ("]", ")", "}")
+    return "".join(parts)
+
+
+def _read_printed(text: str) -> Any:
+    """Return the collection that a text spells out, or the text if it spells out none."""
+    if not _COLLECTION.fullmatch(text):
+        if re.match(r"""[\[{]\s*(['"]|\d+,)""", text) and not re.search(r"[]}]", text):
+            raise ValueError("the list is not closed")
+        return text
+    inside = text[text.index("(") + 1 if text[0].isalpha() else 1 : -1]
+    is_remark = text[0] == "(" and not re.search("[,'\"]|^$", inside)
+    if is_remark or re.match(r"[^][(){}'\"]*[])}]", inside):
+        return text  # Labels with brackets in them, such as "[a],[b]" or "(other)".
+    if text[0] in "[{" and '"' in text:
+        try:
+            return json.loads(text, parse_int=str, parse_float=str)
+        except ValueError:
+            pass
+    if (literal := _as_python(text)) is not None:
+        with warnings.catch_warnings(action="ignore"):  # Of a backslash that escapes nothing.
+            value = ast.literal_eval(literal)
+        return [value] if isinstance(value, str) else value
+    if text[0] == "{" and '"' in inside and ":" not in inside:  # PostgreSQL's array.
+        return next(csv.reader([inside], escapechar="\\"))
+    if re.search(r"""(^|,)\s*['"\[{]""", inside):
+        raise ValueError("it mixes quoted labels with other words")
+    return Joined(inside)
+
+
+def read_cell(cell: Any) -> Any:
+    """Return a cell's labels as a list, or a string if they are still to be split."""
+    if not isinstance(cell, str):
+        return labels_in(cell)
+    text = cell.strip()
+    if not text:
+        return []
+    try:
+        value = _read_printed(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, csv.Error) as error:
+        reason = error if type(error) is ValueError else "its brackets or quotes do not fit"
+        raise ValueError(f"cannot read {text!r:.60} as a list of labels: {reason}.") from None
+    if not isinstance(value, str):
+        return labels_in(value)
+    if _ALL_BRACKETED.fullmatch(value):
+        return [label.strip() for label in _BRACKETED.findall(value)]
+    if value.startswith(PREFIX):
+        return labels_in([part.strip(",;| ") for part in value.split(PREFIX)])
+    return value.split() if _LINKS.fullmatch(value) else value
+
+
+def _labels_of_object(value: dict[Any, Any], is_entry: bool) -> list[Any]:
+    lists = [key for key in value if isinstance(value[key], list)]
+    if key := next((key for key in _LIST_KEYS if key in lists), None):
+        return labels_in(value[key])
+    ids = [value[key] for key in _ID_KEYS if type(value.get(key)) in (str, int)]
+    flags = [as_flag(flag) for flag in value.values()]
+    if ids and (is_entry or None in flags):
+        exact = (Exact if isinstance(ids[0], str) else ExactNumber) if "id" in value else _tidy
+        return [exact(ids[0])]
+    if len(value) == len(lists) == 1:
+        return labels_in(value[lists[0]])
+    if None not in flags:
+        return labels_in([key for key, flag in zip(value, flags, strict=True) if flag])
+    raise ValueError(
+        f"cannot tell the labels of {value!r:.60}. An object needs an id or uri, one list, or only "
+        "0 and 1 as values."
+    )
+
+
+def _tidy(label: Any) -> Any:
+    if not isinstance(label, str):
+        return label
+    label = label.strip()
+    return label[1:-1] if label[:1] == "<" and _BRACKETED.fullmatch(label) else label
+
+
+def labels_in(value: Any) -> list[Any]:
+    """Return the labels of a collection, an object or one value, in order."""
+    if isinstance(value, dict):
+        return _labels_of_object(value, is_entry=False)
+    entries = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if len(entries) == 1 and isinstance(inner := next(iter(entries)), list | tuple | set):
+        entries = inner  # A matrix with one row.
+    labels = []
+    for entry in entries:
+        entry = entry.decode() if isinstance(entry, bytes) else entry
+        if isinstance(entry, dict):
+            labels += _labels_of_object(entry, is_entry=True)
+        elif type(entry) in (str, int, bool) or (type(entry) is float and entry in (0, 1)):
+            labels += [] if is_empty(entry) else [_tidy(entry)]
+        elif not is_empty(entry):
+            raise ValueError(f"labels must be strings or integers, but found {entry!r:.40}.")
+    return labels

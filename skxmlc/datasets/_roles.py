@@ -1,0 +1,236 @@
+"""Decide which columns hold the text, the labels and the ids."""
+
+import re
+from typing import Any, NamedTuple
+
+from skxmlc.datasets._cells import as_flag
+from skxmlc.datasets._columns import ABSENT, Columns, is_empty, is_unnamed, tidy
+from skxmlc.datasets._options import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    Options,
+    as_columns,
+    is_id,
+    is_numbered_label,
+)
+from skxmlc.labels import preview_names
+
+_MACHINE_LABELS = re.compile(r"(\s*<[^<>\s]+>)+\s*|[\d, ]+")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+
+
+class Roles(NamedTuple):
+    texts: list[int]
+    labels: list[int]
+    id: int | None
+
+
+def _find(columns: Columns, wanted: str | int) -> int | None:
+    """An integer counts from 0. Digits that are no column's name count from 1, as flags do."""
+    if isinstance(wanted, str):
+        if wanted in columns.names:
+            return columns.names.index(wanted)
+        if tidy(wanted) in columns.keys:
+            return columns.keys.index(tidy(wanted))
+        if not wanted.isdecimal() or not int(wanted):
+            return None
+        wanted = int(wanted) - 1
+    return wanted % len(columns.keys) if -len(columns.keys) <= wanted < len(columns.keys) else None
+
+
+def _given(columns: Columns, options: Options, role: str) -> list[int]:
+    wanted = getattr(options, role)
+    found = [_find(columns, one) for one in wanted]
+    if missing := [one for one, at in zip(wanted, found, strict=True) if at is None]:
+        raise columns.fault(
+            None,
+            f"there is no column {preview_names(missing)} among {preview_names(columns.names)}.",
+        )
+    return list(dict.fromkeys(at for at in found if at is not None))
+
+
+def _remembered(columns: Columns, options: Options, role: str) -> list[int]:
+    """Return the columns that had this role in the earlier file, if this one has them all."""
+    like = options.like
+    keys = [tidy(name) for name in as_columns(like.get(role), role)]
+    same_kind = like.get("header") == columns.has_header
+    if not same_kind or (not columns.has_header and like.get("n_columns") != len(columns.keys)):
+        return []
+    if set(keys) <= set(columns.keys):
+        return [columns.keys.index(key) for key in keys]
+    if role == "text_column" and set(keys) & set(columns.keys):
+        missing = preview_names(key for key in keys if key not in columns.keys)
+        columns.caution(None, f"it lacks {missing}, which training's text had (--text-column).")
+        return [columns.keys.index(key) for key in keys if key in columns.keys]
+    return []
+
+
+def _mean_length(columns: Columns, at: int) -> float:
+    cells = columns.sample(at)
+    return sum(len(str(cell)) for cell in cells) / max(len(cells), 1)
+
+
+def _is_prose(columns: Columns, at: int) -> bool:
+    """Tell whether a column's cells have several words each."""
+    cells = [cell for cell in columns.sample(at) if isinstance(cell, str)]
+    n_words = sum(
+        len(re.findall(r"[^\W\d]\S*", cell[:500])) + len(_UNSPACED_SCRIPT.findall(cell[:500])) / 2
+        for cell in cells
+    )
+    return bool(cells) and n_words >= 3 * len(cells)
+
+
+def guess_positions(columns: Columns, options: Options) -> Roles | None:
+    """Recognise the tables without a header that Annif, LibMultiLabel and PECOS use."""
+    if texts := _remembered(columns, options, "text_column"):
+        return Roles(texts, _remembered(columns, options, "label_column"), None)
+    width = len(columns.keys)
+    has_id = width == 3 and _holds_ids(columns, 0)
+    if width != 2 + has_id:
+        return None
+    pair, id_column = [width - 2, width - 1], 0 if has_id else None
+    coded = [at for at in pair if all(map(_MACHINE_LABELS.fullmatch, map(str, columns.sample(at))))]
+    if len(coded) == 1:
+        labels = coded[0]
+    elif has_id:
+        labels = min(pair, key=lambda at: _mean_length(columns, at))
+    elif options.labelled:
+        labels = min(pair, key=lambda at: (_n_words(columns, at), _mean_length(columns, at)))
+    else:
+        return None
+    if options.labelled and len(columns.sample(labels)) > 5 and _holds_ids(columns, labels):
+        return None
+    return Roles([at for at in pair if at != labels], [labels], id_column)
+
+
+def _holds_ids(columns: Columns, at: int) -> bool:
+    """Tell whether each row has one word of its own here."""
+    cells = [str(cell).strip() for cell in columns.cells[at] if not is_empty(cell)]
+    return len(set(cells)) == len(cells) and not any(re.search(r"[\s,;|]", c) for c in cells)
+
+
+def _n_words(columns: Columns, at: int) -> int:
+    return len({word for cell in columns.sample(at) for word in re.split(r"[\s,;|]+", str(cell))})
+
+
+def _flag_columns(columns: Columns, free: list[int]) -> list[int]:
+    """Return the columns that are mostly 0 and 1. A stray value in one is refused later."""
+    found = []
+    for at in free:
+        flags = [as_flag(cell) is not None for cell in columns.sample(at)]
+        if flags and (all(flags) or (len(flags) > 5 and sum(flags) >= 0.8 * len(flags))):
+            found.append(at)
+    return found
+
+
+def _take_turns(columns: Columns, several: list[int]) -> bool:
+    """JSON objects may call the same thing by different keys."""
+    rows = zip(*(columns.cells[at] for at in several), strict=True)
+    return columns.format == "jsonl" and all(sum(c is not ABSENT for c in row) < 2 for row in rows)
+
+
+def _spilled(columns: Columns, last: int) -> list[int]:
+    """Return the filled columns without a name that follow the labels at the table's end."""
+    after = range(last + 1, len(columns.keys))
+    if not all(is_unnamed(columns.keys[at]) and "index" not in columns.keys[at] for at in after):
+        return []
+    filled = [at for at in after if not all(map(is_empty, columns.cells[at]))]
+    if filled:
+        columns.caution(
+            None,
+            f"the unnamed columns after {columns.names[last]!r} are read as more labels. If they "
+            "are not, name the label column (--label-column).",
+        )
+    return filled
+
+
+def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list[int]:
+    free = [at for at in range(len(columns.keys)) if at not in taken]
+    earlier = _remembered(columns, options, "label_column")
+    if earlier and (options.like.get("label_column_named") or not options.labelled):
+        return earlier
+    named = [at for at in free if columns.keys[at] in LABEL_NAMES]
+    numbered = [at for at in free if is_numbered_label(columns.keys[at])]
+    keys = columns.keys
+    flags = _flag_columns(columns, [at for at in free if not is_id(keys[at]) and keys[at]])
+    flags = [at for at in flags if not is_unnamed(keys[at]) and keys[at] not in TEXT_NAMES]
+    if not options.labelled:
+        return named + numbered + flags
+    if len(flags) > 1 + len(named) and set(named + numbered) <= set(flags):
+        if named:
+            doubt = f"{columns.names[named[0]]!r} is read as one of {len(flags)} labels of 0 and 1."
+            columns.caution(None, f"{doubt} If it is the only one, say so (--label-column).")
+        return flags
+    if len(named) == 1 or (named and _take_turns(columns, named)):
+        if numbered:
+            columns.caution(
+                None,
+                f"the labels are read from {columns.names[named[0]]!r} alone, and not from "
+                f"{preview_names(columns.names[at] for at in numbered)} (--label-column).",
+            )
+        return named + _spilled(columns, named[-1])
+    if numbered and not named:
+        return numbered
+    if len(earlier) == 1:
+        return earlier
+    raise columns.fault(
+        None,
+        f"cannot tell which of {preview_names(columns.names)} holds the labels. Name the label "
+        "column (--label-column).",
+    )
+
+
+def _text_columns(columns: Columns, taken: list[int]) -> list[int]:
+    keys = columns.keys
+    free = [at for at in range(len(keys)) if at not in taken]
+    others = [at for at in free if not is_id(keys[at]) and not is_unnamed(keys[at])]
+    prose = [at for at in free if keys[at] not in TEXT_NAMES and _is_prose(columns, at)]
+    texts = [at for at in others if keys[at] in TEXT_NAMES] or (others if len(others) == 1 else [])
+    worded = sorted(set(others) - set(_flag_columns(columns, others)))
+    texts = texts or next((found for found in (prose, worded) if len(found) == 1), [])
+    if not texts:
+        raise columns.fault(
+            None,
+            f"cannot tell which of {preview_names(columns.names)} holds the text. Name the text "
+            "column (--text-column).",
+        )
+    if left_out := [columns.names[at] or str(at + 1) for at in prose if at not in texts]:
+        columns.caution(
+            None,
+            f"the text is read from {preview_names(columns.names[at] for at in texts)}, and "
+            f"{preview_names(left_out)} is left out. Name every column to use (--text-column).",
+        )
+    return texts
+
+
+def _caution_of_header(columns: Columns, roles: Roles) -> None:
+    """A first row of single words, whose label no other row has, may be a header."""
+    first: list[Any] = [columns.cells[at][0] for at in roles.texts + roles.labels]
+    if not all(re.fullmatch(r"[A-Za-z][\w-]*( \w+)?", str(cell).strip()) for cell in first):
+        return
+    if not any(str(first[-1]) in str(cell) for cell in columns.cells[roles.labels[-1]][1:]):
+        doubt = f"{preview_names(first)} is read as data. If it is a header, say so (--header)."
+        columns.caution(0, doubt)
+
+
+def find_roles(columns: Columns, options: Options) -> Roles:
+    """What the caller names comes first, then what fits of an earlier file, and then a guess."""
+    texts, labels, ids = (
+        _given(columns, options, role) for role in ("text_column", "label_column", "id_column")
+    )
+    if both := [columns.names[at] for at in texts if at in labels]:
+        raise columns.fault(None, f"{preview_names(both)} cannot be both the text and the labels.")
+    guess = None if columns.has_header else guess_positions(columns, options)
+    if guess and set(texts) <= set(guess.texts) and set(labels) <= set(guess.labels):
+        texts, labels = guess.texts, guess.labels
+        ids = ids or ([] if guess.id is None else [guess.id])
+    texts = texts or [at for at in _remembered(columns, options, "text_column") if at not in labels]
+    labels = labels or _label_columns(columns, options, texts + ids)
+    texts = texts or _text_columns(columns, labels + ids)
+    if not ids:
+        free = (at for at in range(len(columns.keys)) if at not in texts + labels)
+        ids = [at for at in free if is_id(columns.keys[at])]
+    roles = Roles(texts, labels, ids[0] if ids else None)
+    if not columns.has_header and options.header is None and labels and len(columns):
+        _caution_of_header(columns, roles)
+    return roles
