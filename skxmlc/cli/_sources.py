@@ -13,7 +13,7 @@ from skxmlc.datasets import encoding_of, mulan_labels_file, open_bytes, suffix_o
 
 _FEATURE_LINE = re.compile(r"\d+ \d+ \d+|([\d, ]* )?\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
 _MATRIX_HEADER = re.compile(r"\d+ \d+")
-_PAIRS = re.compile(r"(\d+:[-+.\deE]* ?)+\d*")
+_PAIRS = re.compile(r"\d+:[-+.\deE]*( \d+:[-+.\deE]*)*( \d+)?")
 # How the repository, and PECOS, name the labels of a feature matrix.
 _LABEL_FILES = (r"X_Xf(?=\.)", "X_Y"), (r"^X(?=[._])", "Y"), (r"(?<=[._])X(?=\.)", "Y")
 _INPUTS = (

@@ -30,7 +30,7 @@ def mulan_labels_file(path: Any) -> Path | None:
 def _parse(path: Any, encoding: str | None) -> dict[str, Any]:
     """Each row maps attributes to values. A nominal value is its place among the declared ones."""
     arff, text = require("arff", "arff"), read_text(path, encoding)
-    is_sparse = re.search(r"^\s*@data\s*(%.*\s*)*\{", text, re.IGNORECASE | re.MULTILINE)
+    is_sparse = re.search(r"^[ \t]*@data\s*+(%.*+\s*+)*+\{", text, re.IGNORECASE | re.MULTILINE)
     try:
         content = arff.loads(text, True, arff.LOD if is_sparse else arff.DENSE_GEN)
         if not is_sparse:

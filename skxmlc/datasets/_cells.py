@@ -10,8 +10,9 @@ from typing import Any
 from skxmlc.datasets._columns import is_empty
 
 PREFIX = "__label__"
-_FLAGS = dict.fromkeys(["1", "1.", "1.0", "1,0", "true", "yes", "y", "x"], True)
-_FLAGS |= dict.fromkeys(["0", "0.", "0.0", "0,0", "false", "no", "n"], False)
+_FLAGS = dict.fromkeys(["1", "true", "yes", "y", "x"], True)
+_FLAGS |= dict.fromkeys(["0", "false", "no", "n"], False)
+_ZERO_OR_ONE = re.compile(r"\+?([01])(?:[.,]0*)?(?:e[-+]?0+)?")
 _ID_KEYS = ("uri", "id", "label", "name", "tag", "value")  # Of an object that is one label.
 _LIST_KEYS = ("choices", "labels", "tags", "label")
 
@@ -26,7 +27,7 @@ _TOKEN = re.compile(
     r"|(?P<mark>[][(){},:])|(?P<word>[^][(){},:\s'\"]+)|(?P<stray>\S)",
     re.DOTALL,
 )
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|True|False|true|false")
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|True|False|true|false")
 _NOTHING = ("None", "null", "nan", "NaN", "<NA>")
 _BRACKETED = re.compile(r"<([^<>]+)>")
 _ALL_BRACKETED = re.compile(r"(?:<[^<>]+>[\s,;|]*+)++")
@@ -50,7 +51,8 @@ def as_flag(cell: Any) -> bool | None:
     if is_empty(cell):
         return False
     if isinstance(cell, str):
-        return _FLAGS.get(cell.strip().lower())
+        word = cell.strip().lower()
+        return _FLAGS.get(number[1] if (number := _ZERO_OR_ONE.fullmatch(word)) else word)
     return bool(cell) if isinstance(cell, int | float) and cell in (0, 1) else None
 
 
@@ -110,6 +112,8 @@ def read_cell(cell: Any) -> Any:
     text = cell.strip()
     if not text:
         return []
+    if text[0] not in "[({<" and text[-1] != ")" and not text.startswith((PREFIX, "http")):
+        return text
     try:
         value = _read_printed(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, csv.Error) as error:

@@ -73,13 +73,15 @@ def as_columns(
         len(rows[0]) if has_header else Counter(map(len, filter(None, rows))).most_common()[0][0]
     )
     names = [str(name).strip() for name in header] if header else numbered_names(width)
-    needed = [at for at, name in enumerate(names) if name and not is_numbered_label(tidy(name))]
-    least = 1 if form == "workbook" else max(needed, default=0) + 1
+    named = [at for at, name in enumerate(names) if name]
+    # Rows may end early only in numbered label columns, after the first of them.
+    optional = set([at for at in named if is_numbered_label(tidy(names[at]))][1:])
+    least = 1 if form == "workbook" else max(set(named) - optional, default=0) + 1
     keeps_empty = not options.labelled and not spaced
     start = int(has_header)
     lines, rows, first = lines[start:], rows[start:], rows[0] if has_header and width > 1 else None
     while rows and not any(rows[-1]) and len(rows[-1]) < width:
-        lines, rows = lines[:-1], rows[:-1]
+        del lines[-1], rows[-1]
     odd = [
         at
         for at, row in enumerate(rows)

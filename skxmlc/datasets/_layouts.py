@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from skxmlc.datasets._cells import Exact, ExactNumber, Joined, as_flag, read_cell
-from skxmlc.datasets._columns import ABSENT, Columns, is_empty
+from skxmlc.datasets._columns import Columns, is_empty
 from skxmlc.datasets._options import Options, is_numbered_label
 from skxmlc.datasets._roles import Roles
 from skxmlc.datasets._separators import find_separator, split
@@ -20,47 +20,44 @@ class Labels(NamedTuple):
     classes: list[Any] | None = None  # Every label in order, if the layout lists them.
 
 
-def _read_cells(columns: Columns, at: int) -> tuple[list[Any], dict[Any, Any], dict[Any, int]]:
-    """Return a key for each row, and each key's reading and first row. Equal texts share a key."""
-    keys: list[Any] = [
-        cell if type(cell) is str else row for row, cell in enumerate(columns.cells[at])
-    ]
-    first_rows = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
-    read = {}
-    for key in dict.fromkeys(keys):
+def _read_cells(columns: Columns, at: int) -> tuple[list[Any], dict[Any, Any]]:
+    """Return a key for each row, and each key's reading. Equal texts are read only once."""
+    cells = columns.cells[at]
+    keys: list[Any] = [cell if type(cell) is str else row for row, cell in enumerate(cells)]
+    read: dict[Any, Any] = dict.fromkeys(keys)
+    for key in read:
         try:
-            read[key] = read_cell(columns.cells[at][first_rows[key]])
-        except ValueError as error:
-            raise columns.fault(first_rows[key], str(error)) from None
-    if any(type(value) is str for value in read.values()):
+            read[key] = read_cell(key if type(key) is str else cells[key])
+        except (ValueError, RecursionError) as error:
+            raise columns.fault(keys.index(key), str(error)) from None
+    if {str, Joined} <= set(map(type, read.values())):
         # Among labels without brackets, "[deleted]" is a label and not a list.
         lone = [key for key, value in read.items() if type(value) is Joined and "," not in value]
         read.update((key, key.strip()) for key in lone)
-    return keys, read, first_rows
+    return keys, read
 
 
 def _from_cells(columns: Columns, at: int, options: Options, *, may_split: bool = True) -> Labels:
-    keys, read, first_rows = _read_cells(columns, at)
-    counts, row_of = Counter[str](), dict[str, int]()
-    for key, count in Counter(keys).items():
-        if isinstance(text := read[key], str):
-            counts[text] += count
-            row_of.setdefault(text, first_rows[key])
+    keys, read = _read_cells(columns, at)
+    values = list(map(read.__getitem__, keys))
 
     def refuse(cell: str, cause: str) -> None:
-        raise columns.fault(row_of[cell], cause)
+        raise columns.fault(values.index(cell), cause)
 
     def caution(cell: str, doubt: str) -> None:
-        columns.caution(row_of[cell], doubt)
+        columns.caution(values.index(cell), doubt)
 
     separator = options.label_separator
     if may_split:
-        spaced = not columns.has_header and at < len(columns.keys) - 1
+        counts = Counter([value for value in values if isinstance(value, str)])
+        spaced = not columns.has_header and any(
+            map(columns.sample, range(at + 1, len(columns.keys)))
+        )
         separator = find_separator(counts, options, spaced, refuse, caution)
     for key, value in read.items():
         if isinstance(value, str):
-            read[key] = split(str(value), separator or ("," if type(value) is Joined else None))
-    return Labels([read[key] for key in keys], "cell", separator)
+            read[key] = split(value, separator or ("," if type(value) is Joined else None))
+    return Labels(list(map(read.__getitem__, keys)), "cell", separator)
 
 
 def _is_flag_word(label: Any) -> bool:
@@ -109,19 +106,8 @@ def _are_flag_columns(columns: Columns, several: list[int]) -> bool:
     return bool(flags) and sum(flags) >= (0.98 if numbered else 0.8) * len(flags)
 
 
-def _caution_of_absent(columns: Columns, several: list[int]) -> None:
-    rows = zip(*(columns.cells[at] for at in several), strict=True)
-    absent = [row for row, cells in enumerate(rows) if all(cell is ABSENT for cell in cells)]
-    if absent:
-        name = columns.names[several[0]]
-        doubt = f"{len(absent)} objects lack the key {name!r}, and are read as having no labels."
-        columns.caution(absent[0], doubt)
-
-
 def read_labels(columns: Columns, roles: Roles, options: Options) -> Labels:
     several = roles.labels
-    if columns.format == "jsonl":
-        _caution_of_absent(columns, several)
     if len(several) == 1:
         labels = _from_multi_hot(columns, _from_cells(columns, several[0], options))
     elif _are_flag_columns(columns, several):
@@ -162,7 +148,7 @@ def find_documents(
     ids = texts if roles.id is None else columns.cells[roles.id]
     if merge is False or (not merge and labels.layout != "cell"):
         return None
-    single = all(len(row) < 2 for row in labels.rows)
+    single = max(map(len, labels.rows)) < 2
     if not merge and (not (single or roles.id is not None) or len(set(map(str, ids))) == len(ids)):
         return None
     firsts = _first_rows(ids, texts)

@@ -14,7 +14,7 @@ TEXT_NAMES = (
 )  # fmt: skip
 LABEL_NAMES = (
     "labels", "label", "tags", "tag", "target_ind", "targets", "target", "categories", "category",
-    "subjects", "topics", "keywords", "classes", "class", "subject_uris",
+    "subjects", "topics", "keywords", "classes", "class", "subject_uris", "subject uris",
 )  # fmt: skip
 _LABEL_STEMS = "|".join([*LABEL_NAMES, "subject", "topic", "keyword"])
 _NUMBERED = re.compile(rf"({_LABEL_STEMS})[ _./-]?\d+")

@@ -1,10 +1,16 @@
 """Decide which columns hold the text, the labels and the ids."""
 
-import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from skxmlc.datasets._cells import as_flag
 from skxmlc.datasets._columns import ABSENT, Columns, is_empty, is_unnamed, tidy
+from skxmlc.datasets._looks import (
+    all_match,
+    flag_columns,
+    holds_ids,
+    is_prose,
+    mean_length,
+    n_words,
+)
 from skxmlc.datasets._options import (
     LABEL_NAMES,
     TEXT_NAMES,
@@ -15,8 +21,8 @@ from skxmlc.datasets._options import (
 )
 from skxmlc.labels import preview_names
 
-_MACHINE_LABELS = re.compile(r"(\s*<[^<>\s]+>)+\s*|[\d, ]+")
-_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+_URIS = r"(\s*<[^<>\s]+>)+\s*"
+_MACHINE_LABELS = rf"{_URIS}|[\d, ]+"
 
 
 class Roles(NamedTuple):
@@ -36,6 +42,10 @@ def _find(columns: Columns, wanted: str | int) -> int | None:
             return None
         wanted = int(wanted) - 1
     return wanted % len(columns.keys) if -len(columns.keys) <= wanted < len(columns.keys) else None
+
+
+def _others(columns: Columns, taken: list[int]) -> list[int]:
+    return sorted(set(range(len(columns.keys))) - set(taken))
 
 
 def _given(columns: Columns, options: Options, role: str) -> list[int]:
@@ -65,62 +75,31 @@ def _remembered(columns: Columns, options: Options, role: str) -> list[int]:
     return []
 
 
-def _mean_length(columns: Columns, at: int) -> float:
-    cells = columns.sample(at)
-    return sum(len(str(cell)) for cell in cells) / max(len(cells), 1)
-
-
-def _is_prose(columns: Columns, at: int) -> bool:
-    """Tell whether a column's cells have several words each."""
-    cells = [cell for cell in columns.sample(at) if isinstance(cell, str)]
-    n_words = sum(
-        len(re.findall(r"[^\W\d]\S*", cell[:500])) + len(_UNSPACED_SCRIPT.findall(cell[:500])) / 2
-        for cell in cells
-    )
-    return bool(cells) and n_words >= 3 * len(cells)
-
-
 def guess_positions(columns: Columns, options: Options) -> Roles | None:
     """Recognise the tables without a header that Annif, LibMultiLabel and PECOS use."""
     if texts := _remembered(columns, options, "text_column"):
         return Roles(texts, _remembered(columns, options, "label_column"), None)
-    width = len(columns.keys)
-    has_id = width == 3 and _holds_ids(columns, 0)
+    width = max([2, *(at + 1 for at in range(len(columns.keys)) if columns.sample(at))])
+    if width > len(columns.keys):
+        return None
+    if width > 2 and all_match(columns, 1, _URIS) and not holds_ids(columns, 0):
+        return Roles([0], [1], None)  # Annif ignores any further columns.
+    has_id = width == 3 and holds_ids(columns, 0)
     if width != 2 + has_id:
         return None
     pair, id_column = [width - 2, width - 1], 0 if has_id else None
-    coded = [at for at in pair if all(map(_MACHINE_LABELS.fullmatch, map(str, columns.sample(at))))]
+    coded = [at for at in pair if all_match(columns, at, _MACHINE_LABELS)]
     if len(coded) == 1:
         labels = coded[0]
     elif has_id:
-        labels = min(pair, key=lambda at: _mean_length(columns, at))
+        labels = min(pair, key=lambda at: mean_length(columns, at))
     elif options.labelled:
-        labels = min(pair, key=lambda at: (_n_words(columns, at), _mean_length(columns, at)))
+        labels = min(pair, key=lambda at: (n_words(columns, at), mean_length(columns, at)))
     else:
         return None
-    if options.labelled and len(columns.sample(labels)) > 5 and _holds_ids(columns, labels):
+    if options.labelled and len(columns.sample(labels)) > 5 and holds_ids(columns, labels):
         return None
     return Roles([at for at in pair if at != labels], [labels], id_column)
-
-
-def _holds_ids(columns: Columns, at: int) -> bool:
-    """Tell whether each row has one word of its own here."""
-    cells = [str(cell).strip() for cell in columns.cells[at] if not is_empty(cell)]
-    return len(set(cells)) == len(cells) and not any(re.search(r"[\s,;|]", c) for c in cells)
-
-
-def _n_words(columns: Columns, at: int) -> int:
-    return len({word for cell in columns.sample(at) for word in re.split(r"[\s,;|]+", str(cell))})
-
-
-def _flag_columns(columns: Columns, free: list[int]) -> list[int]:
-    """Return the columns that are mostly 0 and 1. A stray value in one is refused later."""
-    found = []
-    for at in free:
-        flags = [as_flag(cell) is not None for cell in columns.sample(at)]
-        if flags and (all(flags) or (len(flags) > 5 and sum(flags) >= 0.8 * len(flags))):
-            found.append(at)
-    return found
 
 
 def _take_turns(columns: Columns, several: list[int]) -> bool:
@@ -145,14 +124,14 @@ def _spilled(columns: Columns, last: int) -> list[int]:
 
 
 def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list[int]:
-    free = [at for at in range(len(columns.keys)) if at not in taken]
+    free = _others(columns, taken)
     earlier = _remembered(columns, options, "label_column")
     if earlier and (options.like.get("label_column_named") or not options.labelled):
         return earlier
     named = [at for at in free if columns.keys[at] in LABEL_NAMES]
     numbered = [at for at in free if is_numbered_label(columns.keys[at])]
     keys = columns.keys
-    flags = _flag_columns(columns, [at for at in free if not is_id(keys[at]) and keys[at]])
+    flags = flag_columns(columns, [at for at in free if not is_id(keys[at]) and keys[at]])
     flags = [at for at in flags if not is_unnamed(keys[at]) and keys[at] not in TEXT_NAMES]
     if not options.labelled:
         return named + numbered + flags
@@ -160,6 +139,12 @@ def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list
         if named:
             doubt = f"{columns.names[named[0]]!r} is read as one of {len(flags)} labels of 0 and 1."
             columns.caution(None, f"{doubt} If it is the only one, say so (--label-column).")
+        if between := sorted(set(range(flags[0], flags[-1])) & set(free) - set(flags)):
+            columns.caution(
+                None,
+                f"{preview_names(columns.names[at] for at in between)} stands among the label "
+                "columns, but is not taken for one: it does not hold 0 and 1 (--label-column).",
+            )
         return flags
     if len(named) == 1 or (named and _take_turns(columns, named)):
         if numbered:
@@ -182,11 +167,11 @@ def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list
 
 def _text_columns(columns: Columns, taken: list[int]) -> list[int]:
     keys = columns.keys
-    free = [at for at in range(len(keys)) if at not in taken]
+    free = _others(columns, taken)
     others = [at for at in free if not is_id(keys[at]) and not is_unnamed(keys[at])]
-    prose = [at for at in free if keys[at] not in TEXT_NAMES and _is_prose(columns, at)]
+    prose = [at for at in free if keys[at] not in TEXT_NAMES and is_prose(columns, at)]
     texts = [at for at in others if keys[at] in TEXT_NAMES] or (others if len(others) == 1 else [])
-    worded = sorted(set(others) - set(_flag_columns(columns, others)))
+    worded = sorted(set(others) - set(flag_columns(columns, others)))
     texts = texts or next((found for found in (prose, worded) if len(found) == 1), [])
     if not texts:
         raise columns.fault(
@@ -203,16 +188,6 @@ def _text_columns(columns: Columns, taken: list[int]) -> list[int]:
     return texts
 
 
-def _caution_of_header(columns: Columns, roles: Roles) -> None:
-    """A first row of single words, whose label no other row has, may be a header."""
-    first: list[Any] = [columns.cells[at][0] for at in roles.texts + roles.labels]
-    if not all(re.fullmatch(r"[A-Za-z][\w-]*( \w+)?", str(cell).strip()) for cell in first):
-        return
-    if not any(str(first[-1]) in str(cell) for cell in columns.cells[roles.labels[-1]][1:]):
-        doubt = f"{preview_names(first)} is read as data. If it is a header, say so (--header)."
-        columns.caution(0, doubt)
-
-
 def find_roles(columns: Columns, options: Options) -> Roles:
     """What the caller names comes first, then what fits of an earlier file, and then a guess."""
     texts, labels, ids = (
@@ -227,10 +202,6 @@ def find_roles(columns: Columns, options: Options) -> Roles:
     texts = texts or [at for at in _remembered(columns, options, "text_column") if at not in labels]
     labels = labels or _label_columns(columns, options, texts + ids)
     texts = texts or _text_columns(columns, labels + ids)
-    if not ids:
-        free = (at for at in range(len(columns.keys)) if at not in texts + labels)
-        ids = [at for at in free if is_id(columns.keys[at])]
-    roles = Roles(texts, labels, ids[0] if ids else None)
-    if not columns.has_header and options.header is None and labels and len(columns):
-        _caution_of_header(columns, roles)
-    return roles
+    ids = ids or _remembered(columns, options, "id_column")
+    ids = ids or [at for at in _others(columns, texts + labels) if is_id(columns.keys[at])]
+    return Roles(texts, labels, ids[0] if ids else None)

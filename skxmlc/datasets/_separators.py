@@ -16,14 +16,14 @@ Complain = Callable[[str, str], Any]  # Takes a cell, and what is wrong with it.
 
 
 def split(cell: str, separator: str | None) -> list[Any]:
-    if separator is None:
-        return labels_in([cell])
-    return labels_in(cell.split() if separator == " " else cell.split(separator))
+    parts = (
+        [str(cell)] if separator is None else cell.split(None if separator == " " else separator)
+    )
+    return labels_in(parts) if "<" in cell else list(filter(None, map(str.strip, parts)))
 
 
-def _share_known(cells: Mapping[str, int], separator: str | None, known: Any) -> float:
-    n_known = sum(all(label in known for label in split(cell, separator)) for cell in cells)
-    return n_known / len(cells)
+def _all_known(cells: Mapping[str, int], separator: str | None, known: Any) -> bool:
+    return all(label in known for cell in cells for label in split(cell, separator))
 
 
 def _looks_joined(cells: Mapping[str, int], mark: str) -> bool:
@@ -70,14 +70,12 @@ def find_separator(
     if options.label_separator or not cells:
         return options.label_separator
     earlier, known = options.like.get("label_separator"), options.known
+    if known is not None:
+        for mark in dict.fromkeys([earlier, None, *_SURE, "\n", *_LIKELY]):
+            if _all_known(cells, mark, known):
+                return mark
     if earlier and any(earlier in cell for cell in cells):
         return earlier
-    if known is not None:
-        if _share_known(cells, None, known) == 1:
-            return earlier
-        marks = [mark for mark in (*_SURE, "\n", *_LIKELY) if any(mark in c for c in cells)]
-        if fitting := [mark for mark in marks if _share_known(cells, mark, known) == 1]:
-            return fitting[0]
     if sure := _certain(cells, refuse, caution):
         if earlier:
             caution(

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from skxmlc.datasets._columns import Columns, as_text
+from skxmlc.datasets._doubts import doubt_rows, doubt_spellings
 from skxmlc.datasets._layouts import Labels, find_documents, read_labels
 from skxmlc.datasets._options import Options
 from skxmlc.datasets._readers import read_columns
@@ -69,6 +70,7 @@ def _describe(columns: Columns, roles: Roles, options: Options) -> dict[str, Any
         "text_column": [columns.names[at] for at in roles.texts],
         "label_column": [columns.names[at] for at in roles.labels],
         "label_column_named": bool(options.label_column),
+        "id_column": None if roles.id is None else columns.names[roles.id],
         "merge_rows": options.merge_rows,
     }
 
@@ -83,6 +85,7 @@ def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
     if not len(columns):
         raise fault(columns.source, None, "there are no rows below the header.")
     roles = find_roles(columns, options)
+    doubt_rows(columns, roles, options)
     texts, reading = _texts(columns, roles.texts), _describe(columns, roles, options)
     ids = None
     if options.id_column and roles.id is not None:
@@ -91,6 +94,8 @@ def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
         return Table(texts, None, ids, reading)
     labels = read_labels(columns, roles, options)
     y = _label_sets(columns, labels, classes)
+    if classes is None:
+        doubt_spellings(columns, y.classes.tolist())
     reading |= {"layout": labels.layout, "label_separator": labels.separator}
     if firsts := find_documents(columns, roles, texts, labels, options):
         kept = list(dict.fromkeys(firsts))

@@ -87,6 +87,30 @@ def test_other_likely_readings_are_named():
 
 
 @pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (table_of("Bees", "bees."), "spelt in several ways, such as 'Bees' and 'bees.'"),
+        (table_of("\xe9", "e\u0301"), r"such as 'e\\u0301' and '\\xe9'"),
+        ("text,a,b,c\nthe red cod,1,7,0\n", "'b' stands among the label columns"),
+        ("text,label,a,b\nthe red cod,1,1,0\n", "'label' is read as one of 3 labels"),
+        ("Our report\t\n" + "the red cod\t<a> <b>\n" * 20, "line 1: .* if it is a title"),
+        ('{"text": "x", "tags": []}\n{"tags": ["a"]}', "line 2: 1 objects lack the key 'text'"),
+    ],
+)
+def test_signs_of_a_mistake_are_named(content, message):
+    with pytest.warns(UserWarning, match=message):
+        read(content)
+
+
+def test_a_table_is_read_like_an_earlier_one():
+    like = {"header": True, "id_column": "key", "label_separator": " ", "text_column": ["q"]}
+    content = "key,q,text,tag\n1,x,u,a\n1,x,v,b\n2,y,w,a\n"
+    assert read(content, like=like) == (["x", "y"], [["a", "b"], ["a"]])
+    assert read(table_of("a b"), like=like)[1] == [["a", "b"]]
+    assert read(table_of("a, b"), like=like, classes=["a", "b"])[1] == [["a", "b"]]
+
+
+@pytest.mark.parametrize(
     "cell",
     [
         "['a', 'b c']", "('a', 'b c')", "{'a', 'b c'}", "['a'\n 'b c']", '["a","b c"]',
@@ -141,8 +165,11 @@ def test_a_row_for_each_document_and_label():
         ("the red cod,x,a|b\na tax,y,\nsalt again,z,b\n", {"text_column": 0, "label_column": -1}),
         ("text,a,b\nthe red cod,TRUE,yes\na tax,FALSE,\nsalt again,0.0,1.0\n", {}),
         ("q,a,b,c\nthe red cod,1,1,1\na tax,0,0,1\nsalt again,0,1,0\n", {"label_column": ["a", 2]}),
+        ("text,a,b\nthe red cod,1E+00,1\na tax,0E+00,0\nsalt again,0E+00,1\n", {}),
+        ("1\ta b\tthe red cod\t\n2\t\ta tax\t\n3\tb\tsalt again\t\n", {}),
+        ("the red cod\t<a> <b>\tx\na tax\t\ty\nsalt again\t<b>\tz\n", {}),
         ("text,m,n\nthe red cod,a,b\na tax,,\nsalt again,,b\n", {"label_column": [1, 2]}),
-        (",text,Tag 1,Tag 2\n0,the red cod,a,b\n1,a tax\n2,salt again,b\n", {}),
+        (",text,Tag 1,Tag 2\n0,the red cod,a,b\n1,a tax,\n2,salt again,b\n", {}),
         (
             '[{"text": "the red cod", "tags": ["a", "b"]},\n{"text": "a tax", "tags": []},\n'
             '{"text": "salt again", "tags": "b"}]',
