@@ -50,6 +50,9 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Return each row's highest probabilities, by default as many as the estimator likes."""
 
+    def _n_rows(self, X: Any) -> int:
+        return num_samples(X)
+
     def _usual_candidates(self) -> int:
         return getattr(self, "n_candidates", None) or N_CANDIDATES
 
@@ -89,9 +92,9 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         """Check `y` and the weights against X, and remember what prediction needs of them."""
         target = read_target(y)
         n_rows, n_labels = target.indicator.shape
-        if num_samples(X) != n_rows:
+        if self._n_rows(X) != n_rows:
             raise ValueError(
-                f"Found inconsistent numbers of samples: X has {num_samples(X)} rows, but y has "
+                f"Found inconsistent numbers of samples: X has {self._n_rows(X)} rows, but y has "
                 f"{n_rows}."
             )
         if not n_labels:
@@ -143,7 +146,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
             k = self._budget(k)
             if exclude is None and min_proba is None:
                 return Constraints(k)
-        return make_constraints(self.label_vocabulary_, num_samples(X), k, exclude, min_proba)
+        return make_constraints(self.label_vocabulary_, self._n_rows(X), k, exclude, min_proba)
 
     def _wants_dense(self) -> bool:
         if self.sparse_output == "auto":

@@ -168,7 +168,7 @@ class Constraints:
 
 def read_budgets(k: Any, n_rows: int) -> tuple[int | None, Array | None]:
     """Return the largest budget, and each row's if `k` has one for each row."""
-    if not is_collection(k) or getattr(k, "ndim", 1) == 0:
+    if isinstance(k, int) or not is_collection(k) or getattr(k, "ndim", 1) == 0:
         return check_k(k), None
     budgets = np.asarray(k)
     if budgets.shape != (n_rows,):

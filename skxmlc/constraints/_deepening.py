@@ -23,6 +23,13 @@ def _count_allowed(found: Csr, constraints: Constraints) -> Array:
     return np.diff(np.searchsorted(allowed, found.indptr))
 
 
+def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int) -> Csr:
+    """Fetch only some of the rows."""
+    if isinstance(X, list | tuple) and getattr(X[0], "ndim", 0) == 2:
+        return fetch(X, depth)[rows]  # Its items may be rows, or several systems' whole matrices.
+    return fetch(safe_indexing(indexable(X)[0], rows), depth)
+
+
 def fetch_enough(
     fetch: Fetch, X: Any, constraints: Constraints, depth: int | None, *, keep_half: bool = False
 ) -> Csr:
@@ -43,14 +50,13 @@ def fetch_enough(
     rows = np.flatnonzero((n_allowed < np.minimum(wanted, lengths)) & (lengths < n_labels))
     parts, newest = [found], np.arange(n_rows)
     while len(rows):
-        X = indexable(X)[0]
         depths = np.minimum(wanted[rows] + enough[rows], _MOST_GROWTH * lengths[rows])
         steps = np.ceil(np.log2(depths) * _DEPTHS_PER_DOUBLING) / _DEPTHS_PER_DOUBLING
         depths = np.minimum(np.ceil(2**steps), n_labels).astype(np.int64)
         grew = np.zeros(n_rows, bool)
         for asked in np.unique(depths).tolist():
             group = rows[depths == asked]
-            part = fetch(safe_indexing(X, group), asked)
+            part = fetch_rows(fetch, X, group, asked)
             newest[group] = sum(earlier.shape[0] for earlier in parts) + np.arange(len(group))
             parts.append(part)
             grew[group] = np.diff(part.indptr) > lengths[group]

@@ -1,6 +1,6 @@
 """Read labels that are named either for all rows or for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,10 @@ def read_label_choice(
 
     Labels that the vocabulary lacks are refused if `strict`, and are otherwise passed over.
     """
-    if isinstance(labels, Mapping):
+    if isinstance(labels, Mapping | Iterator):  # An iterator would be empty when read again.
         raise ValueError(
-            f"{name} must be a list of labels, or have a list of labels for each row. A dict is "
-            "neither."
+            f"{name} must be a list of labels, or have a list of labels for each row, but is a "
+            f"{type(labels).__name__}."
         )
     labels = unwrap_rows(labels)
     if isinstance(labels, LabelSets | Ranking):

@@ -97,7 +97,8 @@ def _constraints(
 
 
 def _texts(X: Any, n_rows: int) -> list[str | None]:
-    if not isinstance(X, list | tuple) and getattr(X, "ndim", None) != 1:
+    is_sequence = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+    if not is_sequence or len(X) != n_rows:
         return [None] * n_rows
     return [str(row) if isinstance(row, str) else None for row in X]
 

@@ -5,12 +5,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import indexable
 
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import blocks, look_up, rows_of
 from skxmlc.adapter import PRECOMPUTED, as_source, final_estimator, final_inputs
+from skxmlc.constraints import fetch_rows
 from skxmlc.explanations._feature_names import final_feature_names
 from skxmlc.explanations._results import Evidence, Step
 from skxmlc.labels import LabelVocabulary
@@ -40,10 +39,13 @@ def all_scores(
     estimator: Any, X: Any, rows: Array, vocabulary: LabelVocabulary
 ) -> Iterator[tuple[Array, Csr]]:
     """Yield some of the rows at a time, with every score that the estimator has for them."""
-    source, X = as_source(estimator), indexable(X)[0]
+    source = as_source(estimator)
+
+    def fetch(inputs: Any, depth: int) -> Csr:
+        return source.candidates(inputs, vocabulary, depth)
+
     for block in blocks(len(rows), _ENTRIES_PER_BLOCK // len(vocabulary)):
-        inputs = safe_indexing(X, rows[block])
-        yield rows[block], source.candidates(inputs, vocabulary, len(vocabulary))
+        yield rows[block], fetch_rows(fetch, X, rows[block], len(vocabulary))
 
 
 def _find_sources(name: str, model: Any, X: Any, feature_names: Any) -> Iterator[_Source]:

@@ -10,7 +10,8 @@ from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import blocks, look_up_padded, row_ids, rows_of
 from skxmlc.constraints import Constraints
 from skxmlc.inference import _ascent_kernel as at
-from skxmlc.inference._ascent_kernel import Limits, Picks, Scratch, State, Terms, sweep
+from skxmlc.inference._ascent_arrays import Limits, Picks, Scratch, State, Terms
+from skxmlc.inference._ascent_kernel import sweep
 from skxmlc.inference._candidates import row_width
 from skxmlc.inference._linear import ROWS_PER_CALL
 from skxmlc.utilities import Objective, formulas
@@ -78,19 +79,20 @@ class Ascent:
 
     def _limits(self, batch: Batch) -> Limits:
         constraints, caps = batch.constraints, batch.caps
+        floor = -np.inf if constraints.k and not self.at_most else 0.0
+        spares = self._by_offset if self.fills(constraints) else self._by_offset[:0]
+        if caps is None and constraints.is_plain:
+            return Limits(floor, spares)
         if constraints.barred is not None:
             caps = np.where(constraints.barred, 0, np.inf if caps is None else caps)
-        spares = self._by_offset
-        if caps is None and not constraints.excludes:
-            spares = spares[: at.N_SPARES + (constraints.k or 0)]
         return Limits(
+            floor=floor,
+            spares=spares,
             budgets=readonly(_NONE if constraints.budgets is None else constraints.budgets, INDEX),
             caps=readonly(_NONE if caps is None else caps, np.float64),
             min_proba=float(VALUE(constraints.min_proba)),
             excluded=constraints.excluded_rows(batch.candidates.shape[0]),
             excluded_mass=readonly(batch.excluded_mass, np.float64),
-            floor=-np.inf if constraints.k and not self.at_most else 0.0,
-            spares=spares if self.fills(constraints) else spares[:0],
         )
 
     def sweep(

@@ -1,7 +1,5 @@
 """One pass of block coordinate ascent, or of the greedy rule, over some rows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skxmlc._core import heap
@@ -9,6 +7,7 @@ from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import call_address, prefetch
 from skxmlc._core.sparse import Rows
+from skxmlc.inference._ascent_arrays import Limits, Picks, Scratch, State, Terms
 from skxmlc.utilities import COVERAGE, FBETA, USER, corrected_expectation, formula
 
 # Columns of the table of labels, whose rows are one cache line each. The first five are over a
@@ -19,58 +18,6 @@ N_ROWS, N_UNOBSERVED, UNOBSERVED_CP, N_UNOBSERVED_WITH_EXCLUSIONS = 2, 3, 4, 6
 _CLOSE = 0.25  # A rival within this share of a row's weakest pick makes the row contested.
 N_SPARES = 1024  # A short row is filled with the best of this many other labels.
 LEAST_MISS = 1e-12  # Lets a certain label's factor be divided out again.
-
-
-class Terms(NamedTuple):
-    """An `Objective`, as arrays."""
-
-    kinds: Array
-    betas: Array
-    addresses: Array  # Of users' functions.
-    weights: Array  # (macro terms, labels)
-    micro: Array  # A row of kind, beta and weight for each micro term.
-    slopes: Array  # Empty, like `offsets`, if there is no linear part.
-    offsets: Array
-    smoothing: float
-    corrected: bool
-    needs_miss: bool
-
-
-class State(NamedTuple):
-    table: Array
-    totals: Array
-    shares: Array  # Of each label in the positives that are not among the candidates.
-    labels_per_row: float  # In training; what the candidates leave of it is unlisted.
-
-
-class Picks(NamedTuple):
-    """(rows, width) each; a short row's columns end in -1."""
-
-    columns: Array
-    probabilities: Array
-    gains: Array
-    contested: Array  # By row: whether it came close to other picks when it was last seen.
-
-
-class Limits(NamedTuple):
-    """The constraints, as arrays. An empty array sets no limit."""
-
-    budgets: Array  # By row.
-    caps: Array  # By label; 0 for one that is excluded from all rows.
-    min_proba: float
-    excluded: Rows  # They are not among the candidates, so they matter only when a row is filled.
-    excluded_mass: Array  # By row: the summed probability of the candidates that were excluded.
-    floor: float  # What a label must gain. Under minus infinity, a short row is filled...
-    spares: Array  # ...with the best of the first of these that it may have.
-
-
-class Scratch(NamedTuple):
-    """Each has room for a row's candidates, and for the spares."""
-
-    gains: Array
-    positions: Array
-    labels: Array
-    zeros: Array
 
 
 @helper
@@ -249,6 +196,11 @@ def _is_full(caps: Array, table: Array, label: int) -> bool:
 def _other_labels(labels: Array, limits: Limits, table: Array, row: int, out: Array) -> int:
     """Fill `out` with the spares that the row may have and that are not its candidates."""
     size, excluded = 0, limits.excluded.indices
+    if not len(excluded) and not len(limits.caps):  # The usual case, with no branch in its loop.
+        for label in limits.spares[: len(out)]:
+            out[size] = label
+            size += _find(labels, label) < 0
+        return size
     if len(excluded):
         excluded = excluded[limits.excluded.indptr[row] : limits.excluded.indptr[row + 1]]
     for label in limits.spares:

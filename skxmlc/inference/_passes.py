@@ -9,7 +9,7 @@ from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import make_csr
 from skxmlc.inference import _ascent_kernel as at
 from skxmlc.inference._ascent import Ascent, Batch
-from skxmlc.inference._ascent_kernel import Picks
+from skxmlc.inference._ascent_arrays import Picks
 from skxmlc.inference._auction import assign
 from skxmlc.inference._caps import complete_rows, count_uses
 from skxmlc.inference._linear import pick_linear

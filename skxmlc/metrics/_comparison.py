@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from skxmlc._core.checks import as_vector, check_per_label, check_row_weights, keys_of
 from skxmlc._core.dtypes import Array, Csr, offsets_of
-from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
+from skxmlc._core.sparse import as_csr, column_sums, look_up, row_ids, rows_of
 from skxmlc.constraints import Constraints, read_budgets, read_exclusions
 from skxmlc.labels import (
     LabelSets,
@@ -111,6 +112,7 @@ def compare(
         strict = (
             predicted.declared and not isinstance(y_pred, LabelSets)
         ) or not vocabulary.has_ids
+        exclude = _widened(exclude, n_declared, len(vocabulary))
         barred, excluded = read_exclusions(exclude, vocabulary, n_rows, strict=strict)
         constraints = Constraints(k, barred=barred, excluded=excluded)
         truth, kept = constraints.without_excluded(truth), ~constraints.is_excluded(indptr, columns)
@@ -137,6 +139,20 @@ def compare(
         columns=columns,
         hits=look_up(rows_of(truth), indptr, columns).astype(np.float64),
     )
+
+
+def _widened(exclude: Any, n_declared: int, n_labels: int) -> Any:
+    """Give a matrix or a mask over the model's labels room for those first seen in the truth."""
+    is_mask = isinstance(exclude, np.ndarray) and exclude.dtype == bool and exclude.ndim in (1, 2)
+    if (
+        n_declared == n_labels
+        or not (is_mask or sp.issparse(exclude))
+        or exclude.shape[-1] != n_declared
+    ):
+        return exclude
+    if is_mask and exclude.ndim == 1:
+        return np.pad(exclude, (0, n_labels - n_declared))
+    return move_columns(as_csr(exclude, "exclude", None), np.arange(n_declared), n_labels)
 
 
 def _check_order(predicted: Predicted, lengths: Array, k: Any, needed: bool) -> None:

@@ -134,10 +134,7 @@ def compare_at_k(
     least = abs(difference) - _ROUNDING * max(abs(score_a), abs(score_b))
     pvalue = (1 + np.count_nonzero(np.abs(swapped) >= least)) / (1 + n_resamples)
     groups = np.array_split(rng.permutation(rows), min(_N_GROUPS, len(rows)))
-    left_out = [
-        difference_without(first.parts[group].sum(axis=0), second.parts[group].sum(axis=0))
-        for group in groups
-    ]
+    left_out = [difference_without(first.sum_of(group), second.sum_of(group)) for group in groups]
     error = np.sqrt((len(groups) - 1) * np.var(left_out))
     margin = float(stdtrit(len(groups) - 1, (1 + confidence) / 2) * error)
     interval = difference - margin, difference + margin

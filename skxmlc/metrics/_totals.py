@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sparse import row_ids
 from skxmlc.metrics._comparison import Comparison
 from skxmlc.metrics._confusion import objective_of, utility_of
@@ -17,6 +17,15 @@ from skxmlc.utilities import Utility
 class Totals(NamedTuple):
     parts: Csr  # What each row adds to each total.
     value: Callable[[Array], float]  # The metric, from the totals.
+
+    def sum_of(self, rows: Array) -> Array:
+        """Return the totals of some rows. SciPy's indexing is slow for so few."""
+        starts, sizes = (
+            self.parts.indptr[rows],
+            self.parts.indptr[rows + 1] - self.parts.indptr[rows],
+        )
+        stored = np.arange(sizes.sum()) + np.repeat(starts - offsets_of(sizes)[:-1], sizes)
+        return np.bincount(self.parts.indices[stored], self.parts.data[stored], self.parts.shape[1])
 
 
 def _utility(name: str, options: dict[str, Any]) -> Any:

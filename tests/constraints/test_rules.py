@@ -22,6 +22,8 @@ from skxmlc import (
     Utility,
     predict_ranking,
 )
+from skxmlc._base import BudgetedClassifier
+from skxmlc._core.select import keep_top
 from skxmlc.inference import (
     GreedyStream,
     Mixture,
@@ -120,6 +122,17 @@ def test_greedy_rule_and_its_stream(seed):
         own = options | {"k": budgets[[row]], "exclude": ~kept[[row]]}
         assert stream.predict(proba[[row]], **own)[0] == ranking[row]
         stream = pickle.loads(pickle.dumps(stream))
+
+
+def test_an_excluded_probability_is_not_shared_among_the_other_labels():
+    proba = random_probabilities(0, 80, 8)
+    options = {"k": 2, "priors": proba.mean(axis=0) * 1.2}
+    excluded, capped = (
+        greedy(proba, exclude=[0], **options),
+        greedy(proba, max_per_label={0: 0}, **options),
+    )
+    np.testing.assert_allclose(excluded.ranking.scores, capped.ranking.scores)
+    assert excluded.history == pytest.approx(capped.history)
 
 
 def test_a_stream_observes_rows_with_exclusions():
@@ -227,6 +240,27 @@ def test_other_libraries_models(seed):
     assert predict_ranking(model, X, **options | {"min_proba": None}).labels == wanted
     with pytest.raises(ValueError, match="only margins"):
         predict_ranking(model, X, min_proba=0.1)
+
+
+def test_an_estimator_that_takes_several_matrices():
+    class Mean(BudgetedClassifier):
+        k, n_candidates = 2, 3
+
+        def fit(self, X, y):
+            self._read_target(X, y, None)
+            return self
+
+        def _n_rows(self, X):
+            return len(X[0])
+
+        def _candidates(self, X, n_candidates=None):
+            return keep_top(sum(X) / len(X), n_candidates or 3)
+
+    X = [random_probabilities(seed, 5, 12) for seed in range(2)]
+    order, model = best_k(sum(X), 6), Mean().fit(X, sample_labels(X[0], 0))
+    np.testing.assert_array_equal(
+        model.predict_ranking(X, exclude=order[:, :4]).indices, order[:, 4:]
+    )
 
 
 def test_a_candidate_source_is_asked_for_more(data, tree, proba):

@@ -65,6 +65,12 @@ def test_names_and_unknown_labels():
         metrics.recall_at_k(true, LabelSets(ranked), k=[2, 1])
 
 
+def test_exclusions_over_the_models_labels_when_the_truth_has_more():
+    ranking, mask = Ranking([[0, 1]], [[2, 1]], list("abc")), np.array([True, False, False])
+    for exclude in mask, mask[None], sp.csr_array(mask[None]):
+        assert metrics.recall_at_k([["b", "new"]], ranking, k=1, exclude=exclude) == 0.5
+
+
 def test_report_and_scorer(data, tree):
     for k in BUDGETS, [1, BUDGETS]:
         report = metrics.report_at_k(Y, SCORES, k=k, exclude=EXCLUDED)
