@@ -30,6 +30,7 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?|True|False|true|false")
 _NOTHING = ("None", "null", "nan", "NaN", "<NA>")
 _BRACKETED = re.compile(r"<([^<>]+)>")
+_BRACKETED_URI = re.compile(r"<[a-z][\w+.-]*:[^<>]+>")
 _ALL_BRACKETED = re.compile(r"(?:<[^<>]+>[\s,;|]*+)++")
 _LINKS = re.compile(r"https?://[^\s,;|]+(?:\s+https?://[^\s,;|]+)+")
 
@@ -44,6 +45,10 @@ class ExactNumber(int):
 
 class Joined(str):
     """The inside of a list that was printed without quotes, such as [cod, law]."""
+
+
+class Bracketed(list):
+    """The labels of a cell that has each in angle brackets, such as <cod><law>."""
 
 
 def as_flag(cell: Any) -> bool | None:
@@ -86,7 +91,7 @@ def _read_printed(text: str) -> Any:
             raise ValueError("the list is not closed")
         return text
     inside = text[text.index("(") + 1 if text[0].isalpha() else 1 : -1]
-    is_remark = text[0] == "(" and not re.search("[,'\"]|^$", inside)
+    is_remark = text[0] == "(" and "," not in inside and not re.fullmatch(f"({_STRING})?", inside)
     if is_remark or re.match(r"[^][(){}'\"]*[])}]", inside):
         return text  # Labels with brackets in them, such as "[a],[b]" or "(other)".
     if text[0] in "[{" and '"' in text:
@@ -122,7 +127,7 @@ def read_cell(cell: Any) -> Any:
     if not isinstance(value, str):
         return labels_in(value)
     if _ALL_BRACKETED.fullmatch(value):
-        return [label.strip() for label in _BRACKETED.findall(value)]
+        return Bracketed(label.strip() for label in _BRACKETED.findall(value))
     if value.startswith(PREFIX):
         return labels_in([part.strip(",;| ") for part in value.split(PREFIX)])
     return value.split() if _LINKS.fullmatch(value) else value
@@ -151,7 +156,7 @@ def _tidy(label: Any) -> Any:
     if not isinstance(label, str):
         return label
     label = label.strip()
-    return label[1:-1] if label[:1] == "<" and _BRACKETED.fullmatch(label) else label
+    return label[1:-1] if label[:1] == "<" and _BRACKETED_URI.fullmatch(label) else label
 
 
 def labels_in(value: Any) -> list[Any]:

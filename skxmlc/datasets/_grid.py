@@ -27,14 +27,16 @@ def header_strength(row: Sequence[Any], options: Options) -> int:
     return int(labels or with_id or (text and (len(keys) > 1 or not options.labelled)))
 
 
-def find_named_header(rows: Sequence[Sequence[Any]], options: Options) -> int | None:
+def find_named_header(
+    rows: Sequence[Sequence[Any]], options: Options, *, anywhere: bool = False
+) -> int | None:
     """Return which row is a header, by the names in it. Titles and notes may stand above it."""
     strengths = [header_strength(row, options) for row in rows]
     filled = [_n_filled(row) for row in rows]
     for at, strength in enumerate(strengths):
         is_title = filled[at] == 1 and 2 in strengths[at:] and len(rows[strengths.index(2)]) > 1
         # Below several rows that are as wide, a cell such as "class" is a label and not a name.
-        n_as_wide = sum(n >= filled[at] for n in filled[:at])
+        n_as_wide = 0 if anywhere else sum(n >= filled[at] for n in filled[:at])
         if strength == 2 or (strength and not is_title and n_as_wide <= (not options.by_position)):
             return at
     return None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from skxmlc.datasets._cells import Exact, ExactNumber, Joined, as_flag, read_cell
+from skxmlc.datasets._cells import Bracketed, Exact, ExactNumber, Joined, as_flag, read_cell
 from skxmlc.datasets._columns import Columns, is_empty
 from skxmlc.datasets._options import Options, is_numbered_label
 from skxmlc.datasets._roles import Roles
@@ -20,6 +20,13 @@ class Labels(NamedTuple):
     classes: list[Any] | None = None  # Every label in order, if the layout lists them.
 
 
+def _is_lone(value: Any) -> bool:
+    """Among labels without brackets, "[deleted]" and "<br>" are labels just as they stand."""
+    if type(value) is Bracketed:
+        return len(value) == 1 and ":" not in value[0]
+    return type(value) is Joined and "," not in value
+
+
 def _read_cells(columns: Columns, at: int) -> tuple[list[Any], dict[Any, Any]]:
     """Return a key for each row, and each key's reading. Equal texts are read only once."""
     cells = columns.cells[at]
@@ -30,10 +37,9 @@ def _read_cells(columns: Columns, at: int) -> tuple[list[Any], dict[Any, Any]]:
             read[key] = read_cell(key if type(key) is str else cells[key])
         except (ValueError, RecursionError) as error:
             raise columns.fault(keys.index(key), str(error)) from None
-    if {str, Joined} <= set(map(type, read.values())):
-        # Among labels without brackets, "[deleted]" is a label and not a list.
-        lone = [key for key, value in read.items() if type(value) is Joined and "," not in value]
-        read.update((key, key.strip()) for key in lone)
+    kinds = set(map(type, read.values()))
+    if str in kinds and kinds & {Joined, Bracketed}:
+        read.update([(key, key.strip()) for key, value in read.items() if _is_lone(value)])
     return keys, read
 
 
@@ -74,6 +80,8 @@ def _from_multi_hot(columns: Columns, labels: Labels) -> Labels:
     if not is_one_hot and all(len(set(row)) == len(row) for row in flags):
         return labels
     width = widths.most_common(1)[0][0]
+    if max(widths) < 3 and len(widths) > 1:
+        return labels
     for number, row in enumerate(flags):
         if len(row) not in (0, width):
             cause = f"this list of 0 and 1 has {len(row)} entries, but most have {width}."

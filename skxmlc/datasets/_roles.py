@@ -1,5 +1,6 @@
 """Decide which columns hold the text, the labels and the ids."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from skxmlc.datasets._columns import ABSENT, Columns, is_empty, is_unnamed, tidy
@@ -23,6 +24,9 @@ from skxmlc.labels import preview_names
 
 _URIS = r"(\s*<[^<>\s]+>)+\s*"
 _MACHINE_LABELS = rf"{_URIS}|[\d, ]+"
+_MOST_OTHER_FLAGS = (
+    3  # A column called "label" among more columns of 0 and 1 is one of many labels.
+)
 
 
 class Roles(NamedTuple):
@@ -89,6 +93,8 @@ def guess_positions(columns: Columns, options: Options) -> Roles | None:
         return None
     pair, id_column = [width - 2, width - 1], 0 if has_id else None
     coded = [at for at in pair if all_match(columns, at, _MACHINE_LABELS)]
+    if coded == [1] and not options.labelled and not has_id and not all_match(columns, 1, _URIS):
+        return None  # A number at the end of a line may be part of its text.
     if len(coded) == 1:
         labels = coded[0]
     elif has_id:
@@ -123,6 +129,25 @@ def _spilled(columns: Columns, last: int) -> list[int]:
     return filled
 
 
+def _is_column_per_label(
+    columns: Columns, flags: list[int], named: list[int], free: list[int]
+) -> bool:
+    """Decide whether columns of 0 and 1 are labels, although one may have a label column's name."""
+
+    def caution(several: Iterable[int], doubt: str) -> None:
+        names = preview_names(columns.names[at] for at in several)
+        columns.caution(None, f"{names} {doubt}. If that is wrong, name them (--label-column).")
+
+    if len(named) == 1 and len(flags) <= _MOST_OTHER_FLAGS + 1:
+        caution(named, "is the only label column, although others hold 0 and 1 too")
+        return False
+    if named:
+        caution(named, f"is read as one of {len(flags)} labels that have a column each")
+    if between := set(range(flags[0], flags[-1])) & set(free) - set(flags):
+        caution(sorted(between), "stands among the label columns, but does not hold 0 and 1")
+    return True
+
+
 def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list[int]:
     free = _others(columns, taken)
     earlier = _remembered(columns, options, "label_column")
@@ -134,17 +159,9 @@ def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list
     flags = flag_columns(columns, [at for at in free if not is_id(keys[at]) and keys[at]])
     flags = [at for at in flags if not is_unnamed(keys[at]) and keys[at] not in TEXT_NAMES]
     if not options.labelled:
-        return named + numbered + flags
-    if len(flags) > 1 + len(named) and set(named + numbered) <= set(flags):
-        if named:
-            doubt = f"{columns.names[named[0]]!r} is read as one of {len(flags)} labels of 0 and 1."
-            columns.caution(None, f"{doubt} If it is the only one, say so (--label-column).")
-        if between := sorted(set(range(flags[0], flags[-1])) & set(free) - set(flags)):
-            columns.caution(
-                None,
-                f"{preview_names(columns.names[at] for at in between)} stands among the label "
-                "columns, but is not taken for one: it does not hold 0 and 1 (--label-column).",
-            )
+        return named + numbered + (flags if 1 < len(flags) < len(free) else [])
+    are_all_flags = len(flags) > 1 and set(named + numbered) <= set(flags)
+    if are_all_flags and _is_column_per_label(columns, flags, named, free):
         return flags
     if len(named) == 1 or (named and _take_turns(columns, named)):
         if numbered:
@@ -173,6 +190,10 @@ def _text_columns(columns: Columns, taken: list[int]) -> list[int]:
     texts = [at for at in others if keys[at] in TEXT_NAMES] or (others if len(others) == 1 else [])
     worded = sorted(set(others) - set(flag_columns(columns, others)))
     texts = texts or next((found for found in (prose, worded) if len(found) == 1), [])
+    if not texts and others and _take_turns(columns, others):
+        texts = others
+    if not texts and len(free) == 1 and keys[free[0]] not in ("", "id", "uid"):
+        texts = free
     if not texts:
         raise columns.fault(
             None,

@@ -1,15 +1,21 @@
-"""Read columns from text: CSV and TSV, JSON Lines, fastText's format, or one text per line."""
+"""Recognise the format of a text, and find the header and delimiter of a delimited one."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from skxmlc.datasets._by_line import (
+    is_fasttext,
+    is_json,
+    numbered_lines,
+    read_fasttext,
+    read_json,
+    read_lines,
+)
 from skxmlc.datasets._cells import PREFIX
-from skxmlc.datasets._columns import ABSENT, Columns, tidy
+from skxmlc.datasets._columns import Columns, tidy
 from skxmlc.datasets._delimited import (
     DELIMITERS,
     WHOLE_LINE,
@@ -32,78 +38,6 @@ from skxmlc.datasets._streams import caution, fault, suffix_of
 from skxmlc.labels import preview_names
 
 _TABLE_ENDINGS = (".csv", ".tsv")
-_PREFIXED = re.compile(rf"(?<!\S){PREFIX}(\S+)[ \t]?")
-_PREFIX_AT_AN_END = re.compile(rf"^\s*{PREFIX}\S|\s{PREFIX}\S+\s*$")
-
-
-def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-
-
-def _json_values(source: Any, text: str) -> Iterator[tuple[int, Any]]:
-    if text.lstrip().startswith("["):  # One array holds all the objects.
-        with suppress(ValueError, RecursionError):
-            yield from ((0, value) for value in json.loads(text))
-            return
-    for line, content in _numbered_lines(text):
-        try:
-            yield line, json.loads(content)
-        except (ValueError, RecursionError) as error:
-            cause = f"this is not one JSON object on one line ({error})."
-            raise fault(source, line, cause) from None
-
-
-def _read_json(source: Any, text: str) -> Columns:
-    lines, records, names = [], [], dict[str, str]()
-    for line, record in _json_values(source, text):
-        if not isinstance(record, dict):
-            raise fault(source, line, f"expected a JSON object, but found {record!r:.30}.")
-        lines.append(line)
-        records.append(record)
-        names.update(zip(record, record, strict=True))
-    if len(names) > 1000 + 2 * max(map(len, records), default=0):
-        cause = f"the objects have {len(names):,} different keys. Give them all the same ones."
-        raise fault(source, None, cause)
-    cells: list[Any] = [[record.get(name, ABSENT) for record in records] for name in names]
-    first = lines[0] if lines else None
-    return Columns(source, "jsonl", list(names), cells, lines, first, padded=False)
-
-
-def _read_fasttext(source: Any, text: str, options: Options) -> Columns:
-    rows = _numbered_lines(text) if options.labelled else enumerate(_all_lines(text), 1)
-    lines, texts, labels = [], [], []
-    for line, content in rows:
-        lines.append(line)
-        texts.append(_PREFIXED.sub("", content))
-        found = _PREFIXED.findall(content)
-        labels.append([part for word in found for part in re.split(f"[,;|]?{PREFIX}", word)])
-        labels[-1] = [label.rstrip(",;") for label in labels[-1]]
-    return Columns(source, "fasttext", ["text", "labels"], [texts, labels], lines)
-
-
-def _all_lines(text: str) -> list[str]:
-    return text.removesuffix("\n").split("\n")
-
-
-def _read_lines(source: Any, text: str) -> Columns:
-    lines = _all_lines(text)
-    return Columns(source, "lines", ["text"], [lines], range(1, len(lines) + 1), padded=False)
-
-
-def _is_json(source: Any, text: str, options: Options) -> bool:
-    if suffix_of(source) in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\[\s*\{\s*"', text):
-        return options.labelled or suffix_of(source) != ".txt"
-    if not re.match(r'\s*\{\s*"', text):
-        return False
-    lines = [line.strip() for line in first_lines(text) if line.strip()]
-    return options.labelled or all(line.startswith("{") for line in lines)
-
-
-def _is_fasttext(text: str, options: Options) -> bool:
-    if options.labelled:
-        return _PREFIXED.search(text[:100_000]) is not None
-    lines = [line for line in first_lines(text) if line.strip()]
-    return 2 * sum(_PREFIX_AT_AN_END.search(line) is not None for line in lines) > len(lines)
 
 
 def _delimiters(options: Options) -> list[str]:
@@ -111,12 +45,14 @@ def _delimiters(options: Options) -> list[str]:
     return list(dict.fromkeys(options.delimiter or DELIMITERS + earlier))
 
 
-def _named_header(text: str, options: Options) -> tuple[int, str, int] | None:
+def _named_header(
+    text: str, options: Options, anywhere: bool = False
+) -> tuple[int, str, int] | None:
     """Return the lines above a header with known names, its delimiter and its strength."""
     lines, found = first_lines(text), []
     for mark in _delimiters(options):
         rows = [split_line(line, mark) for line in lines]
-        if (at := find_named_header(rows, options)) is not None:
+        if (at := find_named_header(rows, options, anywhere=anywhere)) is not None:
             found.append((header_strength(rows[at], options), len(rows[at]), at, mark))
     if not found:
         return None
@@ -180,16 +116,19 @@ def _read_unnamed(source: Any, text: str, options: Options) -> Columns | None:
         "each whole line is taken for one text. If the lines have columns, give the position of "
         "the text (--text-column).",
     )
-    return _read_lines(source, text)
+    return read_lines(source, text)
 
 
 def _read_texts_or_table(source: Any, text: str, options: Options, header: Any) -> Columns | None:
     """In a file that may hold one text per line, only an unmistakable header counts."""
     n_above, mark, strength = header
     first, is_txt = first_lines(text)[n_above], suffix_of(source) == ".txt"
-    if strength == 2 and not (is_txt and n_above):
+    if strength == 2 and not (is_txt and n_above and mark != "\t"):
         return _read_table(source, text, options, n_above, mark, True)
     if n_above:
+        if strength == 2:
+            doubt = "this is read as a text. If it is a header, name the text (--text-column)."
+            caution(source, n_above + 1, doubt)
         return None
     if mark != WHOLE_LINE and f"{mark} " not in first:
         with suppress(ValueError):
@@ -214,13 +153,13 @@ def read_text_table(source: Any, text: str, options: Options) -> Columns:
     )
     if not text or (text.isspace() and is_table):
         raise fault(source, None, "the file is empty.")
-    if _is_json(source, text, options):
-        return _read_json(source, text)
+    if is_json(source, text, options):
+        return read_json(source, text)
     header = None if options.header is False else _named_header(text, options)
-    if _is_fasttext(text, options) and not (header and (header[0] == 0 or header[2] == 2)):
-        return _read_fasttext(source, text, options)
+    if is_fasttext(text, options) and not (header and (header[0] == 0 or header[2] == 2)):
+        return read_fasttext(source, text, options)
     if options.header is False and not is_table:
-        return _read_lines(source, text)
+        return read_lines(source, text)
     if header and is_table:
         return _read_table(source, text, options, header[0], header[1], True)
     columns = _read_texts_or_table(source, text, options, header) if header else None
@@ -229,8 +168,13 @@ def read_text_table(source: Any, text: str, options: Options) -> Columns:
     if columns is not None:
         return columns
     if not is_table:
-        return _read_lines(source, text)
-    line, first = next(_numbered_lines(text))
+        if found := re.search(rf"^{PREFIX}\S", text[:100_000], re.MULTILINE):
+            doubt = "few lines have fastText's labels, so each whole line is taken for one text."
+            caution(source, text.count("\n", 0, found.start()) + 1, doubt)
+        return read_lines(source, text)
+    if header := _named_header(text, options, anywhere=True):
+        return _read_table(source, text, options, header[0], header[1], True)
+    line, first = next(numbered_lines(text))
     wanted = options.label_column or LABEL_NAMES if options.labelled else None
     raise fault(
         source,

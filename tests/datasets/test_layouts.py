@@ -68,7 +68,15 @@ def test_a_likely_separator_is_named(name, mark):
 
 
 def test_labels_with_spaces_are_left_whole():
-    cells = ["machine learning", "deep learning", "C#", "[deleted]", "(other)"] * 4
+    cells = [
+        "machine learning",
+        "deep learning",
+        "C#",
+        "[deleted]",
+        "(other)",
+        "<br>",
+        "('80s)",
+    ] * 4
     assert read(table_of(*cells))[1] == [[cell] for cell in cells]
 
 
@@ -92,7 +100,9 @@ def test_other_likely_readings_are_named():
         (table_of("Bees", "bees."), "spelt in several ways, such as 'Bees' and 'bees.'"),
         (table_of("\xe9", "e\u0301"), r"such as 'e\\u0301' and '\\xe9'"),
         ("text,a,b,c\nthe red cod,1,7,0\n", "'b' stands among the label columns"),
-        ("text,label,a,b\nthe red cod,1,1,0\n", "'label' is read as one of 3 labels"),
+        ("text,label,a,b\nthe red cod,1,1,0\n", "'label' is the only label column"),
+        ("text,class,a,b,c,d\nthe red cod,1,1,0,0,0\n", "'class' is read as one of 5 labels"),
+        ("A, b\nC, d\nquestion,tags\nq,a\n", "line 3: this is taken for the header"),
         ("Our report\t\n" + "the red cod\t<a> <b>\n" * 20, "line 1: .* if it is a title"),
         ('{"text": "x", "tags": []}\n{"tags": ["a"]}', "line 2: 1 objects lack the key 'text'"),
     ],
@@ -117,7 +127,7 @@ def test_a_table_is_read_like_an_earlier_one():
         "frozenset({'a', 'b c'})", "array(['a', 'b c'], dtype='<U3')", "[u'a', b'b c', None, nan]",
         "array(['a', 'b c'],\n      dtype=object)", "[np.str_('a'), np.str_('b c')]", "[a, b c]",
         "[['a' 'b c']]", "dict_keys(['a', 'b c'])", '{a,"b c"}', 'c("a", "b c")', "<a> <b c>",
-        "{'a': 1, 'b c': True, 'd': 0}", '[{"id": "a"}, {"uri": "<b c>"}]', "(a, b c)",
+        "{'a': 1, 'b c': True, 'd': 0}", '[{"id": "a"}, {"uri": "b c"}]', "(a, b c)",
     ],
 )  # fmt: skip
 def test_printed_collections(cell):
@@ -268,12 +278,14 @@ def test_each_record_gives_one_text():
         ("a.csv", "text\nx\n\ntext\n", ["x", "", "text"]),
         ("a.csv", "title,body\nx,y\n,\nz,\n,\n", ["x y", "", "z", ""]),
         ("a.jsonl", '{"text": "x"}\n{}\n{"text": null}\n{"text": 5}\n', ["x", "", "", "5"]),
+        ("a.txt", "Note\ntext\tlabels\nx\ta\n", ["x"]),
+        ("a.csv", "id,answer\n1,no\n2,yes\n", ["no", "yes"]),
         ("a.txt", "__label__a x\n\n__label__b\n", ["x", "", ""]),
         *[
             ("a.txt", "\n".join(lines), lines)
             for lines in (
                 ["Taxes, class, and power", "x"], ['{"a": 1} is JSON', "x"], ['"open', "x"],
-                ["x", "text,labels", "y,z"], ["Title, or not", "x, y"], [" ", "x "],
+                ["Title, or not", "x, y"], [" ", "x "],
             )
         ],
     ],
@@ -281,3 +293,12 @@ def test_each_record_gives_one_text():
 def test_records_stay_in_place(tmp_path, name, content, texts):
     (tmp_path / name).write_text(content)
     assert load_texts(tmp_path / name) == texts
+
+
+@pytest.mark.parametrize(
+    "lines", [["x", "text,labels", "y,z"], ["text", "x"], ["__label__a is a prefix", "x", "y"]]
+)
+def test_a_line_that_may_be_more_than_a_text_is_kept_and_named(tmp_path, lines):
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match=r"a\.txt, line"):
+        assert load_texts(tmp_path / "a.txt") == lines
