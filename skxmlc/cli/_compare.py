@@ -74,7 +74,7 @@ def compare(args: Namespace) -> None:
     train = read_data(args, args.train, classes=classes, labels=args.labels)
     test = read_data(args, args.test, classes=classes, like=train.reading, labels=args.test_labels)
     X, y, X_test, y_test = train.X, train.y, test.X, test.y
-    check_trainable(args.train, X, y)
+    check_trainable(args.train, y)
     if isinstance(X, list) != isinstance(X_test, list):
         raise ValueError(
             f"One of {args.train} and {args.test} holds texts, and the other features."

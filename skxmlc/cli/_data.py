@@ -14,12 +14,12 @@ from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
     fault,
-    load_arff,
     load_label_matrix,
     load_libsvm,
     load_matrices,
     load_scores,
     load_xmlc,
+    read_arff,
     read_table,
 )
 from skxmlc.labels import LabelSets, LabelVocabulary
@@ -88,20 +88,6 @@ def _read_matrices(source: Any, path: str, labels: Any, needs: str) -> tuple[Any
     )
 
 
-def _read_features(
-    args: Namespace, source: Any, path: str, form: str, labels: Any, needs: str, classes: Any
-) -> tuple[Any, Any]:
-    """Return X, and the labels as a matrix or as `LabelSets`."""
-    if form == "matrix":
-        return _read_matrices(source, path, labels, needs)
-    if form == "arff":
-        X, y = load_arff(source, labels=labels, encoding=args.encoding)
-        return X, y if classes is None else LabelSets(y, classes)
-    load = load_xmlc if form == "xmlc" else load_libsvm
-    X, Y = load(source, n_labels=classes and len(classes))
-    return X, Y
-
-
 def _refuse_other_kind(source: Any, model: Any, form: str) -> None:
     takes_text = not hasattr(model, "n_features_in_")
     if takes_text != (form == "table"):
@@ -150,11 +136,17 @@ def read_data(
         return Data(*table)
     if args.id_column is not None and needs == "rows":
         raise fault(source(), None, "--id-column is for tables, and this file holds features.")
-    beside = label_file(path, labels, form)
-    reading = {"format": form, "labels": beside if isinstance(beside, int) else None}
-    if form == "arff" and beside is None:
-        reading["labels"] = beside = like.get("labels")
-    X, y = _read_features(args, source(), path, form, beside, needs, classes)
+    beside, reading = label_file(path, labels, form), dict[str, Any](format=form)
+    if form == "matrix":
+        X, y = _read_matrices(source(), path, beside, needs)
+    elif form == "arff":
+        earlier = like.get("label_attributes")
+        X, y = read_arff(source(), beside, args.encoding, labelled=needs != "rows", earlier=earlier)
+        reading["label_attributes"] = y and y.classes.tolist()
+        y = y if classes is None else LabelSets(y, classes)
+    else:
+        load = load_xmlc if form == "xmlc" else load_libsvm
+        X, y = load(source(), n_labels=classes and len(classes))
     if model is not None:
         fit_to_model(path, X, model.n_features_in_)
     if needs != "rows" and not isinstance(y, LabelSets):

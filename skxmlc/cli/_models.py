@@ -15,7 +15,6 @@ from skxmlc.plt import PLTClassifier
 from skxmlc.utilities import as_utility
 
 _MANY_TEXTS = 1000  # From here on, a word of one text alone is not worth a feature.
-_MOST_UNUSED_FEATURES = 20_000_000  # Training takes memory for each feature, used or not.
 # Thai, Lao, Burmese, Khmer, Japanese kana and Chinese characters.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORDS_AND_CHARACTERS = rf"[^\W{_UNSPACED}]{{2,}}|[{_UNSPACED}]"
@@ -27,18 +26,11 @@ def check_rule_flags(args: Namespace) -> None:
     label_weighting(args.weighting, [1], 1)
 
 
-def check_trainable(path: str, X: Any, y: LabelSets) -> None:
+def check_trainable(path: str, y: LabelSets) -> None:
     if not len(y):
         raise fault(path, None, "there are no rows to train on.")
     if not y.to_indicator().nnz:
         raise fault(path, None, "no row has a label, so there is nothing to learn.")
-    if not isinstance(X, list) and X.shape[1] > _MOST_UNUSED_FEATURES + X.nnz:
-        raise fault(
-            path,
-            None,
-            f"it numbers {X.shape[1]:,} features, but has only {X.nnz:,} values. The limit is "
-            f"{_MOST_UNUSED_FEATURES:,} more features than values: number them without gaps.",
-        )
 
 
 def make_vectorizer(texts: list[str]) -> TfidfVectorizer:

@@ -21,7 +21,7 @@ from skxmlc.labels import (
     read_target,
 )
 
-_MOST_UNUSED_COLUMNS = 3_000_000  # Beyond the number of scores. With more, only used ones are kept.
+_MOST_UNUSED_COLUMNS = 1_000_000  # Beyond the number of scores. With more, only used ones are kept.
 
 
 class Scores(NamedTuple):

@@ -29,7 +29,7 @@ def train(args: Namespace) -> None:
     check_rule_flags(args)
     data = read_data(args, args.data, classes=read_classes(args), labels=args.labels)
     X, y = data.X, data.y
-    check_trainable(args.data, X, y)
+    check_trainable(args.data, y)
     tell(args, describe_reading(args.data, data))
     rule = make_rule(args, args.rule, make_base(args, not args.quiet))
     model = make_pipeline(make_vectorizer(X), rule) if isinstance(X, list) else rule

@@ -1,6 +1,6 @@
 """Readers and writers for the field's file formats, and a generator of data."""
 
-from skxmlc.datasets._arff import load_arff, mulan_labels_file
+from skxmlc.datasets._arff import load_arff, mulan_labels_file, read_arff
 from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates

@@ -42,11 +42,19 @@ def _parse(path: Any, encoding: str | None) -> dict[str, Any]:
     return content
 
 
-def _label_attributes(path: Any, content: dict[str, Any], labels: Any) -> list[int]:
+def _names_in_xml(path: Any) -> set[str]:
+    try:
+        elements = ElementTree.fromstring(read_bytes(path)).iterfind(".//{*}label")
+    except ElementTree.ParseError as error:
+        raise fault(path, None, f"this is not a readable XML file ({error}).") from None
+    return {element.get("name", "") for element in elements}
+
+
+def _label_attributes(path: Any, content: dict[str, Any], labels: Any, earlier: Any) -> list[int]:
     names = [name for name, _ in content["attributes"]]
     if labels is None and (meka := re.search(r"-C\s*(-?\d+)", content["relation"])):
         labels = int(meka[1])
-    labels = mulan_labels_file(path) if labels is None else labels
+    labels = (mulan_labels_file(path) or earlier) if labels is None else labels
     if labels is None:
         raise fault(
             path,
@@ -61,16 +69,12 @@ def _label_attributes(path: Any, content: dict[str, Any], labels: Any) -> list[i
                 path, None, f"{abs(labels)} of its {len(names)} attributes cannot be labels."
             )
         return list(range(labels) if labels > 0 else range(len(names) + labels, len(names)))
-    try:
-        elements = ElementTree.fromstring(read_bytes(labels)).iterfind(".//{*}label")
-    except ElementTree.ParseError as error:
-        raise fault(labels, None, f"this is not a readable XML file ({error}).") from None
-    listed = {element.get("name", "") for element in elements}
+    listed = set(labels) if isinstance(labels, list) else _names_in_xml(labels)
     # The ARFF parser leaves the backslash of an escaped quote in an attribute's name.
     found = {name: at for at, raw in enumerate(names) if (name := _unescaped(raw)) in listed}
     if not listed or listed - set(found):
         lacking = preview_names(sorted(listed - set(found))) or "any label"
-        raise fault(path, None, f"the attributes and the XML file do not agree on {lacking}.")
+        raise fault(path, None, f"there is no attribute for {lacking}.")
     return list(found.values())
 
 
@@ -119,6 +123,31 @@ def _matrix(path: Any, content: dict[str, Any], attributes: list[int]) -> Csr:
     return matrix
 
 
+def _label_sets(path: Any, content: dict[str, Any], attributes: list[int]) -> LabelSets:
+    described = [content["attributes"][at] for at in attributes]
+    for name, kind in described:
+        if kind == "STRING" or (isinstance(kind, list) and not _numbers_of(kind)):
+            raise fault(path, None, f"the label {name!r} must have the values 0 and 1.")
+    names, Y = [_unescaped(name) for name, _ in described], _matrix(path, content, attributes)
+    if len(wrong := Y.indices[Y.data != 1]):
+        raise fault(path, None, f"the label {names[wrong[0]]!r} has values other than 0 and 1.")
+    return LabelSets(Y, names)
+
+
+def read_arff(
+    path: Any, labels: Any, encoding: str | None, *, labelled: bool = True, earlier: Any = None
+) -> tuple[Csr, Any]:
+    """`earlier` lists the labels of another file, and serves if nothing says which these are."""
+    content = _parse(path, encoding)
+    names, kinds = zip(*content["attributes"], strict=True)
+    label_attributes = _label_attributes(path, content, labels, earlier)
+    others = sorted(set(range(len(names))) - set(label_attributes))
+    if texts := [names[at] for at in others if kinds[at] == "STRING"]:
+        caution(path, None, f"the string attributes {preview_names(texts)} are left out.")
+    y = _label_sets(path, content, label_attributes) if labelled else None
+    return _matrix(path, content, [at for at in others if kinds[at] != "STRING"]), y
+
+
 def load_arff(
     path: Any, *, labels: Any = None, encoding: str | None = None
 ) -> tuple[Csr, LabelSets]:
@@ -152,18 +181,4 @@ def load_arff(
     >>> X.toarray().tolist(), y.tolist()
     ([[2.0]], [['cod']])
     """
-    content = _parse(path, encoding)
-    names, kinds = zip(*content["attributes"], strict=True)
-    label_attributes = _label_attributes(path, content, labels)
-    others = sorted(set(range(len(names))) - set(label_attributes))
-    if texts := [names[at] for at in others if kinds[at] == "STRING"]:
-        caution(path, None, f"the string attributes {preview_names(texts)} are left out.")
-    for at in label_attributes:
-        if kinds[at] == "STRING" or (isinstance(kinds[at], list) and not _numbers_of(kinds[at])):
-            raise fault(path, None, f"the label {names[at]!r} must have the values 0 and 1.")
-    Y = _matrix(path, content, label_attributes)
-    if len(wrong := Y.indices[Y.data != 1]):
-        name = names[label_attributes[wrong[0]]]
-        raise fault(path, None, f"the label {name!r} has values other than 0 and 1.")
-    X = _matrix(path, content, [at for at in others if kinds[at] != "STRING"])
-    return X, LabelSets(Y, [_unescaped(names[at]) for at in label_attributes])
+    return read_arff(path, labels, encoding)

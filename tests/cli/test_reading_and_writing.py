@@ -126,6 +126,14 @@ def test_arff_and_pairs_of_matrices_give_the_same_model(run):
     assert "also an input" in run("train trn_X_Xf.txt --model trn_X_Y.txt", status=1).err
 
 
+def test_new_arff_rows_need_neither_an_xml_file_nor_known_labels(run):
+    head, rows = Path("labels_last.arff").read_text().split("@data\n")
+    unlabelled = "".join(row[:-16] + ",?" * 8 + "\n" for row in rows.splitlines())
+    Path("new.arff").write_text(f"{head}@data\n{unlabelled}")
+    run(f"train labels_last.arff --model m {QUICK}")
+    assert run("predict new.arff --model m") == run("predict labels_last.arff --model m")
+
+
 def test_evaluate_takes_scores_budgets_and_constants(run):
     Path("s.txt").write_text("2 3\n0:9 1:-1 2:5\n0:2 1:3 2:1\n")
     Path("names").write_text("a\nb\nc\n")
@@ -153,14 +161,13 @@ def test_evaluate_takes_scores_budgets_and_constants(run):
         ("train plain.csv --classes empty --model m", "empty: the file is empty"),
         ("train header.csv --model m", "no rows below the header"),
         ("train no_rows.txt --model m", "no rows to train on"),
-        ("train features.txt --model m", "The limit is"),
         ("predict plain.csv --model m -o a.npz --format csv", "matrix of scores"),
     ],
 )
 def test_refusals(run, command, message):
     files = {
         "kept": "a\nb\nc\nd\n", "empty": "\n", "header.csv": "text,labels\n",
-        "no_rows.txt": "0 3 4\n", "features.txt": "0 199999999:1\n1 1:1\n",
+        "no_rows.txt": "0 3 4\n",
     }  # fmt: skip
     for name, content in files.items():
         Path(name).write_text(content)
@@ -180,7 +187,7 @@ def test_labels_and_ids_stay_text(run, form, delimiter):
 
 
 def test_cost_follows_the_file_and_not_its_numbers(run):
-    Path("a.txt").write_text("0 1:1\n9999999 2:1\n")
+    Path("a.txt").write_text("0 1:1\n9999999 2:1 199999999:1\n")
     assert "uses only 2" in run(f"train a.txt --model m {QUICK} -k 1").err
     assert joblib.load("m").classes_.tolist() == [0, 9999999]
     assert precision(run("evaluate a.txt --model m --json")) == {"1": 1}
