@@ -13,8 +13,8 @@ from skxmlc.adapter import final_estimator
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
+    as_label_matrix,
     fault,
-    load_label_matrix,
     load_libsvm,
     load_matrices,
     load_scores,
@@ -79,8 +79,8 @@ def _read_matrices(source: Any, path: str, labels: Any, needs: str) -> tuple[Any
         return load_scores(source), None
     if labels is not None:
         return load_matrices(source, labels)
-    if needs == "labels" and holds_labels(path):
-        return None, load_label_matrix(source)
+    if needs == "labels" and holds_labels(path, matrix := load_scores(source)):
+        return None, as_label_matrix(source, matrix)
     raise fault(
         source,
         None,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from skxmlc._core.dtypes import Csr
 from skxmlc._core.files import check_writable
 from skxmlc.datasets import encoding_of, mulan_labels_file, open_bytes, suffix_of
 
@@ -73,9 +74,11 @@ def label_file(path: str, given: str | None, form: str) -> Any:
     return next((str(file) for file in files if file.is_file()), None)
 
 
-def holds_labels(path: str) -> bool:
-    """Tell whether a matrix may be labels: its name does not say that it is features."""
-    return not any(re.search(old, Path(path).name) for old, _ in _LABEL_FILES)
+def holds_labels(path: str, matrix: Csr) -> bool:
+    """Tell whether a matrix is labels: by its name, or else by holding only 0 and 1."""
+    if any(re.search(features, Path(path).name) for features, _ in _LABEL_FILES):
+        return False
+    return bool(re.search(r"(^|[._])Y[._]", Path(path).name) or (matrix.data == 1).all())
 
 
 def check_output(args: Namespace, output: str | None, *more_inputs: str | None) -> None:

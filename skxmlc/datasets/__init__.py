@@ -4,7 +4,7 @@ from skxmlc.datasets._arff import load_arff, mulan_labels_file, read_arff
 from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
-from skxmlc.datasets._scores import dump_scores, load_label_matrix, load_matrices, load_scores
+from skxmlc.datasets._scores import as_label_matrix, dump_scores, load_matrices, load_scores
 from skxmlc.datasets._streams import (
     create_bytes,
     encoding_of,

@@ -55,9 +55,8 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     return scores
 
 
-def load_label_matrix(path: Any) -> Csr:
-    """Read a matrix in which every positive value, such as a relevance, marks a label."""
-    matrix = load_scores(path)
+def as_label_matrix(path: Any, matrix: Csr) -> Csr:
+    """Every positive value, such as a relevance, marks a label."""
     if (matrix.data < 0).any():
         raise fault(path, None, "it has negative values, so it is not a matrix of labels.")
     return (matrix > 0).astype(np.int32)
@@ -83,7 +82,7 @@ def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
     >>> X.toarray().tolist(), Y.toarray().tolist()
     ([[0.0, 0.0, 0.5]], [[0, 1]])
     """
-    X, Y = load_scores(features), load_label_matrix(labels)
+    X, Y = load_scores(features), as_label_matrix(labels, load_scores(labels))
     if X.shape[0] != Y.shape[0]:
         cause = f"it has {Y.shape[0]} rows, but {name_of(features)} has {X.shape[0]}."
         raise fault(labels, None, cause)

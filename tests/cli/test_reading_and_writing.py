@@ -160,6 +160,7 @@ def test_evaluate_takes_scores_budgets_and_constants(run):
         ("train labels_last.arff --model labels_last.xml", "also an input"),
         ("train plain.csv --classes empty --model m", "empty: the file is empty"),
         ("train header.csv --model m", "no rows below the header"),
+        ("stats matrix_header.txt", "one matrix, with no labels beside it"),
         ("train no_rows.txt --model m", "no rows to train on"),
         ("predict plain.csv --model m -o a.npz --format csv", "matrix of scores"),
     ],
