@@ -45,6 +45,21 @@ def run_example(name, arguments, monkeypatch, capsys):
     return {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()}
 
 
+def test_recommender(monkeypatch, capsys):
+    rows = run_example("recommender.py", [], monkeypatch, capsys)
+    plain, unseen, capped = ([float(x) for x in rows[n][1:]] for n in ("plain", "unseen", "capped"))
+    assert plain[1] == unseen[1] == capped[1] and plain[2] > 0 == unseen[2] == capped[2]
+    assert min(unseen[0], capped[0]) > 1.5 * plain[0] and capped[4] == 100 < unseen[4]
+
+
+def test_subject_indexer(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(ROOT / "examples" / "make_sample_files.py")
+    rows = run_example("subject_indexer.py", [], monkeypatch, capsys)
+    assert rows["retired"][1] == "0" and float(rows["precision"][1]) > 0.3
+    assert {"Chosen", "Not", "For", "Against", "Path"} <= rows.keys()
+
+
 @pytest.mark.slow
 def test_rules_on_eurlex(corpora, monkeypatch, capsys):
     rows = run_example("compare_rules.py", [corpora / "eurlex"], monkeypatch, capsys)
