@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from skxmlc.explanations._results import Evidence, Explanation, Step
 
 _LONGEST_TEXT = {"text": 80, "html": 600}
+_N_NEAREST = 3
 _NOTHING = "There is no label to explain."
 _WHY_NOT = {
     "excluded": "it is excluded",
@@ -50,6 +51,10 @@ def _verdict(one: "Explanation") -> Iterator[str]:
         yield f"The rule preferred less probable labels: {'; '.join(one.overtaken_by)}."
 
 
+def _five_wide(probability: float) -> str:
+    return f"{probability:.0e}" if 0 < probability < 0.001 else f"{probability:.3f}"
+
+
 def _node(step: "Step", is_leaf: bool) -> str:
     if is_leaf:
         return step.examples[0]
@@ -64,13 +69,16 @@ def _details(evidence: "Evidence") -> Iterator[tuple[str, list[str]]]:
         if features:
             yield kind, [", ".join(f"{name} {amount:+.2f}" for name, amount in features)]
     for number, path in enumerate(evidence.paths, 1):
-        lines = [f"{step.probability:.3f}  {_node(step, step is path[-1])}" for step in path]
+        lines = [
+            f"{_five_wide(step.probability)}  {_node(step, step is path[-1])}" for step in path
+        ]
         yield "Path" if len(evidence.paths) == 1 else f"Path {number}", lines
     if evidence.matched_words:
         yield "Words", [", ".join(evidence.matched_words)]
     if evidence.nearest_rows:
-        rows = ", ".join(f"{row} ({similarity:.2f})" for row, similarity in evidence.nearest_rows)
-        yield "Nearest", [f"training rows {rows}"]
+        shown, rest = evidence.nearest_rows[:_N_NEAREST], len(evidence.nearest_rows) - _N_NEAREST
+        rows = ", ".join(f"{row} ({similarity:.2f})" for row, similarity in shown)
+        yield "Nearest", [f"training rows {rows}" + (f" and {rest} more" if rest > 0 else "")]
 
 
 def _by_row(explanations: Iterable["Explanation"]) -> Iterator[list["Explanation"]]:
