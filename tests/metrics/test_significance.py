@@ -63,6 +63,7 @@ def test_equal_systems_are_called_different_about_one_time_in_twenty():
     assert 0.02 <= np.mean(np.array(pvalues) <= 0.05) <= 0.09
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_mean_difference():
     results = [compare_at_k(*draw(seed, 30, (2, 4)), k=3, n_resamples=1) for seed in range(100)]
     mean = np.mean([result.difference for result in results])
