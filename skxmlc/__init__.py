@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from skxmlc.labels import LabelSets, LabelVocabulary, Ranking
     from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
     from skxmlc.metrics import predict_ranking
+    from skxmlc.neighbors import LabelNeighbors
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
     from skxmlc.plt import PLTClassifier
     from skxmlc.saving import load_model, save_model
+    from skxmlc.stacking import CandidateStacker
+    from skxmlc.text import NameMatcher, TextTagger
     from skxmlc.tree import LabelTree
     from skxmlc.utilities import Utility
 
@@ -23,13 +26,17 @@ __version__ = "0.1.0"
 # NeuralPLTClassifier is left out so that a star import works without PyTorch.
 __all__ = [
     "BCAPredictor",
+    "CandidateStacker",
     "FrankWolfeClassifier",
+    "LabelNeighbors",
     "LabelSets",
     "LabelTree",
     "LabelVocabulary",
+    "NameMatcher",
     "PLTClassifier",
     "Ranking",
     "TailCalibrator",
+    "TextTagger",
     "TopKReweighter",
     "Utility",
     "explain",
@@ -40,14 +47,18 @@ __all__ = [
 
 _HOMES = {
     "BCAPredictor": "meta",
+    "CandidateStacker": "stacking",
     "FrankWolfeClassifier": "meta",
+    "LabelNeighbors": "neighbors",
     "LabelSets": "labels",
     "LabelTree": "tree",
     "LabelVocabulary": "labels",
+    "NameMatcher": "text",
     "NeuralPLTClassifier": "neural",
     "PLTClassifier": "plt",
     "Ranking": "labels",
     "TailCalibrator": "meta",
+    "TextTagger": "text",
     "TopKReweighter": "meta",
     "Utility": "utilities",
     "explain": "explanations",

@@ -97,6 +97,10 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
                 f"Found inconsistent numbers of samples: X has {self._n_rows(X)} rows, but y has "
                 f"{n_rows}."
             )
+        if not n_rows:
+            raise ValueError(
+                "Found 0 sample(s): X and y have no rows, so there is nothing to learn."
+            )
         if not n_labels:
             raise ValueError("y holds no labels at all, so there is nothing to learn.")
         weights = check_row_weights(sample_weight, n_rows)

@@ -6,12 +6,55 @@ import pytest
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import check_classifiers_train, parametrize_with_checks
+from sklearn.utils.validation import validate_data
 
 import skxmlc
 
 NAMES = skxmlc.__all__ + (["NeuralPLTClassifier"] if find_spec("torch") else [])
 CLASSES = [getattr(skxmlc, name) for name in NAMES]
-ESTIMATORS = [cls() for cls in CLASSES if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
+CLASSES = [cls for cls in CLASSES if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
+
+
+def as_texts(estimator, X, reset):
+    """The checks have only numbers to give, so each number becomes a word."""
+    X = validate_data(estimator, X, reset=reset, dtype=float)
+    return [
+        " ".join(f"f{at}v{round(2 * v)}".replace("-", "m") for at, v in enumerate(row)) for row in X
+    ]
+
+
+class OnNumbers:
+    def fit(self, X, y, sample_weight=None):
+        super().fit(as_texts(self, X, reset=True), y, sample_weight)
+        return self
+
+    def _inputs(self, X):
+        return super()._inputs(as_texts(self, X, reset=False))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = False, True
+        return tags
+
+
+class TaggerOnNumbers(OnNumbers, skxmlc.TextTagger):
+    pass
+
+
+class MatcherOnNumbers(OnNumbers, skxmlc.NameMatcher):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # The checks' classes have no names to find.
+        return tags
+
+
+SOURCES = [("tree", skxmlc.PLTClassifier()), ("neighbors", skxmlc.LabelNeighbors())]
+READY = {
+    skxmlc.CandidateStacker: skxmlc.CandidateStacker(SOURCES, cv=2),
+    skxmlc.TextTagger: TaggerOnNumbers(cv=2),
+    skxmlc.NameMatcher: MatcherOnNumbers(),
+}
+ESTIMATORS = [READY[cls] if cls in READY else cls() for cls in CLASSES]
 
 SHUFFLED = "A shuffled solver stops short of 1e-7; a looser test is in plt/test_training.py."
 BATCH = "BCA's answer depends on the whole batch."
@@ -35,7 +78,7 @@ def expected_failures(estimator):
 
 
 def test_every_estimator_is_found():
-    assert len(ESTIMATORS) == 5 + bool(find_spec("torch"))
+    assert len(ESTIMATORS) == 9 + bool(find_spec("torch"))
 
 
 @pytest.mark.filterwarnings(

@@ -105,3 +105,16 @@ def check_probabilities(values: Array, name: str) -> None:
             f"runs from {low:.4g} to {high:.4g}. TailCalibrator turns other scores into "
             "probabilities."
         )
+
+
+def check_pairs(rows: Any, columns: Any, n_rows: int, n_labels: int) -> tuple[Array, Array]:
+    rows, columns = np.asarray(rows), np.asarray(columns)
+    if rows.ndim != 1 or rows.shape != columns.shape:
+        raise ValueError(
+            f"rows and columns must be vectors of one length, but have shapes {rows.shape} and "
+            f"{columns.shape}."
+        )
+    for name, ids, bound in ("rows", rows, n_rows), ("columns", columns, n_labels):
+        if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= bound):
+            raise ValueError(f"{name} must be integers from 0 to {bound - 1}.")
+    return rows.astype(np.intp), columns.astype(np.intp)

@@ -81,6 +81,8 @@ def run_tasks(
 
 
 def count_threads(n_jobs: int | None) -> int:
+    if hasattr(_current, "stop"):  # This is one of our threads, and its siblings use the others.
+        return 1
     n_workers = count_workers(n_jobs)
     return n_workers if shares_memory(n_jobs) else min(n_workers, joblib.cpu_count())
 

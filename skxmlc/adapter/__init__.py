@@ -1,5 +1,6 @@
 """Fit any estimator on any form of ``y``, and ask it for each row's candidate labels."""
 
+from skxmlc.adapter._evidence import Evidence, pairs_of, relative_to_best, row_maxima
 from skxmlc.adapter._reaching import (
     DEFAULT_K,
     final_estimator,

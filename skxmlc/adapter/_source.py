@@ -52,7 +52,8 @@ class Source:
 
     @property
     def usual_candidates(self) -> int:
-        return getattr(self.model, "n_candidates", None) or N_CANDIDATES
+        last = final_estimator(self.model)
+        return last._usual_candidates() if hasattr(last, "_usual_candidates") else N_CANDIDATES
 
     def seeded(self, seed: int) -> "Source":
         """Return an unfitted copy in which `seed` fills every `random_state` that was unset."""

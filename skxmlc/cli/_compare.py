@@ -20,6 +20,7 @@ from skxmlc.cli._models import (
     make_rule,
     make_vectorizer,
     set_verbose,
+    uses_tagger,
 )
 from skxmlc.cli._outputs import show, tell
 from skxmlc.cli._parser import RULES
@@ -49,8 +50,9 @@ def _compare_rules(args: Namespace, rules: dict[str, Any], X: Any, y: Any) -> No
 
 def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:
     """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
-    tell(args, "Fitting the model, then five more for Frank-Wolfe's out-of-fold probabilities.")
-    tuned = make_rule(args, "frank-wolfe", make_base(args, not args.quiet))
+    if not uses_tagger(args, X):
+        tell(args, "Fitting the model, then five more for Frank-Wolfe's out-of-fold probabilities.")
+    tuned = make_rule(args, "frank-wolfe", make_base(args, X, not args.quiet))
     with progress("Fitting the models", 0, not args.quiet):
         tuned.set_params(verbose=not args.quiet).fit(X, y)
     set_verbose(tuned, False)
@@ -80,12 +82,12 @@ def compare(args: Namespace) -> None:
             f"One of {args.train} and {args.test} holds texts, and the other features."
         )
     tell(args, describe_reading(args.train, train))
-    if isinstance(X, list):
+    if not isinstance(X, list):
+        fit_to_model(args.test, X_test, X.shape[1])
+    elif not uses_tagger(args, X):
         tell(args, f"Turning {len(X) + len(X_test):,} texts into TF-IDF features.")
         vectorizer = make_vectorizer(X)
         X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
-    else:
-        fit_to_model(args.test, X_test, X.shape[1])
     rules = _fit_rules(args, X, y)
     _compare_rules(args, rules, X_test, y_test)
     if args.plot:

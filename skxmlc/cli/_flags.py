@@ -135,7 +135,8 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
 def add_training(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("training").add_argument
     add("--trees", type=positive, default=1, metavar="N", help="default: 1")
-    add("--no-calibration", action="store_true", help="use the tree's own probabilities")
+    add("--plain-tree", action="store_true", help="for texts: a tree over TF-IDF, not the tagger")
+    add("--no-calibration", action="store_true", help="use the plain tree's own probabilities")
     add("--jobs", type=positive, default=-1, metavar="N", help="threads (default: all cores)")
 
 

@@ -12,6 +12,7 @@ from skxmlc.inference import label_weighting
 from skxmlc.labels import LabelSets
 from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
 from skxmlc.plt import PLTClassifier
+from skxmlc.text import TextTagger
 from skxmlc.utilities import as_utility
 
 _MANY_TEXTS = 1000  # From here on, a word of one text alone is not worth a feature.
@@ -49,7 +50,15 @@ def make_vectorizer(texts: list[str]) -> TfidfVectorizer:
     return vectorizer
 
 
-def make_base(args: Namespace, verbose: bool) -> Any:
+def uses_tagger(args: Namespace, X: Any) -> bool:
+    return isinstance(X, list) and not (args.plain_tree or args.no_calibration)
+
+
+def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
+    if uses_tagger(args, X):
+        return TextTagger(
+            args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
+        )
     tree = PLTClassifier(
         k=args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
     )

@@ -96,6 +96,10 @@ def make_parser() -> argparse.ArgumentParser:
         "--held-out", nargs=2, metavar=("SCORES", "DATA"),
         help="scores and labels of rows it never saw: to calibrate, and for frank-wolfe",
     )  # fmt: skip
+    rerank.add_argument(
+        "--blend", nargs=2, action="append", default=[], metavar=("SCORES", "HELD_OUT_SCORES"),
+        help="another system's scores for the same rows and the same held-out rows; repeatable",
+    )  # fmt: skip
     add_rule(rerank, RULES)
     add_labels_output(rerank)
 

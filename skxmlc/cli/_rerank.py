@@ -11,13 +11,17 @@ from skxmlc.cli._scores import Scores, read_scores
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
 from skxmlc.labels import Ranking
 from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
+from skxmlc.stacking import CandidateStacker
 
 
 def _choose(args: Namespace, scores: Scores) -> Ranking:
-    proba, classes, counts, n_rows, _, held_out, y = scores
+    proba, classes, counts, n_rows, _, held_out, y, others = scores
+    new_rows, kind = proba, CandidateStacker if others else TailCalibrator
+    if others:
+        new_rows, held_out = map(list, zip((proba, held_out), *others, strict=True))
     if held_out is not None:
-        calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=args.seed)
-        proba, classes = calibrator.fit(held_out, y).predict_proba(proba), y.vocabulary
+        calibrator = kind("precomputed", label_counts=counts, random_state=args.seed)
+        proba, classes = calibrator.fit(held_out, y).predict_proba(new_rows), y.vocabulary
         if counts is None:
             counts, n_rows = calibrator.label_counts_, len(y)
     try:
@@ -35,7 +39,7 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
     }
     if args.rule == "frank-wolfe":
         rule = FrankWolfeClassifier(FrozenEstimator(calibrator), **goal)
-        return rule.fit(held_out, y).predict_ranking(scores.matrix)
+        return rule.fit(held_out, y).predict_ranking(new_rows)
     if args.rule == "bca":
         priors = None if counts is None else counts / n_rows
         return block_coordinate_ascent(proba, priors=priors, classes=classes, **goal).ranking
@@ -50,6 +54,8 @@ def rerank(args: Namespace) -> None:
     check_rule_flags(args)
     if args.rule == "frank-wolfe" and not args.held_out:
         raise ValueError("--rule frank-wolfe needs --held-out SCORES DATA to tune on.")
+    if args.blend and not args.held_out:
+        raise ValueError("--blend needs --held-out SCORES DATA to learn the blend from.")
     if args.rule == "reweight" and not (args.train or args.held_out):
         raise ValueError("--rule reweight needs label counts: give --train DATA.")
     held_out, truth = args.held_out or (None, None)

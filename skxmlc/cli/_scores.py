@@ -32,6 +32,7 @@ class Scores(NamedTuple):
     width: int  # Of the file, which may have had unused columns.
     held_out: Csr | None
     truth: Any  # The LabelSets of the held-out rows, or else of the scored ones, or None.
+    others: list[list[Csr]]  # The scores and held-out scores of each system to blend.
 
 
 def _numbers_in(args: Namespace, path: str, y: LabelSets, width: int) -> list[int] | None:
@@ -89,6 +90,14 @@ def read_scores(
     matrices = [load_scores(reopener(args.scores)(), n_labels=labels and len(labels))]
     if held_out:
         matrices.append(load_scores(held_out, n_labels=matrices[0].shape[1]))
+    blended = [path for pair in getattr(args, "blend", ()) for path in pair]
+    others = [load_scores(path, n_labels=matrices[0].shape[1]) for path in blended]
+    for at, (path, other) in enumerate(zip(blended, others, strict=True)):
+        if other.shape[0] != matrices[at % 2].shape[0]:
+            raise ValueError(
+                f"{path} has {other.shape[0]} rows, but {(args.scores, held_out)[at % 2]} has "
+                f"{matrices[at % 2].shape[0]}."
+            )
     files, like = [], dict[str, Any]()
     for path in filter(None, (args.train, truth)):
         given = (
@@ -105,13 +114,18 @@ def read_scores(
             f"{held_out or args.scores} has {matrices[-1].shape[0]} rows, but {truth} has "
             f"{len(files[-1][1])}."
         )
-    labels = labels or _column_labels(args, files, matrices, k)
+    labels = labels or _column_labels(args, files, matrices + others, k)
     if len(labels) < (width := matrices[0].shape[1]):
         matrices = [keep_columns(matrix, labels.ids) for matrix in matrices]
+        others = [keep_columns(matrix, labels.ids) for matrix in others]
     counts, n_rows, y = None, 0, files[-1][1] if truth else None
     if args.train:
         train = read_target(files[0][1]).on_labels(labels)
         labels, counts, n_rows = train.vocabulary, column_sums(train.indicator), len(files[0][1])
     if held_out:
         y = read_target(y).on_labels(labels).as_label_sets()
-    return Scores(matrices[0], labels, counts, n_rows, width, matrices[1] if held_out else None, y)
+    pairs, unseen = (
+        [others[at : at + 2] for at in range(0, len(others), 2)],
+        matrices[1] if held_out else None,
+    )
+    return Scores(matrices[0], labels, counts, n_rows, width, unseen, y, pairs)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from skxmlc._core.dtypes import Csr
 from skxmlc._core.files import check_writable
 from skxmlc.datasets import encoding_of, mulan_labels_file, open_bytes, suffix_of
@@ -19,6 +21,7 @@ _PAIRS = re.compile(r"\d+:[-+.\deE]*( \d+:[-+.\deE]*)*( \d+)?")
 _LABEL_FILES = (r"X_Xf(?=\.)", "X_Y"), (r"^X(?=[._])", "Y"), (r"(?<=[._])X(?=\.)", "Y")
 _INPUTS = (
     "data", "train", "test", "scores", "held_out", "classes", "vocabulary", "labels", "test_labels",
+    "blend",
 )  # fmt: skip
 
 
@@ -91,7 +94,7 @@ def check_output(args: Namespace, output: str | None, *more_inputs: str | None) 
     inputs: list[Any] = list(more_inputs)
     for name in _INPUTS:
         value = getattr(args, name, None)
-        for path in filter(None, value if isinstance(value, list) else [value]):
+        for path in filter(None, np.ravel(np.array(value, object))):
             inputs += [path, label_file(path, None, "matrix")]
             if suffix_of(path) == ".arff":
                 inputs.append(mulan_labels_file(path))

@@ -17,6 +17,7 @@ from skxmlc.cli._models import (
     make_rule,
     make_vectorizer,
     set_verbose,
+    uses_tagger,
 )
 from skxmlc.cli._outputs import show, tell
 from skxmlc.cli._sources import check_output
@@ -31,8 +32,9 @@ def train(args: Namespace) -> None:
     X, y = data.X, data.y
     check_trainable(args.data, y)
     tell(args, describe_reading(args.data, data))
-    rule = make_rule(args, args.rule, make_base(args, not args.quiet))
-    model = make_pipeline(make_vectorizer(X), rule) if isinstance(X, list) else rule
+    rule = make_rule(args, args.rule, make_base(args, X, not args.quiet))
+    needs_features = isinstance(X, list) and not uses_tagger(args, X)
+    model = make_pipeline(make_vectorizer(X), rule) if needs_features else rule
     with progress("Fitting the model", 0, not args.quiet):
         model.fit(X, y)
     set_verbose(rule, False)

@@ -17,7 +17,7 @@ from skxmlc.labels import per_label, read_target
 from skxmlc.utilities import COVERAGE, Objective, as_utility, make_objective
 
 STEPS = ("line_search", "fixed")
-COUNTS = ("observed", "expected")
+COUNTS = ("observed", "expected", "pooled")
 
 
 @dataclass(frozen=True)
@@ -42,27 +42,52 @@ class FrankWolfeResult:
 class TuningRows:
     """Candidates with their true labels.
 
-    With `expected`, a prediction counts as its probability of being a hit. A rare label's few real
-    hits are mostly noise, which a rule would fit. Its positives are then the more of those seen
-    and those expected, so that they are never fewer than the hits.
+    With "expected" counts, a prediction counts as its probability of being a hit. A rare label's
+    few real hits are mostly noise, which a rule would fit. Its positives are then the more of those
+    seen and those expected, so that they are never fewer than the hits.
+
+    "pooled" counts are expected ones, drawn towards the mean of the labels with a similar prior.
+    The fewer positives a label has among these rows, the more it is drawn.
     """
 
     def __init__(
-        self, candidates: Csr, truth: Csr, weights: Array | None, expected: bool = False
+        self,
+        candidates: Csr,
+        truth: Csr,
+        weights: Array | None,
+        counts: str = "observed",
+        priors: Any = None,
     ) -> None:
+        expected = counts != "observed"
         self.candidates, self._weights = candidates, weights
         self._truth = rows_of(candidates if expected else truth)
         self.positives = column_sums(truth, weights)
         if expected:
             self.positives = np.maximum(self.positives, column_sums(candidates, weights))
         self.n_rows = float(candidates.shape[0] if weights is None else weights.sum())
+        self._peers = None
+        if counts == "pooled":
+            share = self.positives / self.n_rows if priors is None else priors
+            rarest = share[share > 0].min(initial=1)
+            self._peers = np.unique(np.floor(2 * np.log2(1 + share / rarest)), return_inverse=True)[
+                1
+            ]
+            self._own_share = share * self.n_rows / (share * self.n_rows + 1)
+            self.positives = self._pool(self.positives)
+
+    def _pool(self, counts: Array) -> Array:
+        if self._peers is None:
+            return counts
+        means = np.bincount(self._peers, counts) / np.bincount(self._peers)
+        return self._own_share * counts + (1 - self._own_share) * means[self._peers]
 
     def count(self, columns: Array) -> Array:
         """Return each label's true and predicted positives, as two rows."""
         hits, labels = look_up_padded(self._truth, columns).ravel(), columns.ravel() + 1
         weights = None if self._weights is None else np.repeat(self._weights, columns.shape[1])
         parts = hits if weights is None else hits * weights, weights
-        return np.array([np.bincount(labels, p, len(self.positives) + 1)[1:] for p in parts], float)
+        counts = (np.bincount(labels, part, len(self.positives) + 1)[1:] for part in parts)
+        return np.array(list(map(self._pool, counts)), float)
 
     def value(self, objective: Objective, counts: Array) -> float:
         return objective.value(counts[0], counts[1], self.positives, self.n_rows)
@@ -79,8 +104,9 @@ def refuse_coverage(objective: Objective) -> None:
 def _next_rule(objective: Objective, rows: TuningRows, counts: Array, seen: Array) -> Array:
     """Return the gradient as a linear rule, scaled to fit float32."""
     rule = np.array(objective.gradient(counts[0], counts[1], rows.positives, rows.n_rows))
-    if seen.any():  # A zero count would make an unseen label's slope the steepest of all.
-        rule[:, ~seen] = np.minimum(rule[:, ~seen], rule[:, seen].min(axis=1, keepdims=True))
+    # A count of zero would make a label's slope far the steepest, so it is capped.
+    if (steepest := rule[0, seen].max(initial=0)) > 0:
+        rule[:, ~seen] /= np.maximum(rule[0, ~seen] / steepest, 1)
     return (rule / (np.abs(rule).max() or 1)).astype(VALUE)
 
 
@@ -157,12 +183,13 @@ def frank_wolfe(
         As for :func:`block_coordinate_ascent`. Coverage is refused.
     smoothing : float, default=1.0
         A count added to the denominators of built-in macro utilities, against overfitting.
-    counts : {"observed", "expected"}, default="observed"
+    counts : {"observed", "expected", "pooled"}, default="observed"
         Count a rule's real hits, as published, or the sum of its picks' probabilities, which is
-        far less noisy for rare labels.
+        far less noisy for rare labels. "pooled" also lets rare labels of a similar prior share
+        those sums, which suits few tuning rows.
     priors : array-like of shape (n_labels,), default=None
-        Each label's share of the training rows; by default of ``y_true``. Labels with none are
-        never favoured.
+        Each label's share of the training rows; by default of ``y_true``. A label with none
+        is weighted no higher than the others.
     step : {"line_search", "fixed"}, default="line_search"
         How much weight each new rule gets: the best, or 2 / (iteration + 1).
     tol : float, default=1e-6
@@ -190,13 +217,12 @@ def frank_wolfe(
     truth, vocabulary, *_ = read_target(y_true, "y_true").on_columns_of(vocabulary)
     if truth.shape[0] != n_rows:
         raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
-    rows = TuningRows(
-        candidates, truth, check_row_weights(sample_weight, n_rows), counts == "expected"
-    )
+    priors = None if priors is None else per_label(priors, vocabulary, "priors", missing=0)
+    rows = TuningRows(candidates, truth, check_row_weights(sample_weight, n_rows), counts, priors)
     objective = make_objective(
         as_utility(utility, macro_weight), vocabulary, check_budget(k, n_labels), smoothing
     )
-    seen = (rows.positives if priors is None else per_label(priors, vocabulary, "priors", 0)) > 0
+    seen = (rows.positives if priors is None else priors) > 0
     return tune(
         rows, objective, seen, at_most=at_most, step=step, tol=tol, min_step=min_step,
         max_iter=check_count(max_iter, "max_iter"), verbose=verbose,

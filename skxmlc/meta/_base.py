@@ -1,6 +1,5 @@
 """The base class, which owns `fit` and the wrapped estimator. Subclasses add only their rule."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,10 +18,11 @@ from skxmlc._core.sklearn_private import (
     fit_context,
     routing_enabled,
 )
-from skxmlc.adapter import PRECOMPUTED, Source, as_source
+from skxmlc.adapter import PRECOMPUTED, Source, as_source, final_estimator
 from skxmlc.labels import Target
 from skxmlc.model_selection import Fold, make_splits, score_folds
 from skxmlc.plt import PLTClassifier
+from skxmlc.stacking import warn_of_training_rows
 
 
 class Training(NamedTuple):
@@ -34,14 +34,6 @@ class Training(NamedTuple):
     base: Source  # Unfitted, unless it is fixed.
     fit_params: dict[str, Any]
     split_params: dict[str, Any]
-
-
-def refuse_cv_over_fixed_base(base: Source, cv: Any) -> None:
-    if base.is_fixed and cv is not None:
-        raise ValueError(
-            f"cv={cv!r:.40} cannot be used with a frozen or precomputed base, which is never "
-            "refitted. Leave cv unset, and give fit rows that the base has not seen."
-        )
 
 
 class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
@@ -158,18 +150,17 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         return self._base_scores(X, n_candidates)
 
+    def _n_rows(self, X: Any) -> int:
+        base = final_estimator(self.estimator)
+        return base._n_rows(X) if isinstance(base, BudgetedClassifier) else super()._n_rows(X)
+
     def _usual_candidates(self) -> int:
         return self.n_candidates or self._base.usual_candidates
 
     def _held_out(self, training: Training, cv: Any) -> list[Fold]:
         """Return the base's scores for rows that it did not train on."""
         X, target, base = training.X, training.target, training.base
-        if self._base.was_trained_on(X):
-            warnings.warn(
-                f"{type(self).__name__} was given the rows that its frozen base was trained on. "
-                "Their probabilities are too sure, and the result will be poor: use held-out rows.",
-                stacklevel=5,
-            )
+        warn_of_training_rows(self._base, X, self)
         if base.is_fixed:
             rows = np.arange(target.indicator.shape[0])
             return [Fold(rows[:0], rows, self._base_scores(X, None))]

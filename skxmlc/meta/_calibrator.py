@@ -1,25 +1,31 @@
 """Probabilities that are right for rare labels too."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import StrOptions
-from skxmlc._core.sparse import column_sums, look_up, make_csr, row_ids, rows_of, stack_rows
+from skxmlc._core.sparse import make_csr, row_ids, stack_rows
 from skxmlc.adapter import final_estimator, own_k
-from skxmlc.labels import per_label
-from skxmlc.meta._base import MetaClassifier, Training, refuse_cv_over_fixed_base
+from skxmlc.meta._base import MetaClassifier, Training
 from skxmlc.meta._calibration_map import apply_map, fit_map
 from skxmlc.meta._docs import with_shared_docs
 from skxmlc.model_selection import Fold
+from skxmlc.stacking import (
+    LEAST_OF_EACH,
+    are_probabilities,
+    read_label_counts,
+    refuse_cv_if_fixed,
+    sum_to_one,
+    truth_of,
+    warn_of_too_little_data,
+)
 
 _HELD_OUT_SHARE = 0.1
 _MAX_ROWS = 20_000  # So few coefficients need no more.
-_LEAST_OF_EACH = 50  # True and false candidates.
 
 
 @with_shared_docs
@@ -90,24 +96,11 @@ class TailCalibrator(MetaClassifier):
         return own_k(self)
 
     def _check_before_fit(self, training: Training) -> None:
-        refuse_cv_over_fixed_base(training.base, self.cv)
+        fixed = training.base.is_fixed
+        refuse_cv_if_fixed(fixed, self.cv)
         if self.label_counts is not None:
-            if not training.base.is_fixed:
-                raise ValueError(
-                    "label_counts is for a frozen or precomputed base; others are counted in y."
-                )
-            self.label_counts_ = per_label(
-                self.label_counts, self.label_vocabulary_, "label_counts", missing=0
-            ).copy()
-            if self.label_counts_.min() < 0:
-                raise ValueError("label_counts may not be negative.")
-            # The training rows are not known, but their mean number of labels should be that of y.
-            mean_labels = (
-                column_sums(training.target.indicator).sum() / training.target.indicator.shape[0]
-            )
-            self.n_samples_fit_ = max(
-                self.label_counts_.sum() / (mean_labels or 1), self.label_counts_.max(), 1
-            )
+            counts = read_label_counts(self.label_counts, training.target, fixed)
+            self.label_counts_, self.n_samples_fit_ = counts
 
     def _folds(self, training: Training) -> list[Fold]:
         if self.cv is not None or training.base.is_fixed:
@@ -115,7 +108,7 @@ class TailCalibrator(MetaClassifier):
         indicator = training.target.indicator
         order = np.random.RandomState(self._seed).permutation(indicator.shape[0])
         test, train = np.split(order, [min(int(_HELD_OUT_SHARE * len(order)), _MAX_ROWS)])
-        if indicator[test].nnz < _LEAST_OF_EACH:
+        if indicator[test].nnz < LEAST_OF_EACH:
             return []
         return self._held_out(training, [(np.sort(train), np.sort(test))])
 
@@ -124,19 +117,11 @@ class TailCalibrator(MetaClassifier):
     ) -> tuple[Csr, Array, Array, Array]:
         """Return some of a fold's candidates, with the truth, label count and weight of each."""
         chosen = np.sort(np.random.RandomState(self._seed).permutation(len(fold.test))[:n_rows])
-        scores, rows, indicator = fold.scores[chosen], fold.test[chosen], training.target.indicator
-        row_weights = np.ones(indicator.shape[0]) if training.weights is None else training.weights
-        hits = look_up(rows_of(indicator[rows]), scores.indptr, scores.indices).astype(np.float64)
-        weights = row_weights[rows][row_ids(scores)]
-        if training.base.is_fixed and (
-            self.label_counts is not None or self._base.training_counts()
-        ):
-            counts = self.label_counts_[scores.indices]
-        elif training.base.is_fixed:  # A count that included the row itself would give it away.
-            counts = np.maximum(self.label_counts_[scores.indices] - hits * weights, 0)
-        else:
-            counts = column_sums(indicator[fold.train], row_weights[fold.train])[scores.indices]
-        return scores, hits, counts, weights
+        known = self.label_counts is not None or self._base.training_counts()
+        counts = self.label_counts_ if known else None
+        truth = truth_of(training.target, training.weights, fold.train, fold.test[chosen], counts)
+        scores = fold.scores[chosen]
+        return scores, truth.hits(scores), truth.counts_at(scores), truth.weights[row_ids(scores)]
 
     def _fit_rule(self, training: Training) -> None:
         folds = self._folds(training)
@@ -146,24 +131,18 @@ class TailCalibrator(MetaClassifier):
             if folds
             else self._base_scores(training.X, None)
         )
-        probabilities = not self._base.gives_margins and bool(
-            ((scores.data >= 0) & (scores.data <= 1 + 1e-5)).all()
-        )
+        probabilities = not self._base.gives_margins and are_probabilities(scores.data)
         hits, counts, weights = (
             np.concatenate([[], *(one[i] for one in samples)]) for i in (1, 2, 3)
         )
         n_true = int(hits[weights > 0].sum())
-        self.calibrated_ = bool(min(n_true, int((weights > 0).sum()) - n_true) >= _LEAST_OF_EACH)
+        self.calibrated_ = bool(min(n_true, int((weights > 0).sum()) - n_true) >= LEAST_OF_EACH)
         self._map: dict[str, Any] = {"probabilities": probabilities}
         if self.calibrated_:
             self._map = fit_map(scores, hits, counts, weights, probabilities)
             return
-        warnings.warn(
-            f"Too little data to calibrate: the held-out rows need {_LEAST_OF_EACH} true and as "
-            "many false candidates. Scores pass through "
-            f"{'unchanged' if probabilities else 'a sigmoid'}. "
-            "Add rows, or set cv to hold out more of them.",
-            stacklevel=4,
+        warn_of_too_little_data(
+            f"Scores pass through {'unchanged' if probabilities else 'a sigmoid'}."
         )
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
@@ -176,12 +155,7 @@ class TailCalibrator(MetaClassifier):
             values = scores.data.clip(0, 1) if self._map["probabilities"] else expit(scores.data)
             scores = make_csr(values, scores.indices, scores.indptr, scores.shape[1])
         if self._one_class_a_row and self.calibrated_:
-            totals = np.bincount(row_ids(scores), scores.data, scores.shape[0])
-            # A full row sums to 1; a part of one may not exceed that.
-            whole = np.diff(scores.indptr) == scores.shape[1]
-            scores.data /= np.where(whole, totals, np.maximum(totals, 1))[row_ids(scores)].astype(
-                VALUE
-            )
+            sum_to_one(scores)
         return keep_top(scores, n_candidates) if n_candidates else scores
 
     def _threshold(self) -> Any:

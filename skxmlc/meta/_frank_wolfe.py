@@ -20,11 +20,12 @@ from skxmlc.inference import (
     refuse_coverage,
 )
 from skxmlc.labels import Ranking, make_ranking
-from skxmlc.meta._base import Training, refuse_cv_over_fixed_base
+from skxmlc.meta._base import Training
 from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.meta._tuning import TunedRule
 from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
+from skxmlc.stacking import refuse_cv_if_fixed
 
 
 @with_shared_docs
@@ -37,15 +38,18 @@ class FrankWolfeClassifier(TunedRule):
     <k>
     <utility>
     cv : int, splitter, iterable of splits or "train", default=None
-        The rule is tuned on out-of-fold probabilities, by default of five stratified folds.
+        The rule is tuned on out-of-fold probabilities, by default of five stratified folds. A
+        :class:`TextTagger` or :class:`CandidateStacker` lends those of its own held-out rows.
         "train" uses the training rows' own probabilities, as published, and overfits. Over a
         frozen or precomputed base leave it None, and give ``fit`` rows that the base never saw.
     smoothing : float or "auto", default="auto"
         A count added to the denominators of built-in macro utilities. "auto" picks one from 1
-        to 100 on a fifth of the tuning rows, having tuned on the rest.
-    counts : {"auto", "observed", "expected"}, default="auto"
+        to 100 on a fifth of the tuning rows, having tuned on the rest; over a stack it is 3.
+    counts : {"auto", "observed", "expected", "pooled"}, default="auto"
         Tune on a rule's real hits, as published, or on the sum of its picks' probabilities, which
-        is far less noisy for rare labels. "auto" chooses along with the smoothing.
+        is far less noisy for rare labels. "pooled" lets similarly rare labels share those sums.
+        "auto" is "pooled" over a stack's held-out rows, and otherwise chooses between the first two
+        along with the smoothing.
     step : {"line_search", "fixed"}, default="line_search"
         How much weight each new rule gets: the best, or 2 / (iteration + 1).
     <at_most>
@@ -131,7 +135,7 @@ class FrankWolfeClassifier(TunedRule):
 
     def _check_before_fit(self, training: Training) -> None:
         refuse_coverage(self._make_objective())
-        refuse_cv_over_fixed_base(training.base, self.cv)
+        refuse_cv_if_fixed(training.base.is_fixed, self.cv)
         if isinstance(self.cv, str) and self.cv != "train":
             raise ValueError(f"The only name that cv takes is 'train', not {self.cv!r}.")
         if self.search == "tree":

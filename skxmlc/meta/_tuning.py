@@ -9,21 +9,23 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.select import keep_top
 from skxmlc._core.sparse import stack_rows
+from skxmlc.adapter import final_estimator
 from skxmlc.inference import (
-    COUNTS,
     FrankWolfeResult,
     TuningRows,
     tune,
 )
 from skxmlc.meta._base import Training
 from skxmlc.meta._utility_rule import UtilityRule
+from skxmlc.model_selection import Fold
 
 _N_FOLDS = 5
 _SMOOTHINGS = (1.0, 3.0, 10.0, 30.0, 100.0)
 _CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the settings.
 _LEAST_CHOICE_ROWS = 20
-_USUAL_SMOOTHING = 10.0
+_USUAL_SMOOTHING, _POOLED_SMOOTHING = 10.0, 3.0
 
 
 class TunedRule(UtilityRule):
@@ -37,22 +39,19 @@ class TunedRule(UtilityRule):
     verbose: int
 
     def _fit_rule(self, training: Training) -> None:
+        reused = None if training.base.is_fixed or self.cv is not None else self._stacks_folds()
         if isinstance(self.cv, str):
-            candidates, rows = (
-                self._candidates(training.X),
-                np.arange(training.target.indicator.shape[0]),
-            )
+            candidates = self._candidates(training.X)
+            rows = np.arange(training.target.indicator.shape[0])
         else:
-            folds = self._held_out(training, _N_FOLDS if self.cv is None else self.cv)
-            candidates, rows = (
-                stack_rows([f.scores for f in folds]),
-                np.concatenate([f.test for f in folds]),
-            )
+            folds = reused or self._held_out(training, _N_FOLDS if self.cv is None else self.cv)
+            candidates = stack_rows([fold.scores for fold in folds])
+            rows = np.concatenate([fold.test for fold in folds])
             check_probabilities(candidates.data, "The base's output")
         weights = None if training.weights is None else training.weights[rows]
         data = candidates, training.target.indicator[rows], weights
-        self.smoothing_, self.counts_ = self._choose_settings(*data)
-        tuning = TuningRows(*data, self.counts_ == "expected")
+        self.smoothing_, self.counts_ = self._choose_settings(*data, few_rows=bool(reused))
+        tuning = TuningRows(*data, self.counts_, self._priors())
         result = self._tune(tuning, self.smoothing_, self.verbose)
         self.mixture_, self.history_, self.n_iter_ = (
             result.mixture,
@@ -66,6 +65,13 @@ class TunedRule(UtilityRule):
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+    def _stacks_folds(self) -> list[Fold] | None:
+        """A stack has already scored held-out rows, so it need not be fitted five more times."""
+        folds = getattr(final_estimator(self.estimator_), "_held_out_folds", None)
+        if not folds or self.n_candidates is None:
+            return folds
+        return [fold._replace(scores=keep_top(fold.scores, self.n_candidates)) for fold in folds]
 
     def _tune(self, rows: TuningRows, smoothing: float, verbose: int = 0) -> FrankWolfeResult:
         return tune(
@@ -81,16 +87,23 @@ class TunedRule(UtilityRule):
         )
 
     def _choose_settings(
-        self, candidates: Csr, truth: Csr, weights: Array | None
+        self, candidates: Csr, truth: Csr, weights: Array | None, few_rows: bool
     ) -> tuple[float, str]:
         plain = self._make_objective()
         usable = np.arange(truth.shape[0]) if weights is None else np.flatnonzero(weights)
         n_aside = int(_CHOICE_SHARE * len(usable))
         can_choose = n_aside >= _LEAST_CHOICE_ROWS
         smoothings: tuple[float, ...] = _SMOOTHINGS if can_choose else (_USUAL_SMOOTHING,)
+        if few_rows and self.counts in ("auto", "pooled"):  # A fifth of them would choose badly.
+            smoothings = (_POOLED_SMOOTHING,)
         if self.smoothing != "auto" or not plain.has_smoothing:
             smoothings = (0.0 if self.smoothing == "auto" else float(self.smoothing),)
-        counts = COUNTS if can_choose and not isinstance(self.cv, str) else COUNTS[:1]
+        counts = (
+            ["observed", "expected"]
+            if can_choose and not isinstance(self.cv, str)
+            else ["observed"]
+        )
+        counts = ["pooled"] if few_rows else counts
         options = list(product(smoothings, counts if self.counts == "auto" else [self.counts]))
         if len(options) == 1 or not can_choose:
             return options[0]
@@ -101,7 +114,7 @@ class TunedRule(UtilityRule):
         judge = TuningRows(*aside)
 
         def held_out_utility(option: tuple[float, str]) -> float:
-            mixture = self._tune(TuningRows(*tuning, option[1] == "expected"), option[0]).mixture
+            mixture = self._tune(TuningRows(*tuning, option[1], self._priors()), option[0]).mixture
             columns, _ = mixture._pick(judge.candidates, plain.k, self._seed)
             return judge.value(plain, judge.count(columns))
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skxmlc._base import BudgetedClassifier
+from skxmlc._core.checks import check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import as_csr, check_intact, is_canonical, make_csr
@@ -240,18 +241,8 @@ class TreeClassifier(BudgetedClassifier):
         Only the paths to those labels are computed. ``columns`` are positions in ``classes_``.
         """
         check_is_fitted(self, "_forest")
-        X, rows, columns = self._inputs(X), np.asarray(rows), np.asarray(columns)
-        if rows.ndim != 1 or rows.shape != columns.shape:
-            raise ValueError(
-                f"rows and columns must be vectors of one length, but have shapes {rows.shape} "
-                f"and {columns.shape}."
-            )
-        for name, ids, bound in (
-            ("rows", rows, X.shape[0]),
-            ("columns", columns, len(self.classes_)),
-        ):
-            if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= bound):
-                raise ValueError(f"{name} must be integers from 0 to {bound - 1}.")
+        X = self._inputs(X)
+        rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
         return search_pairs(self._model(), X, rows, columns, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:

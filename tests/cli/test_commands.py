@@ -129,6 +129,27 @@ def test_demo_says_that_its_data_is_generated(run):
     assert min(f1["reweight"], f1["bca"], f1["frank-wolfe"]) > f1["top-k"]
 
 
+def test_texts_get_the_tagger_unless_a_flag_keeps_the_tree(run):
+    run("train train.csv --model plain --plain-tree -q")
+    assert type(joblib.load("model").estimator_).__name__ == "TextTagger"
+    assert type(joblib.load("plain")[-1].estimator_).__name__ == "TailCalibrator"
+
+
+@pytest.mark.parametrize("rule", ["top-k", "frank-wolfe"])
+def test_rerank_blends_systems(run, folder, data, tree, rule):
+    proba = tree.predict_proba(data[2])
+    for half in 0, 1:
+        dump_scores(proba.multiply(np.arange(150) % 2 == half), folder / f"half{half}.npz")
+    command = f"rerank half0.npz --held-out half0.npz test.txt --json --rule {rule}"
+    alone, blended = (
+        macro_f1_at_k(data[3], labels_of(run(command + more)))
+        for more in ("", " --blend half1.npz half1.npz")
+    )
+    assert blended > 1.5 * alone
+    assert "also an input" in run(command + " --blend half1.npz scores.txt -o scores.txt", 1).err
+    assert "needs --held-out" in run("rerank half0.npz --blend half1.npz half1.npz", 1).err
+
+
 def test_rerank(run, data, tree):
     wanted = block_coordinate_ascent(tree.predict_proba(data[2]), random_state=0).ranking
     assert labels_of(run("rerank scores.txt --json")) == wanted.labels

@@ -1,0 +1,32 @@
+"""A small logistic regression that stays near given coefficients where the data are few."""
+
+import numpy as np
+from scipy.special import expit
+
+from skxmlc._core.dtypes import Array
+
+_MAX_NEWTON_STEPS = 50
+
+
+def regress(
+    design: Array, hits: Array, weights: Array, prior: Array, ridge: float = 1.0, tol: float = 1e-6
+) -> Array:
+    """Return the coefficients of the rows of `design`, by Newton's method."""
+
+    def loss(coefficients: Array) -> float:
+        margins = coefficients @ design
+        penalty = ridge * ((coefficients - prior) ** 2).sum() / 2
+        return float(weights @ (np.logaddexp(0, margins) - hits * margins) + penalty)
+
+    coefficients, current = prior, loss(prior)
+    for _ in range(_MAX_NEWTON_STEPS):
+        p = expit(coefficients @ design)
+        gradient = design @ (weights * (p - hits)) + ridge * (coefficients - prior)
+        hessian = (design * (weights * p * (1 - p))) @ design.T + ridge * np.eye(len(design))
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < tol:
+            break
+        while (after := loss(coefficients - step)) > current and np.abs(step).max() > 1e-10:
+            step /= 2
+        coefficients, current = coefficients - step, after
+    return coefficients

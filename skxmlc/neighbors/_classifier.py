@@ -1,0 +1,234 @@
+"""The estimator that scores labels by similar training rows and by label centroids."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import validate_data
+
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.parallel import run_on_threads
+from skxmlc._core.select import padded_to_csr
+from skxmlc._core.sklearn_private import Interval, fit_context
+from skxmlc._core.sparse import (
+    Rows,
+    as_csr,
+    check_intact,
+    is_canonical,
+    row_ids,
+    rows_of,
+)
+from skxmlc.adapter import Evidence, relative_to_best
+from skxmlc.neighbors._index import make_index, unit_rows
+from skxmlc.neighbors._products import keep_largest, top_products
+from skxmlc.stacking import PairClassifier
+
+_ROW_FEATURES, _CENTROID_FEATURES = 64, 100  # How many are kept of sparse vectors.
+_N_PROPOSALS = 20  # By votes, and as many by centroids.
+_POWERS = (2, 8)  # A neighbour's vote is its cosine to each of these powers.
+_VOTE_SHARE = 0.7  # Of a probability; the rest comes from the centroid.
+
+
+@kernel
+def _vote(
+    labels: Rows, neighbors: Array, cosines: Array, votes: Array, indptr: Array, columns: Array,
+    place_of: Array, out: Array,
+) -> None:  # fmt: skip
+    """Write each pair's sum of each kind of vote, and last the cosine of its nearest voter."""
+    for row in range(len(neighbors)):
+        for pair in range(indptr[row], indptr[row + 1]):
+            place_of[columns[pair]] = pair
+        for rank in range(neighbors.shape[1]):
+            neighbor = neighbors[row, rank]
+            if neighbor < 0:
+                break
+            for at in range(labels.indptr[neighbor], labels.indptr[neighbor + 1]):
+                pair = place_of[labels.indices[at]]
+                if pair >= indptr[row]:
+                    for kind in range(len(votes)):
+                        out[kind, pair] += votes[kind, row, rank]
+                    out[-1, pair] = max(out[-1, pair], cosines[row, rank])
+
+
+class LabelNeighbors(PairClassifier):
+    """Score labels by the votes of similar training rows, and by label centroids.
+
+    Similarity is the cosine. Rows are found through a pruned index, so the search is approximate,
+    and its time hardly grows with the number of training rows. It helps most beside a tree, in a
+    :class:`CandidateStacker`, which also calibrates its rough probabilities.
+
+    **The fitted model stores the training rows**, or the largest features of sparse ones, with
+    their labels. ``n_neighbors=0`` stores only the centroids.
+
+    Parameters
+    ----------
+    k : int or None, default=5
+        How many labels ``predict`` gives a row. None gives those with a probability above 0.5.
+    n_neighbors : int, default=40
+        How many training rows vote. With 0 no row is stored. The centroid of a label that has
+        only one row still shows that row.
+    n_candidates : int, default=100
+        The most labels that a row has in a sparse ``predict_proba``.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    n_jobs : int, default=None
+        The number of threads; -1 is all. Results do not depend on it.
+
+    Attributes
+    ----------
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_, n_features_in_
+        As for :class:`PLTClassifier`.
+
+    Examples
+    --------
+    >>> from skxmlc import LabelNeighbors
+    >>> X, y = [[1, 0, 0], [0, 1, 0], [0, 1, 1]], [["cod"], ["law"], ["law", "tax"]]
+    >>> LabelNeighbors(k=2).fit(X, y).predict_ranking([[0, 1, 2]]).labels
+    [['tax', 'law']]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PairClassifier._parameter_constraints,
+        "n_neighbors": [Interval(Integral, 0, None, closed="left")],
+    }
+    _shares_signals: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        *,
+        k: int | None = 5,
+        n_neighbors: int = 40,
+        n_candidates: int = 100,
+        sparse_output: bool | str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k = k
+        self.n_neighbors = n_neighbors
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.n_jobs = n_jobs
+
+    def _inputs(self, X: Any, *, reset: bool = False) -> Any:
+        if sp.issparse(X):
+            check_intact(X, "X")
+        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], dtype=VALUE, reset=reset)
+        return as_csr(X, "X") if sp.issparse(X) else X
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index the training rows and the centroid of each label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The features.
+        y : LabelSets, rows of names, indicator matrix or one class a row
+            The labels. Predictions come back in the same form.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weighs a row's vote and its part in a centroid.
+        """
+        with self._all_or_nothing():
+            X = self._inputs(X, reset=True)
+            target, weights = self._read_target(X, y, sample_weight)
+            labels, rows = target.indicator, np.arange(X.shape[0], dtype=INDEX)
+            if weights is not None:
+                rows = rows[weights > 0]
+                X, labels, weights = X[rows], labels[rows], weights[rows] / weights.max()
+            builders = [(self._index_centroids, X, labels, weights), (self._index_rows, X)]
+            self._centroids, self._rows = run_on_threads(_call, builders, self.n_jobs)
+            stored = self._rows is not None
+            self._labels = labels.astype(VALUE) if stored else None
+            self._row_numbers = rows if stored and weights is not None else None
+            self._weights = weights.astype(VALUE) if stored and weights is not None else None
+        return self
+
+    def _index_rows(self, X: Any) -> Any:
+        return make_index(X, _ROW_FEATURES) if self.n_neighbors else None
+
+    def _index_centroids(self, X: Any, labels: Csr, weights: Array | None) -> Any:
+        by_label = labels.T.tocsr().astype(VALUE)
+        if weights is not None:
+            by_label.data = weights[by_label.indices].astype(VALUE)
+        if not sp.issparse(X):
+            return make_index(by_label @ unit_rows(X), _CENTROID_FEATURES)
+        rows = keep_largest(unit_rows(X), 2 * _CENTROID_FEATURES)
+        features, sums = top_products(by_label, rows, _CENTROID_FEATURES)
+        return make_index(padded_to_csr(features, sums, X.shape[1]), _CENTROID_FEATURES)
+
+    def _neighbors(self, X: Any) -> tuple[Array, Array]:
+        return self._rows.search(self._rows.prepare(X), max(1, self.n_neighbors))
+
+    def _votes(self, neighbors: Array, cosines: Array) -> Array:
+        """Return each neighbour's share of its row's vote, for each power."""
+        votes = np.array([(cosines / (cosines[:, :1] + 1e-30)) ** power for power in _POWERS])
+        votes *= 1 if self._weights is None else self._weights[neighbors]
+        return (votes / (votes.sum(axis=2, keepdims=True) + 1e-30)).astype(VALUE)
+
+    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+        n_labels, queries = len(self.classes_), self._centroids.prepare(X)
+        proposals = [self._centroids.search(queries, n_proposals or _N_PROPOSALS)[0]]
+        if self._rows is not None:
+            neighbors, cosines = self._rows.search(queries, max(1, self.n_neighbors))
+            votes = self._votes(neighbors, cosines)
+            voters = padded_to_csr(neighbors, votes.sum(axis=0), self._labels.shape[0])
+            proposals.append(top_products(voters, self._labels, n_proposals or _N_PROPOSALS)[0])
+
+        def describe(pairs: Csr) -> dict[str, Array]:
+            centroid = self._centroids.cosines(queries, pairs.indptr, pairs.indices).clip(0, 1)
+            signals = {"centroid": centroid, "centroid_rel": relative_to_best(centroid, pairs)}
+            if self._rows is None:
+                return signals
+            out, rows = np.zeros((len(_POWERS) + 1, pairs.nnz), VALUE), row_ids(pairs)
+            voters = readonly(neighbors, INDEX), readonly(cosines, VALUE), votes
+            asked = readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX)
+            _vote(rows_of(self._labels), *voters, *asked, np.full(n_labels, -1, OFFSET), out)
+            return signals | {
+                "broad_vote": np.sqrt(out[0]),
+                "sharp_vote": np.sqrt(out[1]),
+                "nearest_voter": out[2],
+                "nearest_row": cosines[:, 0].astype(VALUE)[rows],
+            }
+
+        return Evidence(np.hstack(proposals), describe)
+
+    def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
+        by_centroid = signals["centroid"] * signals["centroid_rel"] ** 4
+        if self._rows is None:
+            return by_centroid
+        votes = (signals["broad_vote"] ** 2 + signals["sharp_vote"] ** 2) / 2
+        return (_VOTE_SHARE * votes + (1 - _VOTE_SHARE) * by_centroid).clip(0, 1)
+
+    def nearest_rows(self, X: Any, rows: Any, columns: Any) -> list[list[tuple[int, float]]]:
+        """Return the training rows that voted for label ``columns[i]`` in row ``rows[i]`` of ``X``.
+
+        Each pair gets a list of (row number in ``fit``, cosine), the nearest first.
+        """
+        X, rows, columns = self._read_pairs(X, rows, columns)
+        if self._rows is None:
+            return [[] for _ in rows]
+        (neighbors, cosines), labels = self._neighbors(X), self._labels
+        numbers = neighbors if self._row_numbers is None else self._row_numbers[neighbors]
+        return [
+            [
+                (int(numbers[row, rank]), float(cosines[row, rank]))
+                for rank, voter in enumerate(neighbors[row])
+                if voter >= 0 and column in labels.indices[slice(*labels.indptr[voter : voter + 2])]
+            ]
+            for row, column in zip(rows, columns, strict=True)
+        ]
+
+    def _check_loaded(self) -> None:
+        if not hasattr(self, "_centroids"):
+            return
+        n_labels, sound = len(self.classes_), True
+        if self._rows is not None:
+            is_canonical(self._labels, "The saved labels")
+            sound = self._labels.shape == (self._rows.vectors.shape[0], n_labels)
+        if not sound or self._centroids.vectors.shape[0] != n_labels:
+            raise ValueError("This LabelNeighbors is damaged: its parts differ in size.")
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    return function(*arguments)

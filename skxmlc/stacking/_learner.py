@@ -1,0 +1,166 @@
+"""Learn one probability from the signals of a pair, and apply it fast."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
+
+from skxmlc._core.dtypes import VALUE, Array, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
+from skxmlc._core.saving import Versioned, check_saved_array
+
+_FALSE_PER_TRUE = 10
+_LEAST_FOR_NETWORK = 1500  # True pairs. With fewer, a linear model is safer.
+_N_STEPS, _MOST_EPOCHS = 3000, 20
+_MOST_SAMPLES = 400_000
+_BATCH = 512
+_LEAST_SPREAD = 0.05  # A signal that hardly varies holds only noise, which scaling would blow up.
+_SCHEDULE = ((0.6, 5e-3), (0.25, 1e-3), (0.15, 1.5e-4))  # Shares of the steps, and their rates.
+_GROUP = 4  # A layer's outputs are computed this many at a time.
+
+
+@kernel
+def _forward(
+    signals: Array, bounds: Array, widths: Array, weights: Array, work: Array, out: Array
+) -> None:
+    """Run sixteen pairs at a time through layers with rectifiers between them.
+
+    A layer's weights lie by group of outputs and then by input, with the biases first.
+    """
+    for first in range(0, len(out), LANES):
+        for signal in range(widths[0]):
+            values = maximum(load(signals[signal], first), splat(bounds[0, signal]))
+            store(work[0], LANES * signal, minimum(values, splat(bounds[1, signal])))
+        at = np.uint64(0)
+        for layer in range(len(widths) - 1):
+            inputs, outputs = work[layer & 1], work[~layer & 1]
+            floor = splat(0 if layer < len(widths) - 2 else -np.inf)
+            for unit in range(0, widths[layer + 1], _GROUP):
+                four = weights[at:]
+                a, b, c, d = splat(four[0]), splat(four[1]), splat(four[2]), splat(four[3])
+                at += np.uint64(_GROUP)
+                for source in range(widths[layer]):
+                    values = load(inputs, LANES * source)
+                    a += values * splat(weights[at])
+                    b += values * splat(weights[at + np.uint64(1)])
+                    c += values * splat(weights[at + np.uint64(2)])
+                    d += values * splat(weights[at + np.uint64(3)])
+                    at += np.uint64(_GROUP)
+                store(outputs, LANES * unit, maximum(a, floor))
+                store(outputs, LANES * (unit + 1), maximum(b, floor))
+                store(outputs, LANES * (unit + 2), maximum(c, floor))
+                store(outputs, LANES * (unit + 3), maximum(d, floor))
+        store(out, first, load(work[(len(widths) - 1) & 1], 0))
+
+
+def as_table(signals: list[Array]) -> Array:
+    """Return a row for each signal, padded to whole vectors of the processor."""
+    n_pairs = len(signals[0])
+    table = np.empty((len(signals), -(-n_pairs // LANES) * LANES), VALUE)
+    for row, signal in zip(table, signals, strict=True):
+        row[:n_pairs], row[n_pairs:] = signal, 0
+    return table
+
+
+def choose_samples(hits: Array, weights: Array, seed: int) -> tuple[Array, float]:
+    """Return which pairs to learn from, and the share of the false ones that this keeps.
+
+    Nearly all pairs are false, and most of those teach nothing. A row's weight is its chance to be
+    kept, so that a learner need not take weights.
+    """
+    chances = np.minimum(weights / np.quantile(weights[weights > 0], 0.9), 1)
+    n_true, n_false = chances @ hits, chances @ (1 - hits)
+    share = min(1.0, _FALSE_PER_TRUE * n_true / n_false) if n_true and n_false else 1.0
+    chances *= np.where(hits > 0, 1, share) * min(1, _MOST_SAMPLES / (n_true + share * n_false))
+    return np.random.default_rng(seed).random(len(hits)) < chances, share
+
+
+class Learner(Versioned):
+    """A fitted scikit-learn classifier. The default ones are kept as plain arrays of weights."""
+
+    def __init__(
+        self, samples: Array, hits: Array, share: float, estimator: Any, seed: int
+    ) -> None:
+        """`samples` has a row for each pair, and holds only a `share` of the false pairs."""
+        order = np.random.default_rng(seed).permutation(len(hits))
+        self.bounds = np.array([samples.min(axis=0), samples.max(axis=0)])
+        self.centre = samples.mean(axis=0, dtype=np.float64)
+        spread = samples.std(axis=0, dtype=np.float64)
+        self.spread, self.shift = np.maximum(spread, _LEAST_SPREAD), float(np.log(share))
+        X, y = self._standardise(samples[order]), hits[order].astype(np.int8)
+        self.estimator = None if estimator is None else clone(estimator).fit(X, y)
+        if estimator is None:
+            with threadpool_limits(1):  # Its products are small, and must not vary with threads.
+                self._keep(
+                    *(_fit_network if y.sum() >= _LEAST_FOR_NETWORK else _fit_line)(X, y, seed)
+                )
+
+    def _standardise(self, samples: Array) -> Array:
+        return (samples - self.centre.astype(VALUE)) / self.spread.astype(VALUE)
+
+    def _keep(self, matrices: list[Array], biases: list[Array]) -> None:
+        """Fold the scaling of the signals into the first layer."""
+        first = matrices[0] / self.spread[:, None]
+        matrices, biases = [first, *matrices[1:]], [biases[0] - self.centre @ first, *biases[1:]]
+        parts = []
+        for matrix, bias in zip(matrices, biases, strict=True):
+            layer = np.pad(np.vstack([bias, matrix]), ((0, 0), (0, -len(bias) % _GROUP)))
+            parts.append(layer.reshape(len(layer), -1, _GROUP).transpose(1, 0, 2).ravel())
+        self.widths = np.array([len(first), *map(len, biases)], np.int64)
+        self.weights = np.concatenate(parts).astype(VALUE)
+
+    def _check_loaded(self) -> None:
+        if self.estimator is None:
+            check_saved_array(self.widths, "widths", np.int64, (None,))
+            size = ((self.widths[:-1] + 1) * -(-self.widths[1:] // _GROUP) * _GROUP).sum()
+            check_saved_array(self.weights, "weights", VALUE, (size,))
+            check_saved_array(self.bounds, "bounds", VALUE, (2, self.widths[0]))
+            if self.widths.min() < 1:
+                raise ValueError("a layer is empty")
+
+    def probabilities(self, table: Array, n_pairs: int) -> Array:
+        """Signals are held inside the range that was learnt, beyond which a learner would guess."""
+        if len(table) != self.bounds.shape[1]:
+            raise ValueError(
+                "The stack's sources no longer give the signals that it was fitted on."
+            )
+        if self.estimator is not None:
+            X = self._standardise(table[:, :n_pairs].T.clip(*self.bounds))
+            margins = logit(self.estimator.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9))
+        else:
+            margins = np.empty(table.shape[1], VALUE)
+            work = np.empty((2, LANES * (self.widths.max() + _GROUP)), VALUE)
+            arrays = map(readonly, (self.bounds, self.widths, self.weights))
+            _forward(table, *arrays, work, margins)
+        return expit((margins[:n_pairs] + self.shift).clip(-60, 16))
+
+
+def _fit_line(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
+    line = LogisticRegression(C=0.1, solver="newton-cholesky").fit(X.astype(np.float64), y)
+    return [line.coef_.T], [line.intercept_]
+
+
+def _fit_network(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
+    n_epochs = min(_N_STEPS * _BATCH / len(y), _MOST_EPOCHS)
+    network = MLPClassifier(
+        (32, 32), alpha=0.02, batch_size=min(_BATCH, len(y)), shuffle=False, warm_start=True,
+        n_iter_no_change=10**6, random_state=seed,
+    )  # fmt: skip
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
+        warnings.filterwarnings("error", "Training interrupted by user")
+        try:
+            for share, rate in _SCHEDULE:
+                network.set_params(
+                    max_iter=max(1, round(share * n_epochs)), learning_rate_init=rate
+                )
+                network.fit(X, y)
+        except UserWarning:  # scikit-learn would go on after Ctrl-C, with half a network.
+            raise KeyboardInterrupt from None
+    return network.coefs_, network.intercepts_

@@ -1,0 +1,114 @@
+"""The base of estimators that propose labels for a row, and then judge each pair."""
+
+from abc import abstractmethod
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from skxmlc._base import BudgetedClassifier
+from skxmlc._core.checks import check_pairs
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.parallel import progress, run_on_threads
+from skxmlc._core.select import keep_top
+from skxmlc._core.sklearn_private import Interval, StrOptions, num_samples, safe_indexing
+from skxmlc._core.sparse import blocks, make_csr, stack_rows
+from skxmlc.adapter import Evidence, pairs_of
+
+_BLOCK_ROWS = 1024
+_BLOCK_PAIRS = 1 << 18
+
+
+def row_blocks_for(n_rows: int, n_proposals: int | None) -> list[slice]:
+    """Cut rows into blocks whose signals take a bounded amount of memory."""
+    return list(blocks(n_rows, min(_BLOCK_ROWS, _BLOCK_PAIRS // (n_proposals or 1))))
+
+
+class PairClassifier(BudgetedClassifier):
+    """Works a block of rows at a time. Subclasses give evidence, and make it a probability."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **BudgetedClassifier._parameter_constraints,
+        "n_candidates": [Interval(Integral, 1, None, closed="left")],
+        "sparse_output": [StrOptions({"auto"}), "boolean"],
+        "n_jobs": [Integral, None],
+    }
+    _shares_signals: ClassVar[bool] = False  # Whether a stack should learn from all its signals.
+    n_candidates: int
+    n_jobs: int | None
+
+    @abstractmethod
+    def _inputs(self, X: Any) -> Any:
+        """Check X, and return it in a form that `_take` can cut into blocks."""
+
+    @abstractmethod
+    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+        """Look at a block of checked rows. Without a number, propose as many as a stack needs."""
+
+    @abstractmethod
+    def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
+        """Return the probability of each pair."""
+
+    def _take(self, X: Any, rows: Any) -> Any:
+        return safe_indexing(X, rows)
+
+    def _count_rows(self, X: Any) -> int:
+        return num_samples(X)
+
+    def _n_proposals(self, n_candidates: int) -> int | None:
+        return n_candidates
+
+    def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
+        """Return the probabilities of a block's own proposals, and of any pairs that are asked."""
+        evidence = self._evidence(X, n_proposals)
+        pairs = pairs_of(evidence.proposals, len(self.classes_))
+        pairs = pairs if asked is None else pairs + asked
+        values = self._probabilities(evidence.describe(pairs), pairs) if pairs.nnz else pairs.data
+        return make_csr(values.astype(VALUE), pairs.indices, pairs.indptr, pairs.shape[1])
+
+    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        X, n_candidates = (
+            self._inputs(X),
+            min(n_candidates or self.n_candidates, len(self.classes_)),
+        )
+        n_rows, n_proposals = self._count_rows(X), self._n_proposals(n_candidates)
+
+        every_label = n_candidates == len(self.classes_) and self._wants_dense()
+
+        def best_of(rows: slice) -> Csr:
+            shape = rows.stop - rows.start, n_candidates
+            asked = sp.csr_array(np.ones(shape, VALUE)) if every_label else None
+            found = keep_top(self._judge(self._take(X, rows), n_proposals, asked), n_candidates)
+            found.eliminate_zeros()
+            return found
+
+        parts, tasks = [], zip(row_blocks_for(n_rows, n_proposals))
+        verbose = getattr(self, "verbose", 0) and n_rows > _BLOCK_ROWS
+        with progress("Scoring labels", n_rows, verbose) as advance:
+            for part in run_on_threads(best_of, tasks, self.n_jobs):
+                parts.append(part)
+                advance(part.shape[0])
+        return stack_rows(parts)
+
+    def _read_pairs(self, X: Any, rows: Any, columns: Any) -> tuple[Any, Array, Array]:
+        check_is_fitted(self)
+        X = self._inputs(X)
+        return X, *check_pairs(rows, columns, self._count_rows(X), len(self.classes_))
+
+    def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
+        """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.
+
+        ``columns`` are positions in ``classes_``. A label need not be among the row's candidates.
+        """
+        X, rows, columns = self._read_pairs(X, rows, columns)
+        n_proposals, out = self._n_proposals(self.n_candidates), np.empty(len(rows), VALUE)
+        for block in row_blocks_for(self._count_rows(X), n_proposals):
+            chosen = np.flatnonzero((rows >= block.start) & (rows < block.stop))
+            if len(chosen):
+                places = rows[chosen] - block.start, columns[chosen]
+                shape = block.stop - block.start, len(self.classes_)
+                asked = sp.coo_array((np.ones(len(chosen), VALUE), places), shape).tocsr()
+                out[chosen] = self._judge(self._take(X, block), n_proposals, asked)[places]
+        return out

@@ -1,0 +1,286 @@
+"""The base of the stacks: several sources propose labels, and one learner judges them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+from sklearn.utils import Bunch
+
+from skxmlc._core.checks import draw_seed
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.parallel import progress, run_on_threads
+from skxmlc._core.select import keep_top
+from skxmlc._core.sklearn_private import HasMethods, index_params, num_samples, safe_indexing
+from skxmlc._core.sparse import make_csr, row_ids, stack_rows
+from skxmlc.adapter import N_CANDIDATES, Evidence, Source, as_source, pairs_of
+from skxmlc.labels import CLASSES, Target
+from skxmlc.model_selection import Fold, make_splits
+from skxmlc.stacking._held_out import (
+    LEAST_OF_EACH,
+    Truth,
+    refuse_cv_if_fixed,
+    truth_of,
+    warn_of_too_little_data,
+    warn_of_training_rows,
+)
+from skxmlc.stacking._learner import Learner, as_table, choose_samples
+from skxmlc.stacking._members import N_PROPOSALS, Member
+from skxmlc.stacking._pairs import PairClassifier, row_blocks_for
+from skxmlc.stacking._scores import sum_to_one
+
+_N_FOLDS = 5
+_ENOUGH_LABELS, _MOST_LABELS = 10_000, 40_000  # True ones, in the held-out rows.
+_MOST_ROWS = 30_000
+
+
+class Part(NamedTuple):
+    """One source, with what its `fit` takes."""
+
+    name: str
+    source: Source
+    X: Any
+    params: dict[str, Any]
+
+
+class _Block(NamedTuple):
+    """Some held-out rows' pairs."""
+
+    pairs: Csr
+    table: Array
+    hits: Array
+    weights: Array
+
+
+class Stack(PairClassifier):
+    """Its checked input is a list that holds each source's rows."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PairClassifier._parameter_constraints,
+        "final_estimator": [HasMethods(["fit", "predict_proba"]), None],
+        "cv": ["cv_object"],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+    _asks_pairs: ClassVar[bool] = True
+    _held_out_folds: list[Fold] | None = None  # For a rule that is tuned on them; never saved.
+    final_estimator: Any
+    cv: Any
+    random_state: Any
+    verbose: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            key: value for key, value in super().__getstate__().items() if key != "_held_out_folds"
+        }
+
+    def _fit_stack(
+        self,
+        parts: list[Part],
+        target: Target,
+        weights: Array | None,
+        known_counts: Array | None = None,
+        split_params: dict[str, Any] | None = None,
+    ) -> None:
+        seed = draw_seed(self.random_state)
+        if self.random_state is not None:
+            parts = [part._replace(source=part.source.seeded(seed)) for part in parts]
+        for part in parts:
+            warn_of_training_rows(part.source, part.X, self)
+        splits = self._splits(parts, target, seed, split_params or {}, known_counts is not None)
+        self._scales: list[dict[str, Any]] = []
+        sources: list[Any]
+        blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
+        with progress("Training", n_steps, self.verbose) as advance:
+            for train, test in splits:
+                sources = list(_fit_parts(parts, target, train, advance))
+                truth = truth_of(target, weights, train, test, known_counts)
+                if len(train) and all(source.is_fixed for source in sources):
+                    truth.counts[:] *= target.indicator.shape[0] / len(train)  # As for new rows.
+                blocks.append(self._describe(sources, [part.X for part in parts], test, truth))
+                advance(1)
+            self._learn([block for fold in blocks for block in fold], seed)
+            self._held_out_folds = [
+                Fold(
+                    *split, stack_rows(list(run_on_threads(self._best_of, zip(fold), self.n_jobs)))
+                )
+                for split, fold in zip(splits, blocks, strict=True)
+            ]
+            del blocks
+            advance(1)
+            earlier = (splits[-1][0], sources) if splits else (np.arange(0), [None] * len(parts))
+            sources = list(_fit_on_all(parts, target, *earlier, advance))
+        self._measure_scales(sources, [part.X for part in parts])
+        self._source_names = [part.name for part in parts]
+        self.estimators_ = [source.model for source in sources]
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The fitted sources, by name."""
+        return Bunch(**dict(zip(self._source_names, self.estimators_, strict=True)))
+
+    def _splits(
+        self,
+        parts: list[Part],
+        target: Target,
+        seed: int,
+        params: dict[str, Any],
+        knows_counts: bool,
+    ) -> list[tuple[Array, Array]]:
+        """By default, hold out as few fifths of the rows as have enough labels to learn from."""
+        fixed, (n_rows, _) = all(part.source.is_fixed for part in parts), target.indicator.shape
+        refuse_cv_if_fixed(fixed, self.cv)
+        if self.cv is not None:
+            return make_splits(self.cv, parts[0].X, target, seed, params)
+        order, n_labels = np.random.RandomState(seed).permutation(n_rows), target.indicator.nnz
+        most = min(_MOST_ROWS, -(-_MOST_LABELS * n_rows // max(n_labels, 1)))
+        if knows_counts:
+            return [(order[:0], np.sort(order[:most]))]
+        if n_labels < LEAST_OF_EACH or n_rows < _N_FOLDS:
+            return []
+        if fixed:  # Labels are counted in the other folds, or a count would give them away.
+            tests = np.array_split(order[:most], _N_FOLDS)
+            return [(np.setdiff1d(order, test), np.sort(test)) for test in tests if len(test)]
+        tests = np.array_split(order, _N_FOLDS)[: round(_N_FOLDS * _ENOUGH_LABELS / n_labels) or 1]
+        return [(np.setdiff1d(order, test[:most]), np.sort(test[:most])) for test in tests]
+
+    def _measure_scales(self, sources: list[Source], inputs: list[Any]) -> None:
+        if not self._scales:
+            first_rows = self._take(inputs, slice(0, 1000))
+            members = (Member(source, self.label_vocabulary_, {}, True) for source in sources)
+            self._scales = [m.scaled_on(X).scale for m, X in zip(members, first_rows, strict=True)]
+
+    def _describe(
+        self, sources: list[Source], inputs: list[Any], test: Array, truth: Truth
+    ) -> list[_Block]:
+        self._measure_scales(sources, inputs)
+
+        def describe(rows: slice) -> _Block:
+            own = truth.take(rows)
+            evidence = self._gather(sources, self._take(inputs, test[rows]), None, own.counts_at)
+            pairs = pairs_of(evidence.proposals, len(self.classes_))
+            signals = evidence.describe(pairs)
+            table = as_table(list(signals.values()))
+            self._verdicts = [at for at, name in enumerate(signals) if name.endswith(".logit")]
+            return _Block(pairs, table, own.hits(pairs), own.weights[row_ids(pairs)])
+
+        return list(run_on_threads(describe, zip(row_blocks_for(len(test), None)), self.n_jobs))
+
+    def _learn(self, blocks: list[_Block], seed: int) -> None:
+        hits = np.concatenate([[], *(block.hits for block in blocks)])
+        weights = np.concatenate([[], *(block.weights for block in blocks)])
+        kept, share = choose_samples(hits, weights, seed) if weights.any() else (hits > 1, 1.0)
+        self.calibrated_ = bool(min(hits[kept].sum(), (1 - hits[kept]).sum()) >= LEAST_OF_EACH)
+        self._learner = None
+        if not self.calibrated_:
+            warn_of_too_little_data("The sources' probabilities are averaged.")
+            return
+        by_block = np.split(kept, np.cumsum([block.pairs.nnz for block in blocks])[:-1])
+        samples = [b.table[:, np.flatnonzero(k)].T for b, k in zip(blocks, by_block, strict=True)]
+        final = self.final_estimator
+        final = final if final is None else as_source(final).seeded(seed).model
+        self._learner = Learner(np.vstack(samples), hits[kept], share, final, seed)
+
+    def _best_of(self, block: _Block) -> Csr:
+        pairs = block.pairs
+        if self._learner is None:
+            values = expit(block.table[self._verdicts, : pairs.nnz]).mean(axis=0)
+        else:
+            values = (
+                self._learner.probabilities(block.table, pairs.nnz) if pairs.nnz else pairs.data
+            )
+        found = make_csr(values.astype(VALUE), pairs.indices, pairs.indptr, pairs.shape[1])
+        return keep_top(found, self.n_candidates)
+
+    def _gather(
+        self,
+        sources: list[Source],
+        inputs: list[Any],
+        n_proposals: int | None,
+        counts_at: Callable[[Csr], Array],
+    ) -> Evidence:
+        answers = [
+            Member(source, self.label_vocabulary_, scale, self._asks_pairs).evidence(
+                X, n_proposals, counts_at
+            )
+            for source, scale, X in zip(sources, self._scales, inputs, strict=True)
+        ]
+
+        def describe(pairs: Csr) -> dict[str, Array]:
+            counts = counts_at(pairs).astype(VALUE)
+            signals = {"log_count": np.log1p(counts), "unseen": counts == 0}
+            for number, answer in enumerate(answers):
+                signals |= {f"{number}.{name}": v for name, v in answer.describe(pairs).items()}
+            return signals
+
+        return Evidence(np.hstack([answer.proposals for answer in answers]), describe)
+
+    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+        sources = [as_source(model) for model in self.estimators_]
+        return self._gather(
+            sources, X, n_proposals, lambda pairs: self.label_counts_[pairs.indices]
+        )
+
+    def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
+        if self._learner is None:
+            return np.mean([expit(v) for name, v in signals.items() if name.endswith(".logit")], 0)
+        return self._learner.probabilities(as_table(list(signals.values())), pairs.nnz)
+
+    def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
+        found = super()._judge(X, n_proposals, asked)
+        if self._one_class_a_row:
+            sum_to_one(found)
+        return found
+
+    def _take(self, X: Any, rows: Any) -> Any:
+        taken = {id(rows_of_one): rows_of_one for rows_of_one in X}  # Sources may share their rows.
+        taken = {key: safe_indexing(rows_of_one, rows) for key, rows_of_one in taken.items()}
+        return [taken[id(rows_of_one)] for rows_of_one in X]
+
+    def _count_rows(self, X: Any) -> int:
+        return num_samples(X[0])
+
+    def _usual_candidates(self) -> int:
+        return min(self.n_candidates, N_PROPOSALS)
+
+    def _n_proposals(self, n_candidates: int) -> int | None:
+        usual = n_candidates <= N_PROPOSALS or n_candidates == self.n_candidates <= N_CANDIDATES
+        return None if usual else n_candidates
+
+
+def _fit_parts(
+    parts: list[Part], target: Target, rows: Array, advance: Callable[[float], Any]
+) -> Iterator[Source]:
+    for _, source, X, params in parts:
+        if not source.is_fixed:
+            source = source.fit(
+                safe_indexing(X, rows), target.take(rows), index_params(X, params, rows)
+            )
+        advance(1)
+        yield source
+
+
+def _fit_on_all(
+    parts: list[Part],
+    target: Target,
+    seen: Array,
+    earlier: list[Any],
+    advance: Callable[[float], Any],
+) -> Iterator[Source]:
+    """A source that only counts its rows is not refitted, but given those not yet `seen`."""
+    rest = np.setdiff1d(np.arange(target.indicator.shape[0]), seen)
+    distinct = len(seen) + len(rest) == target.indicator.shape[0]
+    for _, source, X, params in parts:
+        fitted = earlier.pop(0)
+        counts = (
+            hasattr(source.model, "_add_rows") and not source.is_fixed and target.form != CLASSES
+        )
+        if counts and len(seen) and len(rest) and distinct:
+            fitted.model._add_rows(
+                safe_indexing(X, rest), target.take(rest), **index_params(X, params, rest)
+            )
+        else:
+            del fitted  # It is as large as the one to come.
+            fitted = source.fit(X, target, params)
+        advance(1)
+        yield fitted

@@ -1,0 +1,109 @@
+"""TF-IDF of a text's words, stems and word pairs, for the tree and the neighbours."""
+
+import numpy as np
+
+from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.parallel import run_on_threads
+from skxmlc._core.saving import Versioned, check_saved_array
+from skxmlc._core.sparse import make_csr, stack_rows
+from skxmlc.text._terms import (
+    EVERYWHERE,
+    HALF_EARLY,
+    N_VIEWS,
+    PAIRS,
+    STEMS,
+    WORDS,
+    Terms,
+    count_terms,
+    known_terms,
+    reach,
+    text_frequencies,
+    views_of,
+)
+from skxmlc.text._tokens import text_blocks, tokenize
+
+# A text's opening, usually its title, says most. So its words weigh up to three times as much, and
+# stems and pairs, which cost as much as words do, are taken only from there.
+_VIEWS = reach({WORDS: EVERYWHERE, STEMS: 100, PAIRS: 40})
+_OPENING_BONUS = 2.0
+_SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
+_MOST_FEATURES = 600_000
+
+
+@kernel
+def _weigh(terms: tuple, idf: Array, keys: Array, shares: Array, scales: Array, out: Array) -> None:
+    """Scale each view of a row to its share, and the whole row to length 1."""
+    indptr, columns, counts, firsts = terms
+    for text in range(len(indptr) - 1):
+        for view in range(len(scales)):
+            scales[view] = 0
+        for at in range(indptr[text], indptr[text + 1]):
+            column = np.uint32(columns[at])
+            value = idf[column] * (1 + _OPENING_BONUS * HALF_EARLY / (HALF_EARLY + firsts[at]))
+            out[at] = value * (1 + np.log(counts[at])) if counts[at] > 1 else value
+            scales[keys[column] >> np.uint64(61)] += out[at] * out[at]
+        total = 0.0
+        for view in range(N_VIEWS):
+            total += shares[view] ** 2 * (scales[view] > 0)
+        for view in range(N_VIEWS):
+            scales[view] = shares[view] / np.sqrt(scales[view] * total)
+        for at in range(indptr[text], indptr[text + 1]):
+            out[at] *= scales[keys[np.uint32(columns[at])] >> np.uint64(61)]
+
+
+class TextFeatures(Versioned):
+    """Column j is the term with the key `keys[j]`."""
+
+    def fit_transform(self, texts: list[str], names: list[str], n_jobs: int | None) -> Csr:
+        """The words of the labels' `names` are known words too, though no text may have them."""
+        parts = list(run_on_threads(_terms_of, _blocks(texts), n_jobs))
+        keys, counts = text_frequencies([*parts, *(_terms_of(*block) for block in _blocks(names))])
+        kept = np.flatnonzero(counts > (views_of(keys) == PAIRS))  # A pair must occur twice.
+        kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:_MOST_FEATURES]])
+        self.keys = keys[kept]
+        self.idf = (1 + np.log((1 + len(texts)) / (1 + counts[kept].clip(0, len(texts))))).astype(
+            VALUE
+        )
+        return stack_rows(list(run_on_threads(self._matrix, zip(parts), n_jobs)))
+
+    def transform(self, texts: list[str], n_jobs: int | None) -> Csr:
+        def features_of(block: list[str]) -> Csr:
+            return self._matrix(_terms_of(block))
+
+        return stack_rows(list(run_on_threads(features_of, _blocks(texts), n_jobs)))
+
+    def _matrix(self, terms: Terms) -> Csr:
+        terms = known_terms(terms, self.keys)
+        values, known = np.empty(len(terms.columns), VALUE), map(readonly, (self.idf, self.keys))
+        _weigh(terms[1:], *known, _SHARES, np.empty(8), values)
+        matrix = make_csr(values, terms.columns.copy(), terms.indptr, max(len(self.keys), 1))
+        matrix.sort_indices()
+        return matrix
+
+    def names_in(self, texts: list[str]) -> Array:
+        """Name the features that these texts have. No words are stored, so the others stay ""."""
+        names = np.full(max(len(self.keys), 1), "", object)
+        for (block,) in _blocks(texts):
+            tokens = tokenize(block)
+            terms = known_terms(count_terms(tokens, _VIEWS), self.keys)
+            rows = np.repeat(np.arange(len(block)), np.diff(terms.indptr))
+            for at in np.unique(terms.columns, return_index=True)[1]:
+                column, word = terms.columns[at], tokens.word(rows[at], terms.firsts[at])
+                view = views_of(self.keys[column])
+                if view == PAIRS:
+                    word += " " + tokens.word(rows[at], terms.firsts[at] + 1)
+                names[column] = word[:5] + "*" if view == STEMS else word
+        return names
+
+    def _check_loaded(self) -> None:
+        check_saved_array(self.keys, "keys", np.uint64, (None,))
+        check_saved_array(self.idf, "idf", VALUE, self.keys.shape)
+
+
+def _blocks(texts: list[str]) -> list[tuple[list[str]]]:
+    return [(texts[rows],) for rows in text_blocks(texts)]
+
+
+def _terms_of(texts: list[str]) -> Terms:
+    return count_terms(tokenize(texts), _VIEWS)

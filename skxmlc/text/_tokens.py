@@ -1,0 +1,142 @@
+"""Cut texts into words, in any script, without a Python object for each word."""
+
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, OFFSET, Array, Csr, offsets_of, readonly
+from skxmlc._core.jit import kernel
+
+_GAP, _LETTER, _MARK, _UNSPACED, _SIGN = range(5)
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han.
+_UNSPACED_RANGES = (
+    (0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3005, 0x3008), (0x3040, 0x3100),
+    (0x3400, 0xA000), (0xF900, 0xFB00), (0x20000, 0x40000),
+)  # fmt: skip
+_BLOCK_CHARACTERS = 1 << 18
+
+
+class Tokens(NamedTuple):
+    """Token t is `codes[starts[t]:ends[t]]`, and text i has tokens `indptr[i]:indptr[i + 1]`."""
+
+    codes: Array
+    indptr: Array
+    starts: Array
+    ends: Array
+
+    def word(self, text: int, position: int) -> str:
+        token = self.indptr[text] + position
+        return "".join(map(chr, self.codes[self.starts[token] : self.ends[token]]))
+
+
+def read_texts(X: Any) -> list[str]:
+    """Return one string for each row. A missing text is an empty one."""
+    if isinstance(X, str | bytes) or not hasattr(X, "__len__") or hasattr(X, "nnz"):
+        raise ValueError(f"X must be a sequence of texts, not {type(X).__name__}.")
+    if len(getattr(X, "shape", ())) > 1:
+        if X.shape[1:] != (1,):
+            raise ValueError(
+                f"X must hold one text for each row, but has shape {X.shape}. Pass the column of "
+                "texts alone."
+            )
+        X = np.asarray(X)[:, 0]
+    texts = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            if str(text) not in ("None", "nan", "<NA>"):
+                raise ValueError(f"Row {row} of X is {text!r:.60}, but must be a text.")
+            texts[row] = ""
+    if not texts:
+        raise ValueError("X holds no texts.")
+    return texts
+
+
+def warn_of_empty_rows(matrix: Csr, what: str) -> None:
+    rows = np.flatnonzero(np.diff(matrix.indptr) == 0)
+    if len(rows):
+        warnings.warn(
+            f"{len(rows):,} of the {matrix.shape[0]:,} texts are empty or {what}. The first has "
+            f"the index {rows[0]}.",
+            stacklevel=5,
+        )
+
+
+def text_tags(tags: Any) -> Any:
+    """Tell scikit-learn that an estimator takes texts."""
+    tags.input_tags.string = True
+    tags.input_tags.sparse = tags.input_tags.two_d_array = False
+    return tags
+
+
+def text_blocks(texts: list[str]) -> Iterator[slice]:
+    """Cut texts into runs that are small enough for the processor's cache."""
+    ends = np.cumsum(np.fromiter(map(len, texts), OFFSET, len(texts)) + 1)
+    starts = np.flatnonzero(np.diff(ends // _BLOCK_CHARACTERS, prepend=-1)).tolist()
+    return map(slice, starts, [*starts[1:], len(texts)])
+
+
+@cache
+def _character_kinds() -> Array:
+    by_category = {"L": _LETTER, "N": _LETTER, "M": _MARK}
+    kinds = np.full(0x110000, _GAP, np.uint8)
+    kinds[:0x20000] = [
+        by_category.get(unicodedata.category(chr(c))[0], _GAP) for c in range(0x20000)
+    ]
+    kinds[0x20000:0x40000] = _LETTER
+    for start, stop in _UNSPACED_RANGES:
+        kinds[start:stop][kinds[start:stop] == _LETTER] = _UNSPACED
+    kinds[[0x200C, 0x200D]] = _MARK  # They join or part letters inside Indic and Persian words.
+    kinds[[ord("+"), ord("#")]] = _SIGN  # They end names such as C++.
+    return readonly(kinds)
+
+
+@kernel
+def _cut(
+    codes: Array, bounds: Array, kinds: Array, indptr: Array, starts: Array, ends: Array
+) -> int:
+    """A word is a run of letters. Without spaces, each character and each two in a row is one."""
+    n_tokens = 0
+    for text in range(len(bounds) - 1):
+        at, stop, previous = bounds[text], bounds[text + 1], -1
+        while at < stop:
+            start, kind = at, kinds[codes[at]]
+            at += 1
+            if kind != _LETTER and kind != _UNSPACED:
+                previous = -1
+                continue
+            while at < stop and (kinds[codes[at]] == _MARK or kinds[codes[at]] == kind == _LETTER):
+                at += 1
+            if kind == _LETTER:
+                signs = at
+                while signs < stop and kinds[codes[signs]] == _SIGN:
+                    signs += 1
+                if signs == stop or kinds[codes[signs]] == _GAP:
+                    at = signs
+            elif previous >= 0:
+                starts[n_tokens], ends[n_tokens] = previous, at
+                n_tokens += 1
+            starts[n_tokens], ends[n_tokens] = start, at
+            n_tokens += 1
+            previous = start if kind == _UNSPACED else -1
+        indptr[text + 1] = n_tokens
+    return n_tokens
+
+
+def _fold(text: str) -> str:
+    """Make spellings equal that differ only in case, in their encoding or by a soft hyphen."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", text).casefold().replace("\xad", "")
+
+
+def tokenize(texts: list[str]) -> Tokens:
+    folded = list(map(_fold, texts))
+    codes = readonly(np.frombuffer("".join(folded).encode("utf-32-le", "replace"), np.uint32))
+    bounds = offsets_of(list(map(len, folded)))
+    indptr, (starts, ends) = np.zeros(len(bounds), OFFSET), np.empty((2, 2 * len(codes)), INDEX)
+    n_tokens = _cut(codes, bounds, _character_kinds(), indptr, starts, ends)
+    return Tokens(codes, indptr, starts[:n_tokens], ends[:n_tokens])

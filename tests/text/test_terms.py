@@ -1,0 +1,64 @@
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skxmlc.text._features import TextFeatures
+from skxmlc.text._terms import EVERYWHERE, GRAMS, WORDS, count_terms, reach
+from skxmlc.text._tokens import tokenize
+
+
+def words_of(text):
+    tokens = tokenize(["before", text, "after"])
+    return [tokens.word(1, at) for at in range(tokens.indptr[2] - tokens.indptr[1])]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Neural_networks, machine-learning!", ["neural", "networks", "machine", "learning"]),
+        ("C++ and C# a+b", ["c++", "and", "c#", "a", "b"]),
+        ("STRAßE cafe\u0301 Ver\xadlag \uff21", ["strasse", "caf\xe9", "verlag", "a"]),
+        ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
+        ("蜜蜂花。DNA图", ["蜜", "蜜蜂", "蜂", "蜂花", "花", "dna", "图"]),
+        ("กินดี", ["กิ", "กิน", "น", "นดี", "ดี"]),
+        ("\ud800 \0 \U0010ffff", []),
+    ],
+)
+def test_words_in_every_script(text, words):
+    assert words_of(text) == words
+
+
+@given(st.lists(st.text("abc d.", max_size=30), min_size=1, max_size=5))
+def test_terms_equal_plain_counting(texts):
+    def grams(word):
+        return [f" {word} "[at : at + 4] for at in range(max(1, len(word) - 1))]
+
+    for view, terms_of in (WORDS, lambda word: [word]), (GRAMS, grams):
+        found = count_terms(tokenize(texts), reach({view: EVERYWHERE}))
+        wanted = [
+            Counter(t for w in re.findall(r"\w+", text) for t in terms_of(w)) for text in texts
+        ]
+        assert len(found.keys) == len(set().union(*wanted))
+        assert found.counts.tolist() == [count for row in wanted for count in row.values()]
+        assert np.diff(found.indptr).tolist() == list(map(len, wanted))
+
+
+@given(st.lists(st.text(max_size=20), min_size=1, max_size=4))
+def test_any_text_has_features_of_length_one_or_none(texts):
+    features = TextFeatures()
+    X = features.fit_transform(texts, [], None)
+    assert (features.transform(texts, None) != X).nnz == 0
+    lengths = np.sqrt((X * X).sum(axis=1))
+    np.testing.assert_allclose(lengths, [bool(words_of(text)) for text in texts], rtol=1e-5)
+
+
+def test_keys_never_change():
+    """Saved models hold them."""
+    assert (
+        count_terms(tokenize(["Cod fishes"]), reach(dict.fromkeys(range(6), 9))).keys.sum()
+        == 7497373809182087986
+    )
