@@ -22,8 +22,8 @@ def draw(seed, n_rows, skills):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_every_metric_against_its_plain_function(name):
-    a, b = random_probabilities(0, 7, 5, skew=1), random_probabilities(1, 7, 5, skew=1)
-    y, weights = sample_labels(np.sqrt(b), 0), np.arange(1, 8) / 7
+    a, b = random_probabilities(0, 6, 5, skew=1), random_probabilities(1, 6, 5, skew=1)
+    y, weights = sample_labels(np.sqrt(b), 0), np.arange(1, 7) / 7
     options = {
         "utility": {"utility": "macro_gmean"},
         "macro_fbeta": {"beta": 2},
@@ -38,12 +38,12 @@ def test_every_metric_against_its_plain_function(name):
 
     result = compare_at_k(y, a, b, metric=name, sample_weight=weights, n_resamples=500, **options)
     assert result.difference == pytest.approx(difference(a, b), abs=1e-12)
-    swaps = np.array(list(product([False, True], repeat=7)))[:64, :, None]  # The rest mirror these.
+    swaps = np.array(list(product([False, True], repeat=6)))[:32, :, None]  # The rest mirror these.
     swapped = np.array([difference(np.where(s, b, a), np.where(s, a, b)) for s in swaps])
     exact = np.mean(np.abs(swapped) >= abs(result.difference) - 1e-10)
     assert result.pvalue == pytest.approx(exact, abs=0.07)
-    left_out = [difference(a, b, weights * (np.arange(7) != row)) for row in range(7)]
-    margin = 2.446912 * np.sqrt(6 * np.var(left_out))
+    left_out = [difference(a, b, weights * (np.arange(6) != row)) for row in range(6)]
+    margin = 2.570582 * np.sqrt(5 * np.var(left_out))
     assert result.interval[1] - result.difference == pytest.approx(margin, rel=1e-5, abs=1e-9)
 
 
