@@ -3,18 +3,14 @@
 Run make_sample_files.py first, in the same folder.
 """
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
-
-from skxmlc import PLTClassifier, TailCalibrator, explain, predict_ranking
+from skxmlc import TextTagger, explain, predict_ranking
 from skxmlc.datasets import load_table, load_vocabulary
 from skxmlc.metrics import precision_at_k
 
 vocabulary = load_vocabulary("labels.tsv")
 texts, subjects = load_table("train.csv", classes=vocabulary)
 new_texts, new_subjects = load_table("test.csv", classes=vocabulary)
-model = make_pipeline(TfidfVectorizer(), TailCalibrator(PLTClassifier(k=3), random_state=0))
-model.fit(texts, subjects)
+model = TextTagger(k=3, random_state=0).fit(texts[:1000], subjects[:1000])
 
 retired = ["tag-0", "tag-3"]  # Old records still have them, but new ones may not get them.
 suggestions = predict_ranking(model, new_texts, exclude=retired, min_proba=0.1)

@@ -57,7 +57,7 @@ def test_subject_indexer(tmp_path, monkeypatch, capsys):
     runpy.run_path(ROOT / "examples" / "make_sample_files.py")
     rows = run_example("subject_indexer.py", [], monkeypatch, capsys)
     assert rows["retired"][1] == "0" and float(rows["precision"][1]) > 0.3
-    assert {"Chosen", "Not", "For", "Against", "Path"} <= rows.keys()
+    assert {"Chosen", "Not", "For", "Against", "Path", "Nearest", "Words"} <= rows.keys()
 
 
 @pytest.mark.slow
