@@ -7,15 +7,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skxmlc._core.dtypes import INDEX, Array, Csr
+from skxmlc._core.checks import check_row_weights, draw_seed
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
-from skxmlc._core.sparse import make_csr
+from skxmlc._core.sparse import as_csr
 from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
+from skxmlc.plt._fingerprint import extend_fingerprint
 from skxmlc.plt._integrity import check_tree_model
-from skxmlc.plt._node_fit import Examples, Settings
-from skxmlc.plt._regularisation import INTERCEPT_SHARE, automatic_C, measure_rows
+from skxmlc.plt._new_labels import on_joined_labels, read_chunk, read_classes
+from skxmlc.plt._node_fit import Settings
+from skxmlc.plt._placement import Growth
+from skxmlc.plt._regularisation import (
+    INTERCEPT_SHARE,
+    RowScale,
+    automatic_C,
+    blend_scales,
+    measure_rows,
+)
 from skxmlc.plt._scoring import Link
-from skxmlc.plt._training import train_forest
+from skxmlc.plt._training import list_examples, train_forest
+from skxmlc.plt._updating import update_forest
 from skxmlc.tree import ARITY, MAX_LEAVES
 
 _AUTO = StrOptions({"auto"})
@@ -173,32 +183,115 @@ class PLTClassifier(TreeClassifier):
             A weight of 2 counts a row twice.
         """
         with self._all_or_nothing():
-            X = self._check_X(X, reset=True)
-            target, weights = self._read_target(X, y, sample_weight)
-            forest, seed = self._build_forest(X, target, weights)
-            settings = self._settings(X, weights, seed)
-            pick_one = self.reduction == "pick_one_label"
-            examples, indicator = _list_examples(X, target.indicator, weights, pick_one)
-            fitted, self.n_iter_, n_failed = train_forest(
-                forest, examples, indicator, settings, self.n_jobs, self.verbose
-            )
-            link = Link(settings.hinge, pick_one or self._one_class_a_row, X.shape[1])
-            self._keep_model(X, forest, fitted, link)
-        if n_failed:
-            warnings.warn(
-                f"Up to {n_failed} nodes did not converge in max_iter={self.max_iter} iterations. "
-                "Raise max_iter, lower C, or scale the rows with sklearn.preprocessing.Normalizer.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            _warn_of_failures(self._fit(X, y, sample_weight, None), self.max_iter)
         return self
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, without the earlier ones. The first call is a ``fit``.
+
+        Old labels keep their columns, and new ones follow. The trees grow where the new labels fit
+        best. An update that fails or is interrupted leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The new rows, with the same features as the earlier ones.
+        y : LabelSets, rows of names, indicator matrix or one class a row
+            Their labels, which are matched to the model's by id. A matrix without ids must have
+            all the model's columns, and may have more. Predictions keep the first ``y``'s form.
+        classes : LabelVocabulary or sequence, default=None
+            Labels to give a column now, even if they have no rows yet. It is never required.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A weight of 2 counts a row twice.
+
+        References
+        ----------
+        K. Jasinska-Kobus, M. Wydmuch, D. Thiruvenkatachari and K. Dembczyński, "Online
+        probabilistic label trees", AISTATS 2021, for a tree that grows with its labels.
+
+        Examples
+        --------
+        >>> from skxmlc import PLTClassifier
+        >>> model = PLTClassifier(k=1).fit([[1, 0, 0], [0, 1, 0]] * 5, [["cod"], ["tax"]] * 5)
+        >>> model = model.partial_fit([[0, 0, 1]] * 5, [["art"]] * 5)
+        >>> model.classes_.tolist(), model.predict([[0, 0, 1], [1, 0, 0]]).tolist()
+        (['cod', 'tax', 'art'], [['art'], ['cod']])
+        """
+        learn = self._update if self.__sklearn_is_fitted__() else self._fit
+        with self._all_or_nothing():
+            _warn_of_failures(learn(X, y, sample_weight, classes), self.max_iter)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> int:
+        """Return the number of nodes that did not converge."""
+        X = self._check_X(X, reset=True)
+        target, weights = self._read_target(X, y, sample_weight)
+        if classes is not None:
+            target = on_joined_labels(target, read_classes(classes, target))
+            self._remember_labels(target, weights)
+        forest, seed = self._build_forest(X, target, weights)
+        scale, link = measure_rows(X, weights), self._wanted_link()
+        examples, indicator = list_examples(X, target.indicator, weights, self.reduction)
+        fitted, self.n_iter_, n_failed = train_forest(
+            forest, examples, indicator, self._settings(scale, seed), self.n_jobs, self.verbose
+        )
+        self._keep_model(X, forest, fitted, link)
+        self._row_scale: dict[str, float] | None = scale._asdict()
+        return n_failed
+
+    def _update(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> int:
+        """Replace attributes, and change none in place. Return as `_fit` does."""
+        X, model = as_csr(self._check_X(X), "X"), self._model()
+        if model.link != self._wanted_link():
+            raise ValueError(
+                "loss and reduction must stay as they were when the model was first fitted. Set "
+                "them back, or call fit to start again."
+            )
+        target = read_chunk(y, X.shape[0], self.label_vocabulary_, classes, self._one_class_a_row)
+        weights = check_row_weights(sample_weight, X.shape[0])
+        n_earlier, fingerprint = self.n_samples_fit_, extend_fingerprint(self._fingerprint, X)
+        counts = np.pad(self.label_counts_, (0, len(target.vocabulary) - len(self.classes_)))
+        self._remember_labels(target, weights)
+        self._thresholds()  # Those given per label must cover the new labels too.
+        scale = measure_rows(X, weights)
+        if self._row_scale is not None:
+            share = self.n_samples_fit_ / (self.n_samples_fit_ + n_earlier)
+            scale = blend_scales(RowScale(**self._row_scale), scale, share)
+        settings = self._settings(scale, draw_seed(self.random_state))
+        growth = Growth(
+            keeps_shape=not isinstance(self.tree, str) or self.tree == "flat",
+            arity=self.arity,
+            max_leaves=self.max_leaves,
+            seed=settings.seed,
+            row_length=scale.mean_square**0.5,
+            signed=bool(X.data.min(initial=0) < 0),
+        )
+        chunk = list_examples(X, target.indicator, weights, self.reduction)
+        model, self.n_iter_, n_failed = update_forest(
+            model, counts, n_earlier, *chunk, settings, growth, self.n_jobs, self.verbose
+        )
+        self._keep_model(X, *model)
+        self._fingerprint, self._row_scale = fingerprint, scale._asdict()
+        self.label_counts_ = self.label_counts_ + counts
+        self.n_samples_fit_ += n_earlier
+        return n_failed
+
+    def _wanted_link(self) -> Link:
+        exclusive = self.reduction == "pick_one_label" or self._one_class_a_row
+        return Link(self.loss == "squared_hinge", exclusive, self.n_features_in_)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate(state, version)
+        if "_forest" in state:
+            state["_row_scale"] = None  # The first update measures its own rows.
 
     def _check_loaded(self) -> None:
         if hasattr(self, "_forest") or hasattr(self, "_weights"):
             check_tree_model(self, self.n_features_in_)
 
-    def _settings(self, X: Csr, weights: Array | None, seed: int) -> Settings:
-        scale, hinge = measure_rows(X, weights), self.loss == "squared_hinge"
+    def _settings(self, scale: RowScale, seed: int) -> Settings:
+        hinge = self.loss == "squared_hinge"
         intercept = scale.typical_square**0.5 * (1.0 if hinge else INTERCEPT_SHARE)
         threshold = _unless_auto(self.weight_threshold, 0.1 if hinge else 0.3)
         return Settings(
@@ -217,20 +310,11 @@ def _unless_auto(value: float | str, automatic: float) -> float:
     return automatic if value == "auto" else float(value)
 
 
-def _list_examples(
-    X: Csr, indicator: Csr, weights: Array | None, pick_one: bool
-) -> tuple[Examples, Csr]:
-    """Drop rows of weight zero. To pick one label, share a row's weight among its labels."""
-    rows = np.arange(X.shape[0], dtype=INDEX)
-    if weights is None:
-        weights = np.ones(len(rows))
-    else:
-        rows = rows[weights > 1e-12 * weights.max()]
-        weights, indicator = weights[rows], indicator[rows]
-    if pick_one:
-        n_labels = np.diff(indicator.indptr)
-        copies = np.maximum(n_labels, 1)
-        indptr = np.concatenate(([0], np.cumsum(np.repeat(n_labels > 0, copies))))
-        indicator = make_csr(indicator.data, indicator.indices, indptr, indicator.shape[1])
-        rows, weights = np.repeat(rows, copies), np.repeat(weights / copies, copies)
-    return Examples(X, rows, weights), indicator
+def _warn_of_failures(n_failed: int, max_iter: int) -> None:
+    if n_failed:
+        warnings.warn(
+            f"Up to {n_failed} nodes did not converge in max_iter={max_iter} iterations. "
+            "Raise max_iter, lower C, or scale the rows with sklearn.preprocessing.Normalizer.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

@@ -28,6 +28,11 @@ def fingerprint(X: Csr) -> Array:
     return _row_hashes(X)[:_N_HASHES].copy()
 
 
+def extend_fingerprint(known: Array, X: Csr) -> Array:
+    """Return the fingerprint of the known rows and these together."""
+    return np.union1d(known, fingerprint(X))[:_N_HASHES].copy()
+
+
 def share_seen(known: Array, X: Csr) -> float:
     """Estimate the share of X's distinct rows that the fingerprinted matrix had too."""
     sample = _row_hashes(X)

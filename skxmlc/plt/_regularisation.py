@@ -39,6 +39,10 @@ def measure_rows(X: Csr, weights: Array | None) -> RowScale:
     return RowScale(n_nonzeros, mean_square, float(typical))
 
 
+def blend_scales(old: RowScale, new: RowScale, new_share: float) -> RowScale:
+    return RowScale(*(a + new_share * (b - a) for a, b in zip(old, new, strict=True)))
+
+
 def automatic_C(scale: RowScale, hinge: bool) -> float:
     """Longer documents spread a label's evidence over more weights, and need a weaker penalty."""
     return (1.0 if hinge else scale.n_nonzeros**0.5) / scale.typical_square

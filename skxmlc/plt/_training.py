@@ -14,6 +14,25 @@ from skxmlc.plt._weights import GROUP_SIZE, Weights, count_groups, join_groups
 from skxmlc.tree import Forest, label_paths
 
 
+def list_examples(
+    X: Csr, indicator: Csr, weights: Array | None, reduction: str
+) -> tuple[Examples, Csr]:
+    """Drop rows of weight zero. To pick one label, share a row's weight among its labels."""
+    rows = np.arange(X.shape[0], dtype=INDEX)
+    if weights is None:
+        weights = np.ones(len(rows))
+    else:
+        rows = rows[weights > 1e-12 * weights.max()]
+        weights, indicator = weights[rows], indicator[rows]
+    if reduction == "pick_one_label":
+        n_labels = np.diff(indicator.indptr)
+        copies = np.maximum(n_labels, 1)
+        indptr = np.concatenate(([0], np.cumsum(np.repeat(n_labels > 0, copies))))
+        indicator = make_csr(indicator.data, indicator.indices, indptr, indicator.shape[1])
+        rows, weights = np.repeat(rows, copies), np.repeat(weights / copies, copies)
+    return Examples(X, rows, weights), indicator
+
+
 def assign_examples(forest: Forest, indicator: Csr) -> Csr:
     """Return the nodes x examples indicator of having a label at or below the node.
 
@@ -27,7 +46,7 @@ def assign_examples(forest: Forest, indicator: Csr) -> Csr:
     return make_csr(np.ones(len(indices), bool), indices, indptr, n_examples)
 
 
-def _list_groups(forest: Forest, first_group: Array) -> Iterator[Siblings]:
+def list_groups(forest: Forest, first_group: Array) -> Iterator[Siblings]:
     """Go depth first, so that a run of groups is nearly a subtree, whose nodes share rows."""
     stack = [0]
     while stack:
@@ -81,7 +100,7 @@ def train_forest(
     """Return the weights, the most iterations of any node, and how many did not converge."""
     positives = assign_examples(forest, indicator)
     first_group = count_groups(forest.first_child)
-    groups = list(_list_groups(forest, first_group))
+    groups = list(list_groups(forest, first_group))
     work = _estimate_work(groups, positives)
     local = shares_memory(n_jobs)
     n_parts = (32 if local else 4) * count_workers(n_jobs)
@@ -96,6 +115,11 @@ def train_forest(
             results.clear()
             advance(work[part].sum())
     trained = [trained[at] for at in np.argsort([group.number for group in groups])]
+    return join_trained(trained, first_group)
+
+
+def join_trained(trained: list[Trained], first_group: Array) -> tuple[Weights, int, int]:
+    """Join groups that are in the order of their numbers, and empty the list."""
     biases = np.concatenate([np.array([np.inf], VALUE), *(one.biases for one in trained)])
     n_iter, n_failed = max(one.n_iter for one in trained), sum(one.n_failed for one in trained)
     packed = [one.group for one in trained]

@@ -10,6 +10,8 @@ from skxmlc.tree._forest import (
     nodes_of_tree,
     split_forest,
 )
+from skxmlc.tree._growth import CERTAIN, GrowingForest, Grown, Splitting
+from skxmlc.tree._kmeans import MAX_FEATURES, label_vectors
 from skxmlc.tree._label_tree import ARITY, MAX_LEAVES, LabelTree
 from skxmlc.tree._shapes import reduce_up
 

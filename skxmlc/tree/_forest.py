@@ -1,5 +1,6 @@
 """Build an estimator's trees, and join them into the arrays that training and search walk."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,17 +30,26 @@ def join_trees(trees: list[LabelTree]) -> Forest:
     shifted = [
         np.where(t.parents < 0, 0, t.parents + s) for t, s in zip(trees, starts, strict=False)
     ]
-    parents = np.concatenate([[-1], *shifted])
+    columns = np.concatenate([[-1], *(tree.columns for tree in trees)])
+    return arrange_nodes(np.concatenate([[-1], *shifted]), columns)[0]
+
+
+def arrange_nodes(parents: Array, columns: Array) -> tuple[Forest, Array]:
+    """Return the forest of the nodes that lead to a label, and the number that each had before."""
     order = _shapes.breadth_first(parents)
-    parents = _shapes.renumber(parents, order)
-    columns = np.concatenate([[-1], *(tree.columns for tree in trees)])[order]
-    owners = np.maximum(np.searchsorted(starts, order, side="right") - 1, 0)
-    level_sizes = np.diff(_shapes.level_starts(parents))
-    tiers = np.repeat(np.arange(len(level_sizes)), level_sizes) * len(trees) + owners
-    leaves = np.empty((len(trees), trees[0].n_labels), INDEX)
-    leaves[owners[columns >= 0], columns[columns >= 0]] = np.flatnonzero(columns >= 0)
+    order = order[
+        _shapes.reduce_up(_shapes.renumber(parents, order), columns[order], np.maximum) >= 0
+    ]
+    parents, columns = _shapes.renumber(parents, order), columns[order]
     first_child = np.searchsorted(parents, np.arange(len(parents) + 1))
-    return Forest(*(part.astype(INDEX) for part in (parents, columns, first_child, tiers, leaves)))
+    n_trees, tiers = first_child[1] - 1, np.zeros(len(parents), INDEX)
+    tiers[1 : 1 + n_trees] = n_trees + np.arange(n_trees)
+    for start, stop in pairwise(_shapes.level_starts(parents)[2:]):
+        tiers[start:stop] = tiers[parents[start:stop]] + n_trees
+    leaves, nodes = np.empty((n_trees, columns.max() + 1), INDEX), np.flatnonzero(columns >= 0)
+    leaves[tiers[nodes] % n_trees, columns[nodes]] = nodes
+    parts = parents, columns, first_child, tiers, leaves
+    return Forest(*(part.astype(INDEX) for part in parts)), order
 
 
 def check_forest(forest: Forest, n_labels: int) -> None:

@@ -1,0 +1,148 @@
+"""Read a group's models out of the stored weights, for an update to start from."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.dtypes import INDEX, VALUE, Array, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.packed import item_of, pack, partition, score_of
+from skxmlc._core.sparse import Rows, stack_rows
+from skxmlc.plt._batches import Model
+from skxmlc.plt._merging import Entries, pack_entries
+from skxmlc.plt._scoring import Scratch, _add_margins, _find_entries, make_scratch
+from skxmlc.plt._weights import (
+    DIRECTORY,
+    GROUP_SIZE,
+    Group,
+    Weights,
+    bitmap_length,
+    join_groups,
+    make_group,
+    padded,
+)
+
+
+class Stored(NamedTuple):
+    """Group `number` of `weights`, which has `width` siblings."""
+
+    weights: Weights
+    number: int
+    width: int
+    n_features: int
+
+    def group(self) -> Group:
+        directory, starts, values = map(slice, *self.weights.groups[self.number : self.number + 2])
+        return Group(
+            self.weights.directory[directory],
+            self.weights.starts[starts],
+            self.weights.values[values],
+            self.weights.slots[values],
+        )
+
+    def entries(self) -> Entries:
+        features, *rest = self.group()
+        if len(features) == bitmap_length(self.n_features):
+            bits = np.unpackbits(features[::2].astype("<u4").view(np.uint8), bitorder="little")
+            features = np.flatnonzero(bits.view(bool))
+        return Entries(readonly(features, INDEX), *rest)
+
+
+def thaw(model: Model, origins: Array) -> Stored:
+    """Return a group whose slots hold these nodes' weights, and none for a negative origin.
+
+    Siblings that have only been joined by new ones are read where they are stored.
+    """
+    forest, weights, link = model
+    slots = np.flatnonzero(origins >= 0)
+    if not len(slots):
+        return _store_alone(make_group(), len(origins), model)
+    parents = forest.parents[origins[slots]]
+    earlier, old_slots = np.divmod(origins[slots] - forest.first_child[parents], GROUP_SIZE)
+    numbers = weights.first_group[parents] + earlier
+    n_siblings = forest.first_child[parents + 1] - forest.first_child[parents]
+    widths = np.minimum(n_siblings - GROUP_SIZE * earlier, GROUP_SIZE)
+    if (numbers == numbers[0]).all():
+        same = np.arange(widths[0])
+        if np.array_equal(slots, same) and np.array_equal(old_slots, same):
+            return Stored(weights, int(numbers[0]), len(slots), link.n_features)
+    rows = [sp.csr_array((1, link.n_features), dtype=VALUE)]  # For the slots without weights.
+    picks = np.zeros(len(origins), INDEX)
+    for position, number in enumerate(np.unique(numbers)):
+        rows.append(by_slot(Stored(weights, number, GROUP_SIZE, link.n_features)))
+        picks[slots[numbers == number]] = 1 + GROUP_SIZE * position + old_slots[numbers == number]
+    return _store_alone(pack_entries(stack_rows(rows)[picks].tocsc()), len(origins), model)
+
+
+def _store_alone(group: Group, width: int, model: Model) -> Stored:
+    weights = join_groups(model.weights.biases, model.weights.first_group, [group])
+    return Stored(Weights(*map(readonly, weights)), 0, width, model.link.n_features)
+
+
+def by_slot(stored: Stored) -> sp.csr_array:
+    """Return the weights as GROUP_SIZE x features."""
+    features, starts, values, slots = stored.entries()
+    arrays = values, slots.astype(INDEX), starts.astype(INDEX)
+    rows = sp.csc_array(arrays, shape=(GROUP_SIZE, len(features))).tocsr()
+    rows.eliminate_zeros()  # The gaps in dense entries.
+    arrays = rows.data, features[rows.indices], rows.indptr
+    return sp.csr_array(arrays, shape=(GROUP_SIZE, stored.n_features))
+
+
+@kernel
+def _fill_margins(stored: Stored, X: Rows, scratch: Scratch, out: Array) -> None:
+    weights, number = stored.weights, stored.number
+    directory = weights.directory[
+        weights.groups[number, DIRECTORY] : weights.groups[number + 1, DIRECTORY]
+    ]
+    for row in range(len(out)):
+        for slot in range(GROUP_SIZE):
+            scratch.margins[slot] = 0
+        n_found = _find_entries(directory, stored.n_features, X, row, scratch)
+        _add_margins(weights, number, padded(stored.width), n_found, scratch)
+        for slot in range(stored.width):
+            out[row, slot] += scratch.margins[slot]
+
+
+def margins_of(stored: Stored, X: Rows, biases: Array) -> Array:
+    """Return rows x `len(biases)`, which is at least the stored width."""
+    out = np.tile(biases.astype(VALUE), (len(X.indptr) - 1, 1))
+    _fill_margins(stored, X, make_scratch(0, np.diff(X.indptr).max()), out)
+    return out
+
+
+@kernel
+def _select(
+    entries: Entries, signed: bool, keys: Array, counts: Array, bars: Array, out: tuple
+) -> None:
+    """A slot's keys fill up to twice the number wanted, and are then cut to the better half."""
+    features, values = out
+    most = features.shape[1]
+    for entry in range(len(entries.features)):
+        for at in range(np.uint64(entries.starts[entry]), np.uint64(entries.starts[entry + 1])):
+            slot, value = entries.slots[at], entries.values[at]
+            size = abs(value) if signed else value
+            if size > bars[slot]:
+                keys[slot, counts[slot]] = pack(size, 2 * entry + (value < 0))
+                counts[slot] += 1
+                if counts[slot] == 2 * most:
+                    partition(keys[slot], 2 * most, most)
+                    counts[slot], bars[slot] = most, score_of(keys[slot, most - 1])
+    for slot in range(len(counts)):
+        partition(keys[slot], counts[slot], min(counts[slot], most))
+        for at in range(min(counts[slot], most)):
+            item = item_of(keys[slot, at])
+            features[slot, at] = entries.features[item >> 1]
+            values[slot, at] = score_of(keys[slot, at]) * (1 - 2 * (item & 1))
+
+
+def largest_weights(entries: Entries, width: int, most: int, signed: bool) -> tuple[Array, Array]:
+    """Return width x most features and weights: the largest positive ones, or of either sign.
+
+    Where a slot has fewer, the rest are zero.
+    """
+    out = np.zeros((width, most), INDEX), np.zeros((width, most), VALUE)
+    keys, counts = np.empty((width, 2 * most), np.int64), np.zeros(width, np.int64)
+    _select(entries, signed, keys, counts, np.zeros(width, VALUE), out)
+    return out
