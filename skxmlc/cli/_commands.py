@@ -2,9 +2,21 @@
 
 from skxmlc.cli._compare import compare, demo
 from skxmlc.cli._evaluate import evaluate
+from skxmlc.cli._explain import explain
 from skxmlc.cli._predict import predict
 from skxmlc.cli._rerank import rerank
 from skxmlc.cli._stats import stats
 from skxmlc.cli._train import train
+from skxmlc.cli._update import update
 
-__all__ = ["compare", "demo", "evaluate", "predict", "rerank", "stats", "train"]
+__all__ = [
+    "compare",
+    "demo",
+    "evaluate",
+    "explain",
+    "predict",
+    "rerank",
+    "stats",
+    "train",
+    "update",
+]

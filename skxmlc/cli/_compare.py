@@ -11,7 +11,8 @@ from skxmlc._core.files import whole_file
 from skxmlc._core.parallel import progress
 from skxmlc._core.tables import format_table
 from skxmlc.cli._data import fit_to_model, read_data
-from skxmlc.cli._evaluate import make_report
+from skxmlc.cli._evaluate import Trial, make_report
+from skxmlc.cli._exclusions import Exclusions, read_excluded, without_excluded
 from skxmlc.cli._labels import read_classes
 from skxmlc.cli._models import (
     check_rule_flags,
@@ -35,11 +36,17 @@ _COLUMNS = {
 }  # fmt: skip
 
 
-def _compare_rules(args: Namespace, rules: dict[str, Any], X: Any, y: Any) -> None:
+def _compare_rules(
+    args: Namespace, rules: dict[str, Any], X: Any, y: Any, excluded: Exclusions
+) -> None:
     figures = {}
     for name, rule in rules.items():
-        rankings, counts = {args.k: rule.predict_ranking(X, args.k)}, rule.label_counts_
-        metrics = make_report(y, rankings, counts, rule.n_samples_fit_, args.propensity).metrics
+        ranking = rule.predict_ranking(
+            X, args.k, exclude=excluded.for_rule, min_proba=args.min_proba
+        )
+        counts, n_rows = rule.label_counts_, rule.n_samples_fit_
+        trial = Trial(y, {args.k: ranking}, counts, n_rows, excluded.for_metrics)
+        metrics = make_report(trial, args.propensity).metrics
         figures[name] = {metric: values[args.k] for metric, values in metrics.items()}
     header = [f"% at k={args.k}", *_COLUMNS.values()]
     rows = [
@@ -81,6 +88,8 @@ def compare(args: Namespace) -> None:
         raise ValueError(
             f"One of {args.train} and {args.test} holds texts, and the other features."
         )
+    width = train.reading.get("n_label_numbers")
+    excluded = read_excluded(args, len(y_test), y.vocabulary, y_test, width)
     tell(args, describe_reading(args.train, train))
     if not isinstance(X, list):
         fit_to_model(args.test, X_test, X.shape[1])
@@ -89,12 +98,14 @@ def compare(args: Namespace) -> None:
         vectorizer = make_vectorizer(X)
         X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
     rules = _fit_rules(args, X, y)
-    _compare_rules(args, rules, X_test, y_test)
+    _compare_rules(args, rules, X_test, y_test, excluded)
     if args.plot:
         bca = rules["bca"]
         TradeoffDisplay.from_predictions(
-            y_test, bca.predict_proba(X_test), ax=figure.subplots(), k=args.k, utility=args.utility,
-            classes=bca.classes_, priors=bca.label_counts_ / bca.n_samples_fit_,
+            without_excluded(y_test, excluded), bca.predict_proba(X_test), ax=figure.subplots(),
+            k=args.k, utility=args.utility, classes=bca.classes_,
+            priors=bca.label_counts_ / bca.n_samples_fit_, exclude=excluded.for_rule,
+            min_proba=args.min_proba, max_per_label=args.max_per_label,
         )  # fmt: skip
         with whole_file(args.plot) as file:
             figure.savefig(file, format=ending or "png", dpi=150)
@@ -112,4 +123,5 @@ def demo(args: Namespace) -> None:
         print(notice, flush=True)
     tell(args, "The first run also compiles the kernels, which later runs reuse.")
     X, Y = make_extreme_classification(n_train + n_test, n_labels=n_labels, random_state=args.seed)
-    _compare_rules(args, _fit_rules(args, X[:n_train], Y[:n_train]), X[n_train:], Y[n_train:])
+    rules = _fit_rules(args, X[:n_train], Y[:n_train])
+    _compare_rules(args, rules, X[n_train:], Y[n_train:], Exclusions())

@@ -24,6 +24,23 @@ def budgets(text: str) -> list[int]:
     return [positive(part.strip()) for part in text.split(",")]
 
 
+def row_spans(text: str) -> list[range]:
+    spans = []
+    for part in text.split(","):
+        ends = [positive(end.strip()) for end in part.split("-", 1)]
+        if ends[0] > ends[-1]:
+            raise argparse.ArgumentTypeError(f"the range {part!r} ends before it starts")
+        spans.append(range(ends[0], ends[-1] + 1))
+    return spans
+
+
+def _probability(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+
+
 def _constants(text: str) -> Any:
     if text in ("default", "wikipedia", "amazon"):
         return text
@@ -130,6 +147,32 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
     )
     add("--seed", type=int, default=0, help="default: 0")
     add_classes(command)
+
+
+def add_cap(command: Any) -> None:
+    command.add_argument(
+        "--max-per-label",
+        type=positive,
+        metavar="N",
+        help="for bca: give no label to more than N rows of a file",
+    )
+
+
+def add_constraints(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("limiting labels")
+    group.add_argument(
+        "--exclude",
+        metavar="FILE",
+        help="labels that no row gets, one id per line or as a vocabulary; or a filter file, "
+        "with a row and a label number on each line, both from 0",
+    )
+    group.add_argument(
+        "--min-proba",
+        type=_probability,
+        metavar="P",
+        help="give no label of lower probability, even if a row then has fewer than k",
+    )
+    add_cap(group)
 
 
 def add_training(command: argparse.ArgumentParser) -> None:

@@ -1,9 +1,10 @@
-"""The labels that --classes and --vocabulary list."""
+"""The labels that --classes and --vocabulary list, and those that a model lacks."""
 
+import warnings
 from argparse import Namespace
 
 from skxmlc.datasets import fault, load_vocabulary, read_text
-from skxmlc.labels import LabelVocabulary, Ranking, make_ranking, preview_names
+from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking, preview_names
 
 
 def read_classes(args: Namespace) -> LabelVocabulary | None:
@@ -27,15 +28,33 @@ def read_vocabulary(args: Namespace) -> LabelVocabulary | None:
     return load_vocabulary(args.vocabulary, encoding=args.encoding)
 
 
-def with_names(args: Namespace, ranking: Ranking) -> Ranking:
+def named_by_flag(args: Namespace, own: LabelVocabulary) -> LabelVocabulary:
     """Let --vocabulary name the labels of a saved model."""
-    names, own = read_vocabulary(args), ranking.vocabulary
+    names = read_vocabulary(args)
     if names is None:
-        return ranking
+        return own
     if (names.columns_of(own.ids) < 0).all():
         raise fault(
             args.vocabulary, None, f"it has none of the model's labels ({preview_names(own)})."
         )
-    return make_ranking(
-        ranking.indices, ranking.scores, ranking.probabilities, own.described_by(names)
-    )
+    return own.described_by(names)
+
+
+def with_names(args: Namespace, ranking: Ranking) -> Ranking:
+    if args.vocabulary is None:
+        return ranking
+    named = named_by_flag(args, ranking.vocabulary)
+    return make_ranking(ranking.indices, ranking.scores, ranking.probabilities, named)
+
+
+def warn_of_unknown_labels(path: str, y: LabelSets, known: LabelVocabulary) -> None:
+    unknown = known.columns_of(y.classes) < 0
+    positives = unknown[y.to_indicator().indices]
+    if 2 * positives.sum() > len(positives):
+        share = "none" if positives.all() else f"only {100 - 100 * positives.mean():.0f}%"
+        warnings.warn(
+            f"The model knows {share} of the labels of {path}. It lacks "
+            f"{preview_names(y.classes[unknown][:3])}, and has {preview_names(known.ids[:3])}. "
+            "Check --label-column and --label-separator.",
+            stacklevel=2,
+        )

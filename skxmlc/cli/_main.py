@@ -12,6 +12,14 @@ def _say(kind: str, message: Any) -> None:
     print(f"skxmlc: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
+def _in_flags(message: str) -> str:
+    """The library's advice on caps names its parameters, where a command's user needs flags."""
+    if not message.startswith("max_per_label cannot be met"):
+        return message
+    message = message.replace("max_per_label", "--max-per-label")
+    return message.replace("at_most=True", "a --min-proba above 0")
+
+
 def main(argv: list[str] | None = None) -> int:
     """Return the exit status: 0, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     args = make_parser().parse_args(argv)
@@ -31,6 +39,6 @@ def main(argv: list[str] | None = None) -> int:
         _say("error", f"{error.filename}: {error.strerror}." if error.filename else error)
         return 1
     except (ValueError, ImportError, MemoryError) as error:
-        _say("error", str(error) or "out of memory.")
+        _say("error", _in_flags(str(error)) or "out of memory.")
         return 1
     return 0

@@ -25,6 +25,20 @@ _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]{{4}}")
 def check_rule_flags(args: Namespace) -> None:
     as_utility(args.utility, args.macro_weight)
     label_weighting(args.weighting, [1], 1)
+    if args.max_per_label and getattr(args, "rule", "bca") != "bca":
+        raise ValueError(f"--max-per-label needs --rule bca, and not {args.rule}.")
+
+
+def set_cap(args: Namespace, estimator: Any) -> None:
+    """Let --max-per-label replace a saved model's own cap."""
+    if args.max_per_label is None:
+        return
+    if not isinstance(estimator, BCAPredictor):
+        raise ValueError(
+            f"--max-per-label needs a model that was trained with --rule bca, but {args.model} "
+            f"holds a {type(estimator).__name__}."
+        )
+    estimator.set_params(max_per_label=args.max_per_label)
 
 
 def check_trainable(path: str, y: LabelSets) -> None:
@@ -71,8 +85,10 @@ def make_rule(args: Namespace, rule: str, base: Any) -> Any:
         return TopKReweighter(
             base, weighting="none" if rule == "top-k" else args.weighting, **common
         )
-    kind = BCAPredictor if rule == "bca" else FrankWolfeClassifier
-    return kind(base, utility=args.utility, macro_weight=args.macro_weight, **common)
+    common |= {"utility": args.utility, "macro_weight": args.macro_weight}
+    if rule == "bca":
+        return BCAPredictor(base, max_per_label=args.max_per_label, **common)
+    return FrankWolfeClassifier(base, **common)
 
 
 def set_verbose(model: Any, verbose: bool) -> None:

@@ -5,7 +5,9 @@ from typing import Any, NoReturn
 
 from skxmlc import __version__
 from skxmlc.cli._flags import (
+    add_cap,
     add_classes,
+    add_constraints,
     add_labels_output,
     add_propensity,
     add_reading,
@@ -13,11 +15,20 @@ from skxmlc.cli._flags import (
     add_training,
     budgets,
     positive,
+    row_spans,
 )
 
 RULES = ("top-k", "reweight", "bca", "frank-wolfe")
 _DATA = "a table of texts with labels, or a file of features with labels; - is standard input"
-_MODEL = "a pickle: load only files that you trust"
+_NEW_ROWS = "as for train, or one text per line (default: standard input)"
+_MODEL = (
+    "a .skxmlc file, which runs no code; any other is a pickle, which runs code when loaded, so "
+    "use only those that you trust"
+)
+_NEW_MODEL = (
+    "where to save it; end the name in .skxmlc, since any other name gives a pickle, which runs "
+    "code when loaded"
+)
 _SCORES = "a score matrix: text, .npz or .npy"
 _TRAIN = "the scoring system's training data, for label names and counts"
 
@@ -49,21 +60,45 @@ def make_parser() -> argparse.ArgumentParser:
 
     train = add_command("train", "train a model and save it")
     train.add_argument("data", metavar="DATA", help=_DATA)
-    train.add_argument("--model", required=True, metavar="FILE", help="where to save it")
+    train.add_argument("--model", required=True, metavar="FILE", help=_NEW_MODEL)
     add_rule(train, RULES)
+    add_cap(train)
     add_training(train)
 
-    predict = add_command("predict", "label new rows with a saved model")
-    predict.add_argument(
-        "data",
-        metavar="DATA",
-        nargs="?",
-        default="-",
-        help="as for train, or one text per line (default: standard input)",
+    update = add_command("update", "give a saved model new rows or new labels")
+    update.add_argument(
+        "data", metavar="DATA", nargs="?",
+        help="new rows with their labels, as for train; not needed with --vocabulary",
+    )  # fmt: skip
+    update.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
+    update.add_argument(
+        "-o", "--output", metavar="FILE", help=f"{_NEW_MODEL} (default: replace --model)"
     )
+
+    predict = add_command("predict", "label new rows with a saved model")
+    predict.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)
     add_labels_output(predict)
     predict.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
     predict.add_argument("-k", "--k", type=positive, help="default: the model's own")
+    add_constraints(predict)
+
+    explain = add_command("explain", "tell why rows get their labels, or why not others")
+    explain.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)
+    explain.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
+    explain.add_argument(
+        "--row", type=row_spans, action="extend", metavar="N",
+        help="the rows to explain, from 1, such as 3 or 1,5-8 (default: all)",
+    )  # fmt: skip
+    explain.add_argument(
+        "--label", action="append", metavar="LABEL",
+        help="an id or name to explain, chosen or not; repeatable (default: the chosen labels)",
+    )  # fmt: skip
+    explain.add_argument(
+        "--features", type=positive, default=5, metavar="N",
+        help="how many features to list for a label, and against it (default: 5)",
+    )  # fmt: skip
+    explain.add_argument("-k", "--k", type=positive, help="default: the model's own")
+    add_constraints(explain)
 
     evaluate = add_command("evaluate", "measure a saved model, or another system's scores")
     evaluate.add_argument("data", metavar="DATA", help=_DATA)
@@ -77,6 +112,7 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--train", metavar="DATA", help=_TRAIN)
     add_classes(evaluate)
     add_propensity(evaluate)
+    add_constraints(evaluate)
 
     compare = add_command("compare", "train once and compare every rule")
     compare.add_argument("train", metavar="TRAIN", help=_DATA)
@@ -87,6 +123,7 @@ def make_parser() -> argparse.ArgumentParser:
     compare.add_argument("--test-labels", metavar="FILE", help="as --labels, for TEST")
     add_propensity(compare)
     add_rule(compare)
+    add_constraints(compare)
     add_training(compare)
 
     rerank = add_command("rerank", "choose labels from another system's scores")
@@ -101,6 +138,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="another system's scores for the same rows and the same held-out rows; repeatable",
     )  # fmt: skip
     add_rule(rerank, RULES)
+    add_constraints(rerank)
     add_labels_output(rerank)
 
     stats = add_command("stats", "describe the long tail of a data set")
@@ -109,6 +147,7 @@ def make_parser() -> argparse.ArgumentParser:
     demo = add_command("demo", "compare the rules on generated data", reads=False)
     demo.set_defaults(
         k=5, utility="macro_f1", macro_weight=1.0, weighting="propensity", seed=0, trees=1,
-        no_calibration=False, jobs=-1, plot=None, propensity="default",
+        no_calibration=False, jobs=-1, plot=None, propensity="default", min_proba=None,
+        max_per_label=None,
     )  # fmt: skip
     return parser

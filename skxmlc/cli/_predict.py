@@ -10,19 +10,20 @@ import scipy.sparse as sp
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.cli._data import read_data
+from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import with_names
 from skxmlc.cli._model_files import read_model, read_options_of
-from skxmlc.cli._models import set_verbose
+from skxmlc.cli._models import set_cap, set_verbose
 from skxmlc.cli._outputs import check_labels_output, write_labels
 from skxmlc.labels import preview_names
 
 
-def warn_of_blank_rows(path: str, X: Any) -> None:
+def warn_of_blank_rows(path: str, X: Any, effect: str = "their labels are only a guess") -> None:
     """X is what the final estimator receives."""
     if sp.issparse(X) and len(blank := np.flatnonzero(np.diff(X.tocsr().indptr) == 0)):
         warnings.warn(
             f"{len(blank):,} of the {X.shape[0]:,} rows of {path} have no word or feature that the "
-            f"model knows, so their labels are only a guess: rows {preview_names(blank + 1)}.",
+            f"model knows, so {effect}: rows {preview_names(blank + 1)}.",
             stacklevel=2,
         )
 
@@ -30,9 +31,14 @@ def warn_of_blank_rows(path: str, X: Any) -> None:
 def predict(args: Namespace) -> None:
     check_labels_output(args, args.model)
     model = read_model(args.model)
+    set_cap(args, final_estimator(model))
     data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
     X, estimator = final_inputs(model, data.X), final_estimator(model)
     warn_of_blank_rows(args.data, X)
     set_verbose(estimator, not args.quiet and num_samples(X) > 10_000)
-    ranking = with_names(args, estimator.predict_ranking(X, args.k or "auto"))
-    write_labels(args, ranking, data.ids, read_options_of(model).get("n_label_numbers"))
+    width = read_options_of(model).get("n_label_numbers")
+    exclude = read_excluded(args, num_samples(X), estimator.label_vocabulary_, width=width).for_rule
+    ranking = estimator.predict_ranking(
+        X, args.k or "auto", exclude=exclude, min_proba=args.min_proba
+    )
+    write_labels(args, with_names(args, ranking), data.ids, width)

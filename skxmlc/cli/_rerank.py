@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from sklearn.frozen import FrozenEstimator
 
-from skxmlc._core.checks import check_probabilities
+from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._models import check_rule_flags
 from skxmlc.cli._outputs import check_labels_output, write_labels
-from skxmlc.cli._scores import Scores, read_scores
+from skxmlc.cli._scores import Scores, are_probabilities, read_scores
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
 from skxmlc.labels import Ranking
 from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
@@ -16,6 +16,8 @@ from skxmlc.stacking import CandidateStacker
 
 def _choose(args: Namespace, scores: Scores) -> Ranking:
     proba, classes, counts, n_rows, _, held_out, y, others = scores
+    excluded = read_excluded(args, proba.shape[0], classes, width=scores.n_label_numbers)
+    limits = {"exclude": excluded.for_rule, "min_proba": args.min_proba}
     new_rows, kind = proba, CandidateStacker if others else TailCalibrator
     if others:
         new_rows, held_out = map(list, zip((proba, held_out), *others, strict=True))
@@ -24,13 +26,11 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
         proba, classes = calibrator.fit(held_out, y).predict_proba(new_rows), y.vocabulary
         if counts is None:
             counts, n_rows = calibrator.label_counts_, len(y)
-    try:
-        check_probabilities(proba.data, args.scores)
-    except ValueError:
+    if not are_probabilities(proba):
         raise ValueError(
             f"{args.scores} holds scores outside [0, 1]. Give --held-out SCORES DATA to turn them "
             "into probabilities."
-        ) from None
+        )
     goal = {
         "k": args.k,
         "utility": args.utility,
@@ -39,14 +39,23 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
     }
     if args.rule == "frank-wolfe":
         rule = FrankWolfeClassifier(FrozenEstimator(calibrator), **goal)
-        return rule.fit(held_out, y).predict_ranking(new_rows)
+        return rule.fit(held_out, y).predict_ranking(new_rows, **limits)
     if args.rule == "bca":
         priors = None if counts is None else counts / n_rows
-        return block_coordinate_ascent(proba, priors=priors, classes=classes, **goal).ranking
+        return block_coordinate_ascent(
+            proba,
+            priors=priors,
+            classes=classes,
+            max_per_label=args.max_per_label,
+            **goal,
+            **limits,
+        ).ranking
     slopes, offsets = (
         label_weighting(args.weighting, counts, n_rows) if args.rule == "reweight" else (1, 0)
     )
-    return reweighted_top_k(proba, k=args.k, slopes=slopes, offsets=offsets, classes=classes)
+    return reweighted_top_k(
+        proba, k=args.k, slopes=slopes, offsets=offsets, classes=classes, **limits
+    )
 
 
 def rerank(args: Namespace) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Csr
 from skxmlc._core.sparse import column_sums
 from skxmlc.cli._data import keep_columns, read_data
@@ -33,6 +34,19 @@ class Scores(NamedTuple):
     held_out: Csr | None
     truth: Any  # The LabelSets of the held-out rows, or else of the scored ones, or None.
     others: list[list[Csr]]  # The scores and held-out scores of each system to blend.
+
+    @property
+    def n_label_numbers(self) -> int | None:
+        """The file's width, if only some of its columns were kept, under their numbers."""
+        return self.width if self.width > len(self.labels) else None
+
+
+def are_probabilities(matrix: Csr) -> bool:
+    try:
+        check_probabilities(matrix.data, "scores")
+    except ValueError:
+        return False
+    return True
 
 
 def _numbers_in(args: Namespace, path: str, y: LabelSets, width: int) -> list[int] | None:

@@ -2,15 +2,18 @@ import csv
 import io
 import json
 import sys
+from functools import partial
+from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
 
-from skxmlc import LabelSets, predict_ranking
+from skxmlc import FrankWolfeClassifier, LabelSets, TailCalibrator, predict_ranking
 from skxmlc.cli._main import main
-from skxmlc.datasets import dump_libsvm, dump_scores, dump_table, dump_xmlc, load_table
-from skxmlc.inference import block_coordinate_ascent
+from skxmlc.datasets import dump_libsvm, dump_scores, dump_table, dump_xmlc, load_scores, load_table
+from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
 from skxmlc.metrics import macro_f1_at_k
 from tests.helpers import run_python
 
@@ -153,15 +156,37 @@ def test_rerank_blends_systems(run, folder, data, tree, rule):
 def test_rerank(run, data, tree):
     wanted = block_coordinate_ascent(tree.predict_proba(data[2]), random_state=0).ranking
     assert labels_of(run("rerank scores.txt --json")) == wanted.labels
-    y = load_table("test.csv")[1]
-    for rule in "top-k", "reweight", "bca", "frank-wolfe":
-        printed = run(
+    names = Path("names").read_text().split()
+    train, y = (load_table(f"{part}.csv", names)[1] for part in ("train", "test"))
+    counts, margins = train.to_indicator().sum(axis=0), load_scores("margins.npz")
+    calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=0).fit(margins, y)
+    proba = calibrator.predict_proba(margins)
+    slopes, offsets = label_weighting("propensity", counts, len(train))
+    tuned = FrankWolfeClassifier(FrozenEstimator(calibrator), random_state=0).fit(margins, y)
+    rules = {
+        "top-k": partial(reweighted_top_k, proba, classes=names),
+        "reweight": partial(reweighted_top_k, proba, slopes=slopes, offsets=offsets, classes=names),
+        "bca": lambda **limits: (
+            block_coordinate_ascent(
+                proba, priors=counts / len(train), classes=names, random_state=0, **limits
+            ).ranking
+        ),
+        "frank-wolfe": partial(tuned.predict_ranking, margins),
+    }
+    Path("retired").write_text("tag1\ntag2\n")
+    answers = set()
+    for rule, decide in rules.items():
+        command = (
             f"rerank margins.npz --json --rule {rule} --classes names --train train.csv "
             "--held-out margins.npz test.csv"
         )
-        assert macro_f1_at_k(y, labels_of(printed)) > 0.8 * macro_f1_at_k(
-            data[3], tree.predict(data[2])
-        )
+        labels = labels_of(run(command))
+        assert labels == decide().labels
+        assert macro_f1_at_k(y, labels) > 0.8 * macro_f1_at_k(data[3], tree.predict(data[2]))
+        limited = labels_of(run(f"{command} --exclude retired --min-proba 0.1"))
+        assert limited == decide(exclude=["tag1", "tag2"], min_proba=0.1).labels != labels
+        answers.add(str(labels))
+    assert len(answers) == 4
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,123 @@
+"""The `update` command: give a saved model new labels, new rows or both."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.parallel import progress
+from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.cli._data import Data, keep_columns, read_data
+from skxmlc.cli._labels import read_vocabulary, warn_of_unknown_labels
+from skxmlc.cli._model_files import (
+    is_safe_file,
+    model_in,
+    read_content,
+    read_options_of,
+    write_model,
+)
+from skxmlc.cli._models import check_trainable
+from skxmlc.cli._outputs import show, tell
+from skxmlc.cli._predict import warn_of_blank_rows
+from skxmlc.cli._sources import check_output
+from skxmlc.cli._stats import describe_reading, first_row
+from skxmlc.datasets import fault
+from skxmlc.labels import LabelSets, LabelVocabulary, as_number, preview_names
+
+
+def _describe(estimator: Any) -> str:
+    base = getattr(estimator, "estimator_", None)
+    return type(estimator).__name__ + ("" if base is None else f" over {_describe(base)}")
+
+
+def _check_able(args: Namespace, estimator: Any) -> None:
+    needs = (
+        (args.data, "partial_fit", "learn from more rows"),
+        (args.vocabulary, "add_labels", "take labels from a vocabulary"),
+    )
+    for given, method, purpose in needs:
+        if given is not None and not hasattr(estimator, method):
+            raise fault(
+                args.model,
+                None,
+                f"this model ({_describe(estimator)}) has no {method}, so it cannot {purpose}. "
+                "Train a new one on all the rows.",
+            )
+
+
+def _check_numbers(path: str, vocabulary: LabelVocabulary) -> None:
+    if names := [label for label in vocabulary if type(as_number(label)) is not int]:
+        raise fault(
+            path,
+            None,
+            f"the model's labels are numbers, so it cannot take {preview_names(names)}. Give "
+            "each label its number as its id.",
+        )
+
+
+def _on_own_numbers(path: str, y: LabelSets, own: LabelVocabulary) -> LabelSets:
+    """Keep a feature file's label numbers from becoming labels that nobody meant."""
+    if not all(type(as_number(label)) is int for label in own):
+        raise fault(
+            path,
+            None,
+            f"it has more labels than the model's {len(own):,}, and only numbers for them. List "
+            "every label, in the file's order, with --vocabulary.",
+        )
+    if max(map(as_number, own)) < len(own):
+        return y
+    indicator = y.to_indicator()  # The model keeps only the numbers that are used.
+    used = np.unique(indicator.indices)
+    return LabelSets(keep_columns(indicator, used), y.classes[used])
+
+
+def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) -> Data:
+    """A vocabulary of all labels fixes them and their order, as it does for `train`."""
+    own = final_estimator(model).label_vocabulary_
+    is_whole = vocabulary is not None and (vocabulary.columns_of(own.ids) >= 0).all()
+    classes = vocabulary if is_whole else None
+    data = read_data(args, args.data, classes=classes, model=model, labels=args.labels)
+    check_trainable(args.data, data.y)
+    if data.reading.get("n_label_numbers") and data.y.vocabulary is not own:
+        data = data._replace(y=_on_own_numbers(args.data, data.y, own))
+    tell(args, describe_reading(args.data, data))
+    warn_of_unknown_labels(args.data, data.y, own)
+    return data
+
+
+def _learn(args: Namespace, model: Any, data: Data) -> None:
+    X = final_inputs(model, data.X)
+    warn_of_blank_rows(args.data, X, "they teach only how frequent their labels are")
+    with progress("Updating the model", 0, not args.quiet):
+        final_estimator(model).partial_fit(X, data.y)
+
+
+def update(args: Namespace) -> None:
+    if args.data is None and args.vocabulary is None:
+        raise ValueError("There is nothing to add: give DATA, --vocabulary FILE or both.")
+    output = args.output or args.model
+    check_output(args, output, args.output and args.model)
+    stays_safe = args.output is None and is_safe_file(args.model)
+    content = read_content(args.model)
+    model = model_in(content)
+    estimator, options = final_estimator(model), dict(read_options_of(model))
+    _check_able(args, estimator)
+    n_before, width = len(estimator.label_vocabulary_), options.get("n_label_numbers")
+    figures: dict[str, Any] = {"model": output, "n_rows": 0}
+    if (vocabulary := read_vocabulary(args)) is not None:
+        if width:
+            _check_numbers(args.vocabulary, vocabulary)
+        estimator.add_labels(vocabulary)
+    if args.data is not None:
+        data = _read_rows(args, model, vocabulary)
+        _learn(args, model, data)
+        figures |= {"n_rows": len(data.y), "read": data.reading, "first_row": first_row(data)}
+    labels = estimator.label_vocabulary_
+    if width:
+        options["n_label_numbers"] = max(width, max(map(as_number, labels)) + 1)
+    write_model(content, output, options, safe=stays_safe)
+    figures |= {"n_labels": len(labels), "new_labels": labels.ids[n_before:].tolist()}
+    new = labels.names_at(range(n_before, len(labels)))
+    summary = f"New rows: {figures['n_rows']:,}. New labels: {len(new):,}"
+    summary += f" ({preview_names(new)})" if new else ""
+    show(args, figures, f"{summary}.\nSaved {output}.")
