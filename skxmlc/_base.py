@@ -37,6 +37,13 @@ from skxmlc.labels import (
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
 
 
+def shallow_copy(model: Any) -> Any:
+    """Unlike `copy.copy`, this skips the checksums and checks of saving and loading."""
+    copy = object.__new__(type(model))
+    copy.__dict__.update(vars(model))
+    return copy
+
+
 class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier that picks k labels a row."""
 

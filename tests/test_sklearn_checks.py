@@ -38,7 +38,9 @@ class OnNumbers:
 
 
 class TaggerOnNumbers(OnNumbers, skxmlc.TextTagger):
-    pass
+    def partial_fit(self, X, y, classes=None, sample_weight=None):
+        rows = as_texts(self, X, reset=False) if hasattr(self, "classes_") else X
+        return super().partial_fit(rows, y, classes, sample_weight)
 
 
 class MatcherOnNumbers(OnNumbers, skxmlc.NameMatcher):

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from skxmlc._core.checks import check_k, draw_seed
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
 from skxmlc._core.hashing import mix
-from skxmlc._core.saving import Versioned
+from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.select import padded_to_csr, top_k
 from skxmlc._core.sparse import make_csr, row_ids
 from skxmlc.constraints import Constraints, make_constraints
@@ -57,6 +57,10 @@ class Mixture(Versioned):
             raise ValueError("A mixture must be finite, and its weights not negative nor all zero.")
         self.weights: Array = weights / weights.sum()
         self.k, self.at_most = check_k(k), at_most
+
+    def _check_loaded(self) -> None:
+        check_saved_array(self.slopes, "slopes", VALUE, (len(self.weights), None))
+        check_saved_array(self.offsets, "offsets", VALUE, self.slopes.shape)
 
     def _read(
         self, proba: Any, classes: Any, k: Any, exclude: Any, min_proba: Any

@@ -20,6 +20,7 @@ from skxmlc._core.sklearn_private import (
 )
 from skxmlc.adapter import PRECOMPUTED, Source, as_source, final_estimator
 from skxmlc.labels import Target
+from skxmlc.meta._updating import UpdatingRule
 from skxmlc.model_selection import Fold, make_splits, score_folds
 from skxmlc.plt import PLTClassifier
 from skxmlc.stacking import warn_of_training_rows
@@ -36,7 +37,7 @@ class Training(NamedTuple):
     split_params: dict[str, Any]
 
 
-class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
+class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BudgetedClassifier._parameter_constraints,
         "estimator": [HasMethods(["fit"]), StrOptions({PRECOMPUTED}), None],

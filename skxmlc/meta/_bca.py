@@ -124,6 +124,9 @@ class BCAPredictor(UtilityRule):
         state["max_per_label"] = None
 
     def _check_before_fit(self, training: Training) -> None:
+        self._follow_base()
+
+    def _follow_base(self) -> None:
         self._make_objective()
         read_caps(self.max_per_label, self.label_vocabulary_)
 

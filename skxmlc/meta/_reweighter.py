@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skxmlc._core.dtypes import Array
+from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.constraints import Constraints
@@ -91,9 +92,9 @@ class TopKReweighter(MetaClassifier):
     def _check_before_fit(self, training: Training) -> None:
         if self.search == "tree":
             check_searchable(training.base)
-        self._fit_rule(training)
+        self._follow_base()
 
-    def _fit_rule(self, training: Training) -> None:
+    def _follow_base(self) -> None:
         self.slopes_, self.offsets_ = label_weighting(
             self._weighting(),
             self.label_counts_,
@@ -102,6 +103,10 @@ class TopKReweighter(MetaClassifier):
             constants=self.constants,
         )
         self._rule(self._deciding_k())
+
+    def _check_loaded(self) -> None:
+        for name in ("slopes_", "offsets_") if hasattr(self, "classes_") else ():
+            check_saved_array(getattr(self, name), name, np.float64, self.classes_.shape)
 
     def _weighting(self) -> Any:
         return in_column_order(self.weighting, self.label_vocabulary_, "weighting")

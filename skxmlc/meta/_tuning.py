@@ -14,6 +14,7 @@ from skxmlc._core.sparse import stack_rows
 from skxmlc.adapter import final_estimator
 from skxmlc.inference import (
     FrankWolfeResult,
+    Mixture,
     TuningRows,
     tune,
 )
@@ -29,6 +30,7 @@ _USUAL_SMOOTHING, _POOLED_SMOOTHING = 10.0, 3.0
 
 
 class TunedRule(UtilityRule):
+    _learns_rows = False
     cv: Any
     smoothing: float | str
     counts: str
@@ -65,6 +67,19 @@ class TunedRule(UtilityRule):
                 ConvergenceWarning,
                 stacklevel=4,
             )
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "mixture_") and self.mixture_.slopes.shape[1] != len(self.classes_):
+            raise ValueError("its mixture is for another number of labels")
+
+    def _follow_base(self) -> None:
+        """A new label is treated as a typical one of the rarest old labels is."""
+        old, n_old = self.mixture_, self.mixture_.slopes.shape[1]
+        counts = self.label_counts_[:n_old]
+        rules = np.array([old.slopes, old.offsets])
+        typical = np.median(rules[:, :, counts == counts.min()], axis=2, keepdims=True)
+        slopes, offsets = np.dstack([rules, typical.repeat(len(self.classes_) - n_old, axis=2)])
+        self.mixture_ = Mixture(slopes, offsets, old.weights, k=old.k, at_most=old.at_most)
 
     def _stacks_folds(self) -> list[Fold] | None:
         """A stack has already scored held-out rows, so it need not be fitted five more times."""

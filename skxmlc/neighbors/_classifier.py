@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import validate_data
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
@@ -17,10 +18,13 @@ from skxmlc._core.sparse import (
     as_csr,
     check_intact,
     is_canonical,
+    make_csr,
     row_ids,
     rows_of,
+    stack_rows,
 )
 from skxmlc.adapter import Evidence, relative_to_best
+from skxmlc.labels import Target
 from skxmlc.neighbors._index import make_index, unit_rows
 from skxmlc.neighbors._products import keep_largest, top_products
 from skxmlc.stacking import PairClassifier
@@ -132,30 +136,58 @@ class LabelNeighbors(PairClassifier):
         with self._all_or_nothing():
             X = self._inputs(X, reset=True)
             target, weights = self._read_target(X, y, sample_weight)
-            labels, rows = target.indicator, np.arange(X.shape[0], dtype=INDEX)
-            if weights is not None:
-                rows = rows[weights > 0]
-                X, labels, weights = X[rows], labels[rows], weights[rows] / weights.max()
-            builders = [(self._index_centroids, X, labels, weights), (self._index_rows, X)]
-            self._centroids, self._rows = run_on_threads(_call, builders, self.n_jobs)
-            stored = self._rows is not None
-            self._labels = labels.astype(VALUE) if stored else None
-            self._row_numbers = rows if stored and weights is not None else None
-            self._weights = weights.astype(VALUE) if stored and weights is not None else None
+            self._centroids: Any = None
+            self._rows: Any = None
+            self._labels = sp.csr_array((0, len(self.classes_)), dtype=VALUE)
+            self._weights, self._row_numbers = np.empty(0, VALUE), np.empty(0, INDEX)
+            self._n_rows_given = 0
+            self._index(X, target.indicator, weights)
         return self
 
-    def _index_rows(self, X: Any) -> Any:
-        return make_index(X, _ROW_FEATURES) if self.n_neighbors else None
+    def _learn_more(self, X: Any, target: Target, sample_weight: Array | None = None) -> None:
+        """Take further labels and checked sparse rows. Attributes are replaced, never changed."""
+        self._index(X, target.indicator, sample_weight)
+        self._count_more(target, sample_weight)
 
-    def _index_centroids(self, X: Any, labels: Csr, weights: Array | None) -> Any:
+    def _index(self, X: Any, labels: Csr, weights: Array | None) -> None:
+        numbers = np.arange(X.shape[0], dtype=INDEX) + self._n_rows_given
+        self._n_rows_given += X.shape[0]
+        if weights is None:
+            weights = np.ones(X.shape[0])
+        else:
+            X, labels, numbers, weights = (
+                part[weights > 0] for part in (X, labels, numbers, weights)
+            )
+        jobs = [(self._index_centroids, X, labels, weights), (self._index_rows, X)]
+        (self._centroids, self._centroid_lengths), self._rows = run_on_threads(
+            _call, jobs, self.n_jobs
+        )
+        if self._rows is not None:
+            old = self._labels
+            widened = make_csr(old.data, old.indices, old.indptr, labels.shape[1])
+            self._labels = stack_rows([widened, labels.astype(VALUE)])
+            self._weights = np.append(self._weights, weights.astype(VALUE))
+            self._row_numbers = np.append(self._row_numbers, numbers)
+
+    def _index_rows(self, X: Any) -> Any:
+        if self._centroids is None:
+            return make_index(X, _ROW_FEATURES) if self.n_neighbors else None
+        return self._rows and (self._rows.with_more(X, _ROW_FEATURES) if X.shape[0] else self._rows)
+
+    def _index_centroids(self, X: Any, labels: Csr, weights: Array) -> tuple[Any, Array]:
+        """Return the index of each label's sum of rows, and the length of each sum."""
         by_label = labels.T.tocsr().astype(VALUE)
-        if weights is not None:
-            by_label.data = weights[by_label.indices].astype(VALUE)
-        if not sp.issparse(X):
-            return make_index(by_label @ unit_rows(X), _CENTROID_FEATURES)
-        rows = keep_largest(unit_rows(X), 2 * _CENTROID_FEATURES)
-        features, sums = top_products(by_label, rows, _CENTROID_FEATURES)
-        return make_index(padded_to_csr(features, sums, X.shape[1]), _CENTROID_FEATURES)
+        by_label.data = weights[by_label.indices].astype(VALUE)
+        if sp.issparse(X):
+            rows = keep_largest(unit_rows(X), 2 * _CENTROID_FEATURES)
+            sums = padded_to_csr(*top_products(by_label, rows, _CENTROID_FEATURES), X.shape[1])
+        else:
+            sums = by_label @ unit_rows(X)
+        if self._centroids is not None:
+            lengths = self._centroid_lengths
+            scaling = sp.diags_array(lengths, shape=(labels.shape[1], len(lengths)))
+            sums = as_csr(sums + scaling @ self._centroids.vectors, "X")
+        return make_index(sums, _CENTROID_FEATURES), row_norms(sums).astype(VALUE)
 
     def _neighbors(self, X: Any) -> tuple[Array, Array]:
         return self._rows.search(self._rows.prepare(X), max(1, self.n_neighbors))
@@ -163,7 +195,7 @@ class LabelNeighbors(PairClassifier):
     def _votes(self, neighbors: Array, cosines: Array) -> Array:
         """Return each neighbour's share of its row's vote, for each power."""
         votes = np.array([(cosines / (cosines[:, :1] + 1e-30)) ** power for power in _POWERS])
-        votes *= 1 if self._weights is None else self._weights[neighbors]
+        votes *= self._weights[neighbors]
         return (votes / (votes.sum(axis=2, keepdims=True) + 1e-30)).astype(VALUE)
 
     def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
@@ -209,7 +241,7 @@ class LabelNeighbors(PairClassifier):
         if self._rows is None:
             return [[] for _ in rows]
         (neighbors, cosines), labels = self._neighbors(X), self._labels
-        numbers = neighbors if self._row_numbers is None else self._row_numbers[neighbors]
+        numbers = self._row_numbers[neighbors]
         return [
             [
                 (int(numbers[row, rank]), float(cosines[row, rank]))
@@ -223,11 +255,17 @@ class LabelNeighbors(PairClassifier):
         if not hasattr(self, "_centroids"):
             return
         n_labels, sound = len(self.classes_), True
+        indexes = (index for index in (self._rows, self._centroids) if hasattr(index, "lists"))
+        widths = {index.vectors.shape[1] for index in indexes}
         if self._rows is not None:
             is_canonical(self._labels, "The saved labels")
             sound = self._labels.shape == (self._rows.vectors.shape[0], n_labels)
-        if not sound or self._centroids.vectors.shape[0] != n_labels:
-            raise ValueError("This LabelNeighbors is damaged: its parts differ in size.")
+        if (
+            not sound
+            or self._centroids.vectors.shape[0] != n_labels
+            or widths - {self.n_features_in_}
+        ):
+            raise ValueError("its parts differ in size")
 
 
 def _call(function: Any, *arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES, load, splat, store
 from skxmlc._core.saving import Versioned
 from skxmlc._core.select import top_k
-from skxmlc._core.sparse import as_csr, blocks, is_canonical, make_csr
+from skxmlc._core.sparse import as_csr, blocks, is_canonical, make_csr, stack_rows
 from skxmlc.neighbors._products import keep_largest, pair_products, top_products
 
 _QUERY_FEATURES, _LONGEST_LIST = 30, 200
@@ -60,9 +60,16 @@ class SparseIndex(Versioned):
         for matrix in self.vectors, self.lists:
             is_canonical(matrix, "The saved index")
         if self.vectors.shape != self.lists.shape[::-1]:
-            raise ValueError("The saved index is damaged: its parts differ in size.")
+            raise ValueError("its parts differ in size")
+
+    def with_more(self, vectors: Csr, n_features: int) -> "SparseIndex":
+        return SparseIndex(
+            stack_rows([self.vectors, keep_largest(vectors, n_features)]), n_features
+        )
 
     def prepare(self, queries: Any) -> Csr:
+        if queries.shape[1] != self.vectors.shape[1]:
+            raise ValueError("The vectors do not have the length that they had in fit.")
         return unit_rows(queries if sp.issparse(queries) else as_csr(queries, "X"))
 
     def search(self, queries: Csr, width: int) -> tuple[Array, Array]:
@@ -116,7 +123,7 @@ class DenseIndex(Versioned):
         cells = make_csr(np.ones(len(self.members), bool), self.members, self.starts, n_vectors)
         is_canonical(cells, "The saved index")
         if width % LANES or self.centres.shape != (cells.shape[0], width):
-            raise ValueError("The saved index is damaged: its parts differ in size.")
+            raise ValueError("its parts differ in size")
 
     def prepare(self, queries: Any) -> Array:
         """Scale the rows to length 1, and pad them to whole vectors of the processor."""
@@ -129,6 +136,7 @@ class DenseIndex(Versioned):
 
     def search(self, queries: Array, width: int) -> tuple[Array, Array]:
         n_cells, parts = len(self.centres), []
+        self._check_width(queries)
         for rows in blocks(len(queries), 256):
             block = queries[rows]
             bounds, every = np.arange(len(block) + 1), np.tile(np.arange(n_cells), len(block))
@@ -143,9 +151,12 @@ class DenseIndex(Versioned):
         items, cosines = (np.vstack(arrays) for arrays in zip(*parts, strict=True))
         return np.where(cosines > 0, items, -1), cosines.clip(0)
 
-    def cosines(self, queries: Array, indptr: Array, items: Array) -> Array:
+    def _check_width(self, queries: Array) -> None:
         if queries.shape[1] != self.vectors.shape[1]:
             raise ValueError("The vectors do not have the length that they had in fit.")
+
+    def cosines(self, queries: Array, indptr: Array, items: Array) -> Array:
+        self._check_width(queries)
         return _products(queries, self.vectors, indptr, items)
 
 

@@ -3,6 +3,7 @@
 from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
 from skxmlc.plt._classifier import PLTClassifier
 from skxmlc.plt._integrity import check_tree_model
+from skxmlc.plt._new_labels import joined, read_chunk, with_declared_labels
 from skxmlc.plt._paths import NodeScore, labels_below, score_paths
 from skxmlc.plt._regularisation import measure_rows
 from skxmlc.plt._scoring import Link

@@ -67,6 +67,14 @@ def read_classes(classes: Any, target: Target) -> LabelVocabulary:
     return vocabulary
 
 
+def with_declared_labels(y: Any, classes: Any) -> Any:
+    """Return the `y` of a first `partial_fit`, with a column for each of `classes` too."""
+    if classes is None:
+        return y
+    target = read_target(y)
+    return on_joined_labels(target, read_classes(classes, target)).as_given()
+
+
 def read_chunk(
     y: Any, n_rows: int, known: LabelVocabulary, classes: Any, one_class_per_row: bool
 ) -> Target:

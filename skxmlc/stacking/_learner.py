@@ -149,7 +149,7 @@ def _fit_line(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
 def _fit_network(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
     n_epochs = min(_N_STEPS * _BATCH / len(y), _MOST_EPOCHS)
     network = MLPClassifier(
-        (32, 32), alpha=0.02, batch_size=min(_BATCH, len(y)), shuffle=False, warm_start=True,
+        (64,), alpha=0.02, batch_size=min(_BATCH, len(y)), shuffle=False, warm_start=True,
         n_iter_no_change=10**6, random_state=seed,
     )  # fmt: skip
     with warnings.catch_warnings():

@@ -16,6 +16,7 @@ from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import Interval, StrOptions, num_samples, safe_indexing
 from skxmlc._core.sparse import blocks, make_csr, stack_rows
 from skxmlc.adapter import Evidence, pairs_of
+from skxmlc.labels import Target
 
 _BLOCK_ROWS = 1024
 _BLOCK_PAIRS = 1 << 18
@@ -50,6 +51,14 @@ class PairClassifier(BudgetedClassifier):
     @abstractmethod
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         """Return the probability of each pair."""
+
+    def _count_more(self, target: Target, weights: Array | None) -> None:
+        """Add the counts of further rows, if any. Their labels start with the old ones."""
+        counts = np.pad(self.label_counts_, (0, len(target.vocabulary) - len(self.classes_)))
+        n_earlier = self.n_samples_fit_
+        self._remember_labels(target, weights)
+        self.label_counts_ = self.label_counts_ + counts
+        self.n_samples_fit_ += n_earlier
 
     def _take(self, X: Any, rows: Any) -> Any:
         return safe_indexing(X, rows)

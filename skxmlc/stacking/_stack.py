@@ -16,6 +16,7 @@ from skxmlc._core.sparse import make_csr, row_ids, stack_rows
 from skxmlc.adapter import N_CANDIDATES, Evidence, Source, as_source, pairs_of
 from skxmlc.labels import CLASSES, Target
 from skxmlc.model_selection import Fold, make_splits
+from skxmlc.stacking._families import families_of, sibling_mass
 from skxmlc.stacking._held_out import (
     LEAST_OF_EACH,
     Truth,
@@ -88,6 +89,7 @@ class Stack(PairClassifier):
         for part in parts:
             warn_of_training_rows(part.source, part.X, self)
         splits = self._splits(parts, target, seed, split_params or {}, known_counts is not None)
+        self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
         self._scales: list[dict[str, Any]] = []
         sources: list[Any]
         blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
@@ -211,6 +213,9 @@ class Stack(PairClassifier):
             signals = {"log_count": np.log1p(counts), "unseen": counts == 0}
             for number, answer in enumerate(answers):
                 signals |= {f"{number}.{name}": v for name, v in answer.describe(pairs).items()}
+            if self._families is not None:
+                verdicts = expit(signals["0.logit"]) * signals.get("0.listed", 1)
+                signals["siblings"] = np.sqrt(sibling_mass(self._families, verdicts, pairs))
             return signals
 
         return Evidence(np.hstack([answer.proposals for answer in answers]), describe)
@@ -231,6 +236,11 @@ class Stack(PairClassifier):
         if self._one_class_a_row:
             sum_to_one(found)
         return found
+
+    def _count_more(self, target: Target, weights: Array | None) -> None:
+        super()._count_more(target, weights)
+        if self._families is not None:
+            self._families = families_of(target.vocabulary)
 
     def _take(self, X: Any, rows: Any) -> Any:
         taken = {id(rows_of_one): rows_of_one for rows_of_one in X}  # Sources may share their rows.
@@ -273,10 +283,12 @@ def _fit_on_all(
     for _, source, X, params in parts:
         fitted = earlier.pop(0)
         counts = (
-            hasattr(source.model, "_add_rows") and not source.is_fixed and target.form != CLASSES
+            getattr(source.model, "_only_counts", False)
+            and not source.is_fixed
+            and target.form != CLASSES
         )
         if counts and len(seen) and len(rest) and distinct:
-            fitted.model._add_rows(
+            fitted.model._learn_more(
                 safe_indexing(X, rest), target.take(rest), **index_params(X, params, rest)
             )
         else:

@@ -9,7 +9,7 @@ from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.sklearn_private import HasMethods, fit_context
-from skxmlc._core.sparse import check_intact, column_sums, look_up, row_ids, rows_of
+from skxmlc._core.sparse import check_intact, look_up, row_ids, rows_of
 from skxmlc.adapter import Evidence, pairs_of, relative_to_best, row_maxima
 from skxmlc.labels import Target
 from skxmlc.stacking import PairClassifier
@@ -72,6 +72,7 @@ class NameMatcher(PairClassifier):
         "encoder": [HasMethods(["encode"]), HasMethods(["fit", "transform"]), None],
     }
     _shares_signals: ClassVar[bool] = True
+    _only_counts: ClassVar[bool] = True  # So learning from more rows is as good as a new fit.
 
     def __init__(
         self,
@@ -132,13 +133,20 @@ class NameMatcher(PairClassifier):
             self._matches, self._root_counts = self._matches + by_label, self._root_counts + by_root
         self._odds = self._index.root_odds(self._root_counts)
 
-    def _add_rows(self, X: Any, target: Target, sample_weight: Array | None = None) -> None:
-        """Count further rows, which have the same labels as the fitted ones."""
-        texts = read_texts(X)
+    def _learn_more(self, X: Any, target: Target, sample_weight: Array | None = None) -> None:
+        """Take further labels and count further rows. Attributes are replaced, never changed."""
+        vocabulary, older = target.vocabulary, self._index
+        if vocabulary is not self.label_vocabulary_ and vocabulary != self.label_vocabulary_:
+            self._index = NameIndex(vocabulary, [], older)
+            self._root_counts = self._index.carried_over(older, self._root_counts)
+            self._matches = np.pad(
+                self._matches, ((0, 0), (0, len(vocabulary) - len(self.classes_)))
+            )
+            self._meanings = self._meanings and self._meanings.of_labels(vocabulary)
+        texts = read_texts(X) if target.indicator.shape[0] else []
         weights = np.ones(len(texts)) if sample_weight is None else sample_weight
         self._count_matches(texts, target.indicator, weights)
-        self.label_counts_ = self.label_counts_ + column_sums(target.indicator, weights)
-        self.n_samples_fit_ += float(weights.sum())
+        self._count_more(target, weights)
 
     def _judge_matches(self, texts: list[str], labels: Csr, weights: Array) -> Array:
         """Regress on some training rows, each judged by the counts of all the other rows."""

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils import check_array
 
+from skxmlc._base import shallow_copy
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import as_csr
@@ -26,6 +27,12 @@ class Meanings(Versioned):
         pretrained = hasattr(encoder, "encode")
         self.encoder = encoder if pretrained else clone(encoder).fit([*names, *texts], None)
         self.index = make_index(self._encode(names), _MOST_FEATURES)
+
+    def of_labels(self, vocabulary: LabelVocabulary) -> "Meanings":
+        """Return a copy for other labels, with the same fitted encoder."""
+        copy = shallow_copy(self)
+        copy.index = make_index(self._encode(vocabulary.names), _MOST_FEATURES)
+        return copy
 
     def _encode(self, texts: list[str]) -> Any:
         encode = self.encoder.encode if hasattr(self.encoder, "encode") else self.encoder.transform

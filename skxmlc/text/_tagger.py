@@ -4,11 +4,18 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
 
+from skxmlc._base import shallow_copy
+from skxmlc._core.checks import check_row_weights
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.parallel import progress
 from skxmlc._core.sklearn_private import Interval, fit_context
 from skxmlc.adapter import as_source
+from skxmlc.labels import Target, as_vocabulary
 from skxmlc.neighbors import LabelNeighbors
-from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier
+from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier, joined, read_chunk, with_declared_labels
 from skxmlc.stacking import Part, Stack
 from skxmlc.text._features import TextFeatures
 from skxmlc.text._matcher import NameMatcher
@@ -149,6 +156,64 @@ class TextTagger(Stack):
                 for name, source in sources.items()
             ]
             self._fit_stack(parts, target, weights)
+        return self
+
+    def add_labels(self, vocabulary: Any) -> Self:
+        """Make new labels predictable from their names at once, with no rows and no new fit.
+
+        Old labels keep their columns, and new ones follow.
+
+        Parameters
+        ----------
+        vocabulary : LabelVocabulary or sequence of ids
+            The new labels. It may list old ones too, and then changes their names and synonyms.
+
+        Examples
+        --------
+        >>> from skxmlc import TextTagger
+        >>> tagger = TextTagger().fit(["Cod quotas", "A salt tax"] * 30, [["cod"], ["tax"]] * 30)
+        >>> tagger.add_labels(["beekeeping"]).classes_.tolist()
+        ['cod', 'tax', 'beekeeping']
+        """
+        check_is_fitted(self)
+        if "names" not in self._source_names:
+            raise ValueError("add_labels finds labels by name, so sources must include 'names'.")
+        labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
+        no_rows = sp.csr_array((0, len(labels)), dtype=np.int8)
+        features = sp.csr_array((0, max(len(self._features.keys), 1)), dtype=np.float32)
+        return self._learn_more([], features, Target(no_rows, labels, self._target_form), None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more texts, without the earlier ones. The first call is a ``fit``.
+
+        Every source takes the new rows and labels. The learner that blends them, and the words
+        that the tree and the neighbours know, stay those of the first fit. The parameters are those
+        of :meth:`PLTClassifier.partial_fit`.
+        """
+        if not hasattr(self, "estimators_"):
+            return self.fit(X, with_declared_labels(y, classes), sample_weight)
+        texts = read_texts(X)
+        target = read_chunk(y, len(texts), self.label_vocabulary_, classes, self._one_class_a_row)
+        weights = check_row_weights(sample_weight, len(texts))
+        features = self._features.transform(texts, self.n_jobs)
+        warn_of_empty_rows(features, "hold no known word, so they teach little")
+        return self._learn_more(texts, features, target, weights)
+
+    def _learn_more(
+        self, texts: list[str], features: Csr, target: Target, weights: Array | None
+    ) -> Self:
+        """Copies of the sources learn, so an update that fails leaves the model as it was."""
+        sources = list(map(shallow_copy, self.estimators_))
+        with self._all_or_nothing(), progress("Updating", len(sources), self.verbose) as advance:
+            for name, source in zip(self._source_names, sources, strict=True):
+                if name != "tree":
+                    source._learn_more(texts if name == "names" else features, target, weights)
+                elif texts:  # Until then it has no columns for new labels, and so never gives them.
+                    y = target.as_label_sets() if target.vocabulary.has_ids else target.indicator
+                    source.partial_fit(features, y, sample_weight=weights)
+                advance(1)
+            self.estimators_, self._held_out_folds = sources, None
+            self._count_more(target, weights)
         return self
 
     def _inputs(self, X: Any) -> list[Any]:

@@ -16,10 +16,11 @@ from skxmlc import (
     FrankWolfeClassifier,
     LabelNeighbors,
     LabelSets,
+    LabelVocabulary,
     PLTClassifier,
 )
 from skxmlc.metrics import precision_at_k
-from skxmlc.stacking import _learner
+from skxmlc.stacking import _families, _learner
 from tests.helpers import sample_labels
 
 SOURCES = [("tree", PLTClassifier()), ("neighbors", LabelNeighbors())]
@@ -157,3 +158,10 @@ def test_frozen_sources_with_other_labels_are_matched_by_id(data):
 def test_bad_input(stack, X, message):
     with pytest.raises(ValueError, match=message):
         stack.fit(X, np.eye(3))
+
+
+def test_siblings_are_summed_by_row_and_family():
+    vocabulary = LabelVocabulary(list("abcde"), parents=["x", None, ["x", "y"], None, "x"])
+    pairs = sp.csr_array([[0.1, 0.2, 0.3, 0.4, 0.5], [0, 0.6, 0.7, 0, 0]])
+    found = _families.sibling_mass(_families.families_of(vocabulary), pairs.data, pairs)
+    np.testing.assert_allclose(found, [0.8, 0, 0.6, 0, 0.4, 0, 0])

@@ -18,7 +18,9 @@ def corpus():
     ]
     words = rng.permutation(words)
     names, cues, noise = words[:240], words[240:480], words[480:900]
-    vocabulary = LabelVocabulary([f"id{j}" for j in range(240)], names=names)
+    vocabulary = LabelVocabulary(
+        [f"id{j}" for j in range(240)], names=names, parents=[f"group{j % 9}" for j in range(240)]
+    )
 
     def rows(n_rows, n_labels):
         shares = 1 / np.arange(1, n_labels + 1) ** 1.2

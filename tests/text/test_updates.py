@@ -1,0 +1,92 @@
+import copy
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+from skxmlc import (
+    BCAPredictor,
+    FrankWolfeClassifier,
+    LabelNeighbors,
+    LabelSets,
+    NameMatcher,
+    PLTClassifier,
+    TailCalibrator,
+    TextTagger,
+    TopKReweighter,
+    explain,
+    load_model,
+    save_model,
+)
+
+
+def only_used(y):
+    """The same rows, over only the labels that they have."""
+    used = y.classes[y.to_indicator().sum(axis=0) > 0]
+    return LabelSets(y, y.vocabulary.select(used))
+
+
+def recall_of(model, corpus, labels):
+    pairs = zip(model.predict(corpus[2]), corpus[3], strict=True)
+    return np.mean([label in given for given, true in pairs for label in true if label in labels])
+
+
+@pytest.mark.parametrize("rule", [None, BCAPredictor, FrankWolfeClassifier, TopKReweighter])
+def test_added_labels_are_predicted_at_once(corpus, rule, tmp_path):
+    y, tagger = only_used(corpus[1]), TextTagger(k=3, random_state=0)
+    model = (rule(tagger, k=3, random_state=0) if rule else tagger).fit(corpus[0], y)
+    new = [label for label in corpus[1].classes if label not in y.vocabulary]
+    save_model(model.add_labels(corpus[1].vocabulary), tmp_path / "model.skxmlc")
+    model = load_model(tmp_path / "model.skxmlc")
+    assert model.classes_.tolist() == [*y.classes, *new] and recall_of(model, corpus, new) > 0.4
+    name = model.label_vocabulary_.names[-1]
+    assert name in str(explain(model, [f"{corpus[2][0]} {name}"] * 10, labels=new[-1:]))
+
+
+def test_an_update_comes_close_to_a_new_fit(corpus, tagger):
+    texts, y = corpus[:2]
+    model = TextTagger(k=3, random_state=0).fit(texts[:200], only_used(y[:200]))
+    before, old = model.score(*corpus[2:]), model.classes_.tolist()
+    model.partial_fit(texts[200:], only_used(y[200:]))
+    assert model.classes_[: len(old)].tolist() == old and model.n_samples_fit_ == 700
+    columns = y.vocabulary.columns_of(model.classes_)
+    np.testing.assert_array_equal(model.label_counts_, tagger.label_counts_[columns])
+    assert model.score(*corpus[2:]) - before > 0.4 * (tagger.score(*corpus[2:]) - before) > 0
+    neighbors, features = model.named_estimators_["neighbors"], model._features.transform(texts, 1)
+    at_once = LabelNeighbors().fit(features, LabelSets(y, model.classes_))
+    rare = np.flatnonzero(at_once.label_counts_ == 2)  # Their centroids are not pruned.
+    pairs = features[:50], np.repeat(np.arange(50), len(rare)), np.tile(rare, 50)
+    np.testing.assert_allclose(
+        neighbors.predict_pairs(*pairs), at_once.predict_pairs(*pairs), atol=0.02
+    )
+
+
+@pytest.mark.parametrize("rule", [BCAPredictor, TopKReweighter, TailCalibrator])
+def test_rules_pass_an_update_on(corpus, rule):
+    (texts, y), base = corpus[:2], make_pipeline(TfidfVectorizer(), PLTClassifier(random_state=0))
+    model = rule(base, k=3, random_state=0).partial_fit(texts[:400], only_used(y[:400]))
+    alone = copy.deepcopy(model.estimator_)
+    model.partial_fit(texts[400:], y[400:])
+    alone[-1].partial_fit(alone[0].transform(texts[400:]), y[400:])
+    assert (model.estimator_.predict_proba(corpus[2]) != alone.predict_proba(corpus[2])).nnz == 0
+    assert model.label_counts_.sum() == 2100 and model.predict(corpus[2]).shape == (600, 240)
+
+
+def test_what_cannot_be_updated_has_no_such_method(tagger):
+    assert not hasattr(FrankWolfeClassifier(), "partial_fit")
+    assert not hasattr(BCAPredictor(), "add_labels")
+    for base in FrozenEstimator(tagger), "precomputed":
+        assert not any(hasattr(BCAPredictor(base), name) for name in ("add_labels", "partial_fit"))
+
+
+def test_an_update_that_fails_leaves_the_model(corpus, tagger, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    model, wanted = copy.deepcopy(tagger), tagger.predict_proba(corpus[2])
+    monkeypatch.setattr(NameMatcher, "_count_matches", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(corpus[2], [[*row, "new"] for row in corpus[3]])
+    assert len(model.classes_) == 240 and (model.predict_proba(corpus[2]) != wanted).nnz == 0
