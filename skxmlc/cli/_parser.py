@@ -74,6 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
     update.add_argument(
         "-o", "--output", metavar="FILE", help=f"{_NEW_MODEL} (default: replace --model)"
     )
+    add_classes(update)
 
     predict = add_command("predict", "label new rows with a saved model")
     predict.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)

@@ -8,7 +8,7 @@ import numpy as np
 from skxmlc._core.parallel import progress
 from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.cli._data import Data, keep_columns, read_data
-from skxmlc.cli._labels import read_vocabulary, warn_of_unknown_labels
+from skxmlc.cli._labels import read_classes, read_vocabulary, warn_of_unknown_labels
 from skxmlc.cli._model_files import (
     is_safe_file,
     model_in,
@@ -32,16 +32,21 @@ def _describe(estimator: Any) -> str:
 
 def _check_able(args: Namespace, estimator: Any) -> None:
     needs = (
-        (args.data, "partial_fit", "learn from more rows"),
-        (args.vocabulary, "add_labels", "take labels from a vocabulary"),
+        (args.data, "partial_fit", "learn from more rows", "Train a new one on all the rows."),
+        (
+            args.vocabulary,
+            "add_labels",
+            "find labels by name",
+            "Give it rows with the new labels, and leave out --vocabulary.",
+        ),
     )
-    for given, method, purpose in needs:
+    for given, method, purpose, remedy in needs:
         if given is not None and not hasattr(estimator, method):
             raise fault(
                 args.model,
                 None,
                 f"this model ({_describe(estimator)}) has no {method}, so it cannot {purpose}. "
-                "Train a new one on all the rows.",
+                + remedy,
             )
 
 
@@ -62,7 +67,7 @@ def _on_own_numbers(path: str, y: LabelSets, own: LabelVocabulary) -> LabelSets:
             path,
             None,
             f"it has more labels than the model's {len(own):,}, and only numbers for them. List "
-            "every label, in the file's order, with --vocabulary.",
+            "every label, in the file's order, with --classes.",
         )
     if max(map(as_number, own)) < len(own):
         return y
@@ -72,10 +77,12 @@ def _on_own_numbers(path: str, y: LabelSets, own: LabelVocabulary) -> LabelSets:
 
 
 def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) -> Data:
-    """A vocabulary of all labels fixes them and their order, as it does for `train`."""
+    """--classes, or a vocabulary of all labels, fixes them and their order, as for `train`."""
     own = final_estimator(model).label_vocabulary_
     is_whole = vocabulary is not None and (vocabulary.columns_of(own.ids) >= 0).all()
-    classes = vocabulary if is_whole else None
+    classes = read_classes(args) if args.classes else vocabulary if is_whole else None
+    if classes is not None and read_options_of(model).get("n_label_numbers"):
+        _check_numbers(args.classes or args.vocabulary, classes)
     data = read_data(args, args.data, classes=classes, model=model, labels=args.labels)
     check_trainable(args.data, data.y)
     if data.reading.get("n_label_numbers") and data.y.vocabulary is not own:
@@ -95,6 +102,10 @@ def _learn(args: Namespace, model: Any, data: Data) -> None:
 def update(args: Namespace) -> None:
     if args.data is None and args.vocabulary is None:
         raise ValueError("There is nothing to add: give DATA, --vocabulary FILE or both.")
+    if args.data is None and args.classes:
+        raise ValueError(
+            "--classes lists the labels of DATA. To add labels alone, use --vocabulary."
+        )
     output = args.output or args.model
     check_output(args, output, args.output and args.model)
     stays_safe = args.output is None and is_safe_file(args.model)
