@@ -76,6 +76,23 @@ def _on_own_numbers(path: str, y: LabelSets, own: LabelVocabulary) -> LabelSets:
     return LabelSets(keep_columns(indicator, used), y.classes[used])
 
 
+def _check_separator(args: Namespace, data: Data, model: Any) -> None:
+    """Labels that a wrong guess made up would stay in the model, so a warning is not enough."""
+    earlier, found = (
+        read.get("label_separator") for read in (read_options_of(model), data.reading)
+    )
+    if args.label_separator or not (earlier and found) or found == earlier:
+        return
+    own = final_estimator(model).label_vocabulary_
+    if len(new := data.y.classes[own.columns_of(data.y.classes) < 0]):
+        raise fault(
+            args.data,
+            None,
+            f"training's labels were split at {earlier!r}, but these seem split at {found!r}, "
+            f"which would add {preview_names(new)}. Name the separator (--label-separator).",
+        )
+
+
 def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) -> Data:
     """--classes, or a vocabulary of all labels, fixes them and their order, as for `train`."""
     own = final_estimator(model).label_vocabulary_
@@ -85,6 +102,7 @@ def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) 
         _check_numbers(args.classes or args.vocabulary, classes)
     data = read_data(args, args.data, classes=classes, model=model, labels=args.labels)
     check_trainable(args.data, data.y)
+    _check_separator(args, data, model)
     if data.reading.get("n_label_numbers") and data.y.vocabulary is not own:
         data = data._replace(y=_on_own_numbers(args.data, data.y, own))
     tell(args, describe_reading(args.data, data))

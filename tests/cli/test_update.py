@@ -33,8 +33,8 @@ def test_rows(skxmlc, name):
 
 def test_labels_alone_and_with_rows(skxmlc):
     Path("new.tsv").write_text("id\tname\nbees\tbeekeeping\n")
-    Path("new.csv").write_text("text,labels\nw1 w2,bees|tag01\nw3,tag02|art\nw4,tag03\n")
-    texts = [*load_table("test.csv")[0], "beekeeping"]
+    Path("new.csv").write_text('text,labels\nw1 w2,"bees,tag01"\nw3,"tag02,art"\nw4,tag03\n')
+    texts = [*load_table("test.csv")[0], "w1 beekeeping"]
     wanted = load_model("tagger.skxmlc").add_labels(load_vocabulary("new.tsv"))
     printed = skxmlc("update --model tagger.skxmlc --vocabulary new.tsv -o other.skxmlc")
     assert "New labels: 1 ('beekeeping')" in printed.out
@@ -48,6 +48,8 @@ def test_rows_are_read_like_the_training_file(skxmlc):
     Path("a.csv").write_text("text;tags\n" + "cod eel;fish, salted|law\nrye oat;bread\n" * 5)
     Path("b.csv").write_text("text;tags\ncod eel;fish, salted\nrye;oats, rolled\n")
     skxmlc("train a.csv --model m.joblib --no-calibration --label-separator | -k 1")
+    assert "split at '|', but these" in skxmlc("update b.csv --model m.joblib", 1).err
+    Path("b.csv").write_text("text;tags\ncod eel;fish, salted|law\nrye;oats, rolled\n")
     skxmlc("update b.csv --model m.joblib")
     assert joblib.load("m.joblib").classes_.tolist()[3:] == ["oats, rolled"]
 
