@@ -112,10 +112,11 @@ def test_models_of_every_format_still_load_and_predict(version):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("version", range(2, saving.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", ["bca", "frank_wolfe", "text", "text_tagger", "tree"])
+@pytest.mark.parametrize("name", ["bca", "frank_wolfe", "tagger", "text", "text_tagger", "tree"])
 def test_model_files_from_the_oldest_dependencies_load_and_predict(name, version):
     path = FOLDER / f"format_{version}" / "model_files" / f"{name}.skxmlc"
     answers, model = np.load(path.parent / "answers.npz"), load_model(path)
-    proba = model.predict_proba(answers["texts" if "text" in name else "X"])
+    rows = "tagger_texts" if name == "tagger" else "texts" if "text" in name else "X"
+    proba = model.predict_proba(answers[rows])
     assert repr(model)  # Every parameter is there.
     np.testing.assert_allclose(proba.toarray(), answers[f"{path.stem}_proba"], rtol=1e-3, atol=1e-7)
