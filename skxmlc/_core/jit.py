@@ -21,6 +21,8 @@ SHARED_SOURCES = (
     "plt/_dual.py",
     "plt/_scoring.py",
     "plt/_weights.py",
+    "text/_terms.py",
+    "text/_tokens.py",
     "utilities/_formulas.py",
 )
 # Without the reference-counting runtime a kernel cannot allocate, and passing arrays is free.

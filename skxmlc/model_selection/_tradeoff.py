@@ -68,7 +68,7 @@ def tradeoff_curve(
     [0.5, 0.9]
     """
     candidates, vocabulary = read_candidates(proba, options.pop("classes", None))
-    k = check_count(k, "k")
+    k, exclude = check_count(k, "k"), options.get("exclude")
     weights, points = np.unique(np.append(macro_weights, 0.0)), []
     for weight in weights:
         ranking = block_coordinate_ascent(
@@ -82,8 +82,8 @@ def tradeoff_curve(
         ).ranking
         points.append(
             (
-                precision_at_k(y_true, ranking, k=k),
-                utility_at_k(y_true, ranking, utility=utility, k=k),
+                precision_at_k(y_true, ranking, k=k, exclude=exclude),
+                utility_at_k(y_true, ranking, utility=utility, k=k, exclude=exclude),
             )
         )
     precision, values = np.array(points).T

@@ -16,7 +16,7 @@ def _row_hashes(X: Csr) -> Array:
         indptr = X.indptr[rows.start : rows.stop + 1]
         starts, stops = indptr[:-1][np.diff(indptr) > 0], indptr[1:][np.diff(indptr) > 0]
         summary = (stops - starts).astype(np.uint64)
-        for at in (starts, (starts + stops) // 2, stops - 1):
+        for at in (starts, starts + (stops - starts) // 2, stops - 1):
             bits = X.data[at].astype(VALUE).view(np.uint32).astype(np.uint64)
             summary = mix(summary + (bits << np.uint64(32)) + X.indices[at].astype(np.uint64))
         hashes.append(summary)

@@ -9,8 +9,9 @@ from skxmlc.stacking._held_out import (
     warn_of_training_rows,
 )
 from skxmlc.stacking._pairs import PairClassifier
+from skxmlc.stacking._parts import Part
 from skxmlc.stacking._scores import are_probabilities, as_logits, describe_rows, sum_to_one
-from skxmlc.stacking._stack import Part, Stack
+from skxmlc.stacking._stack import Stack
 from skxmlc.stacking._stacker import CandidateStacker
 
 __all__ = ["CandidateStacker"]

@@ -1,6 +1,6 @@
 """The base of the stacks: several sources propose labels, and one learner judges them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,16 +11,15 @@ from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.select import keep_top
-from skxmlc._core.sklearn_private import HasMethods, index_params, num_samples, safe_indexing
+from skxmlc._core.sklearn_private import HasMethods, num_samples, safe_indexing
 from skxmlc._core.sparse import make_csr, row_ids, stack_rows
 from skxmlc.adapter import N_CANDIDATES, Evidence, Source, as_source, pairs_of
-from skxmlc.labels import CLASSES, Target
-from skxmlc.model_selection import Fold, make_splits
+from skxmlc.labels import Target
+from skxmlc.model_selection import Fold
 from skxmlc.stacking._families import families_of, sibling_mass
 from skxmlc.stacking._held_out import (
     LEAST_OF_EACH,
     Truth,
-    refuse_cv_if_fixed,
     truth_of,
     warn_of_too_little_data,
     warn_of_training_rows,
@@ -28,20 +27,8 @@ from skxmlc.stacking._held_out import (
 from skxmlc.stacking._learner import Learner, as_table, choose_samples
 from skxmlc.stacking._members import N_PROPOSALS, Member
 from skxmlc.stacking._pairs import PairClassifier, row_blocks_for
+from skxmlc.stacking._parts import Part, choose_splits, fit_on_all, fit_on_rows
 from skxmlc.stacking._scores import sum_to_one
-
-_N_FOLDS = 5
-_ENOUGH_LABELS, _MOST_LABELS = 10_000, 40_000  # True ones, in the held-out rows.
-_MOST_ROWS = 30_000
-
-
-class Part(NamedTuple):
-    """One source, with what its `fit` takes."""
-
-    name: str
-    source: Source
-    X: Any
-    params: dict[str, Any]
 
 
 class _Block(NamedTuple):
@@ -88,14 +75,16 @@ class Stack(PairClassifier):
             parts = [part._replace(source=part.source.seeded(seed)) for part in parts]
         for part in parts:
             warn_of_training_rows(part.source, part.X, self)
-        splits = self._splits(parts, target, seed, split_params or {}, known_counts is not None)
+        splits = choose_splits(
+            self.cv, parts, target, seed, split_params or {}, known_counts is not None
+        )
         self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
         self._scales: list[dict[str, Any]] = []
-        sources: list[Any]
+        sources: list[Any] = [None] * len(parts)
         blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
         with progress("Training", n_steps, self.verbose) as advance:
             for train, test in splits:
-                sources = list(_fit_parts(parts, target, train, advance))
+                sources = list(fit_on_rows(parts, target, train, advance))
                 truth = truth_of(target, weights, train, test, known_counts)
                 if len(train) and all(source.is_fixed for source in sources):
                     truth.counts[:] *= target.indicator.shape[0] / len(train)  # As for new rows.
@@ -110,8 +99,8 @@ class Stack(PairClassifier):
             ]
             del blocks
             advance(1)
-            earlier = (splits[-1][0], sources) if splits else (np.arange(0), [None] * len(parts))
-            sources = list(_fit_on_all(parts, target, *earlier, advance))
+            seen = splits[-1][0] if splits else np.arange(0)
+            sources = list(fit_on_all(parts, target, seen, sources, advance))
         self._measure_scales(sources, [part.X for part in parts])
         self._source_names = [part.name for part in parts]
         self.estimators_ = [source.model for source in sources]
@@ -120,31 +109,6 @@ class Stack(PairClassifier):
     def named_estimators_(self) -> Bunch:
         """The fitted sources, by name."""
         return Bunch(**dict(zip(self._source_names, self.estimators_, strict=True)))
-
-    def _splits(
-        self,
-        parts: list[Part],
-        target: Target,
-        seed: int,
-        params: dict[str, Any],
-        knows_counts: bool,
-    ) -> list[tuple[Array, Array]]:
-        """By default, hold out as few fifths of the rows as have enough labels to learn from."""
-        fixed, (n_rows, _) = all(part.source.is_fixed for part in parts), target.indicator.shape
-        refuse_cv_if_fixed(fixed, self.cv)
-        if self.cv is not None:
-            return make_splits(self.cv, parts[0].X, target, seed, params)
-        order, n_labels = np.random.RandomState(seed).permutation(n_rows), target.indicator.nnz
-        most = min(_MOST_ROWS, -(-_MOST_LABELS * n_rows // max(n_labels, 1)))
-        if knows_counts:
-            return [(order[:0], np.sort(order[:most]))]
-        if n_labels < LEAST_OF_EACH or n_rows < _N_FOLDS:
-            return []
-        if fixed:  # Labels are counted in the other folds, or a count would give them away.
-            tests = np.array_split(order[:most], _N_FOLDS)
-            return [(np.setdiff1d(order, test), np.sort(test)) for test in tests if len(test)]
-        tests = np.array_split(order, _N_FOLDS)[: round(_N_FOLDS * _ENOUGH_LABELS / n_labels) or 1]
-        return [(np.setdiff1d(order, test[:most]), np.sort(test[:most])) for test in tests]
 
     def _measure_scales(self, sources: list[Source], inputs: list[Any]) -> None:
         if not self._scales:
@@ -256,43 +220,3 @@ class Stack(PairClassifier):
     def _n_proposals(self, n_candidates: int) -> int | None:
         usual = n_candidates <= N_PROPOSALS or n_candidates == self.n_candidates <= N_CANDIDATES
         return None if usual else n_candidates
-
-
-def _fit_parts(
-    parts: list[Part], target: Target, rows: Array, advance: Callable[[float], Any]
-) -> Iterator[Source]:
-    for _, source, X, params in parts:
-        if not source.is_fixed:
-            source = source.fit(
-                safe_indexing(X, rows), target.take(rows), index_params(X, params, rows)
-            )
-        advance(1)
-        yield source
-
-
-def _fit_on_all(
-    parts: list[Part],
-    target: Target,
-    seen: Array,
-    earlier: list[Any],
-    advance: Callable[[float], Any],
-) -> Iterator[Source]:
-    """A source that only counts its rows is not refitted, but given those not yet `seen`."""
-    rest = np.setdiff1d(np.arange(target.indicator.shape[0]), seen)
-    distinct = len(seen) + len(rest) == target.indicator.shape[0]
-    for _, source, X, params in parts:
-        fitted = earlier.pop(0)
-        counts = (
-            getattr(source.model, "_only_counts", False)
-            and not source.is_fixed
-            and target.form != CLASSES
-        )
-        if counts and len(seen) and len(rest) and distinct:
-            fitted.model._learn_more(
-                safe_indexing(X, rest), target.take(rest), **index_params(X, params, rest)
-            )
-        else:
-            del fitted  # It is as large as the one to come.
-            fitted = source.fit(X, target, params)
-        advance(1)
-        yield fitted

@@ -14,7 +14,8 @@ from skxmlc._core.sparse import check_intact
 from skxmlc.adapter import PRECOMPUTED, as_source, vocabulary_of
 from skxmlc.labels import NAMES, Target, is_frame
 from skxmlc.stacking._held_out import read_label_counts
-from skxmlc.stacking._stack import Part, Stack
+from skxmlc.stacking._parts import Part
+from skxmlc.stacking._stack import Stack
 
 
 class CandidateStacker(MetaEstimatorMixin, Stack, Composition):

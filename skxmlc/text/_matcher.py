@@ -172,7 +172,7 @@ class NameMatcher(PairClassifier):
                 signals["grams_early"] * signals["length"], pairs
             )
             signals["odds_behind"] = row_maxima(signals["odds"], pairs) - signals["odds"]
-            by_label = _trust(*self._matches, self.label_counts_)
+            by_label = _trust(self._matches[0], self._matches[1], self.label_counts_)
             signals |= {name: values[pairs.indices] for name, values in by_label.items()}
             return signals | (by_meaning.describe(pairs) if by_meaning else {})
 

@@ -71,7 +71,7 @@ class NameIndex(Versioned):
             [form[part] for part in (0, 1) for one in forms for form in one]
         )
         self.n_texts: int = len(sample) + (older.n_texts if older else 0)
-        self.frequencies = (
+        self.frequencies: Array = (
             self.carried_over(older, older.frequencies) if older else np.zeros(len(self.keys))
         )
         for rows in text_blocks(sample):
@@ -214,4 +214,4 @@ class NameIndex(Versioned):
         )
         short = (views_of(self.keys[own]) == GRAMS).sum() <= 6  # It has few grams to share.
         matched = np.flatnonzero((n_starts > 0) | (n_grams >= (2 if short else 3)))
-        return list(dict.fromkeys(tokens.word(0, place) for place in matched))
+        return list(dict.fromkeys(tokens.word(0, place) for place in matched.tolist()))

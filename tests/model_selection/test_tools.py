@@ -56,3 +56,9 @@ def test_tradeoff(data, tree):
     assert (
         allowed[chosen] and curve.utility[chosen] == curve.utility[allowed].max() > curve.utility[0]
     )
+
+
+def test_the_trade_off_does_not_count_excluded_labels_as_missed():
+    proba, y = [[0.9, 0.5], [0.9, 0.5]], [[1, 1], [0, 1]]
+    curve = tradeoff_curve(proba, y, k=1, utility="micro_f1", macro_weights=[1], exclude=[0])
+    assert curve.utility.tolist() == [1, 1]

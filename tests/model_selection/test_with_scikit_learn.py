@@ -18,6 +18,7 @@ from sklearn.model_selection import (
     learning_curve,
 )
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.fixes import parse_version
 
 from skxmlc import (
     BCAPredictor,
@@ -118,7 +119,7 @@ def test_parallel_weighted_searches_with_several_scorers(data, kind):
     )
     propensities = label_propensities(model.label_counts_, model.n_samples_fit_)
     weights = (
-        WEIGHTS[:300] if sklearn.__version__ >= "1.7" else None
+        WEIGHTS[:300] if parse_version(sklearn.__version__) >= parse_version("1.7") else None
     )  # Older ones weigh only the fit.
     wanted = psp_at_k(
         y[:300], model.predict(X[:300]), k=3, propensities=propensities, sample_weight=weights
