@@ -30,7 +30,9 @@ def through_model_file(model, path, mmap=False):
 def through_skops(model, path):
     skops.io.dump(model, path)
     untrusted = skops.io.get_untrusted_types(file=path)
-    assert all(name.startswith("skxmlc.") for name in untrusted)
+    assert all(
+        name.startswith("skxmlc.") or name == "scipy.sparse._csr.csr_array" for name in untrusted
+    )
     return skops.io.load(path, trusted=untrusted)
 
 

@@ -9,12 +9,13 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import VALUE, Csr
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
-from skxmlc._core.sparse import as_csr, blocks, row_blocks, stack_rows
+from skxmlc._core.sparse import as_csr, blocks, make_csr, row_blocks, stack_rows
 from skxmlc.adapter._reaching import final_estimator, final_inputs
 
 N_CANDIDATES = 100
 _DENSE_ENTRIES = 1 << 23
 _FIRST_BLOCK = 256
+_TINY = 1e-30
 
 
 @runtime_checkable
@@ -83,6 +84,18 @@ def score_blocks(model: Any, X: Any, n_candidates: int | None = None) -> Iterato
         )
 
 
+def _keep_true_zeros(scores: Any, name: str) -> Any:
+    """Beside negative scores, 0 is a high score and not the lack of one. Make it a tiny number."""
+    if not sp.issparse(scores):
+        signed = (scores < 0).any(axis=1, keepdims=True)
+        return np.where(signed & (scores == 0), _TINY, scores) if signed.any() else scores
+    scores = as_csr(scores, name, VALUE, keep_zeros=True)
+    if scores.data.min(initial=0) >= 0:
+        return scores
+    values = np.where(scores.data == 0, _TINY, scores.data)
+    return make_csr(values, scores.indices, scores.indptr, scores.shape[1])
+
+
 def best_scores(scores: Any, n_candidates: int | None, name: str) -> Csr:
     """Return float32 CSR of each row's best non-zero scores: all of a sparse matrix, by default."""
     parts: Iterable[Any]
@@ -93,7 +106,7 @@ def best_scores(scores: Any, n_candidates: int | None, name: str) -> Csr:
         n_candidates = n_candidates or N_CANDIDATES
     kept = []
     for part in parts:
-        matrix = as_csr(part, name, VALUE)
+        matrix = as_csr(_keep_true_zeros(part, name), name, VALUE)
         if not np.isfinite(matrix.data).all():
             raise ValueError(f"{name} contains NaN or infinity.")
         kept.append(keep_top(matrix, n_candidates))

@@ -58,11 +58,16 @@ def sorted_ids(ids: Iterable[Any]) -> Array:
     return id_array(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
 
 
+def _is_whole(label: Any) -> bool:
+    """A pandas column of ids turns into floats once it has held a missing value."""
+    return type(label) is int or (type(label) is float and label.is_integer())
+
+
 def index_ids(ids: Array) -> dict[Any, int]:
     """Map each id to its column, under both spellings if it is a number."""
     exact = {label: column for column, label in enumerate(ids.tolist())}
     respelt = {
-        str(label) if type(label) is int else as_number(label): column
+        str(int(label)) if _is_whole(label) else as_number(label): column
         for label, column in exact.items()
     }
     return respelt | exact

@@ -198,6 +198,12 @@ def _join_labels(target: Target, predicted: Predicted) -> tuple[LabelVocabulary,
             f"{preview_names(theirs.ids[:3])}.",
             stacklevel=4,
         )
+    if not predicted.declared and len(new) == len(theirs) > 0:
+        warnings.warn(
+            f"None of the predicted labels ({preview_names(new[:3])}) is among those of y_true "
+            f"({preview_names(ours.ids[:3])}). Labels are matched by id, not by name.",
+            stacklevel=4,
+        )
     joint = first.union(second)
     true_columns, predicted_columns = (joint.columns_of(side.ids) for side in (ours, theirs))
     return joint, len(first), true_columns, predicted_columns[predicted.columns]

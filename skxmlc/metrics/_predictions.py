@@ -56,6 +56,12 @@ def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = No
         return Predicted(indicator.indptr, indicator.indices, y_pred.vocabulary, ordered=False)
     y_pred = unwrap_rows(y_pred)
     own, y_pred = frame_vocabulary(y_pred), frame_values(y_pred)
+    if (
+        own is not None
+        and not labels.has_ids
+        and np.array_equal(np.sort(labels.columns_of(own.ids)), labels.ids)
+    ):
+        own, y_pred = None, y_pred[:, own.columns_of(labels.ids)]  # Column numbers, reordered.
     if own is not None and y_pred.dtype.kind in "biuf" and _names_the_labels(own, labels):
         return from_matrix(y_pred, own)
     if sp.issparse(y_pred):

@@ -1,5 +1,6 @@
 """Put a chunk's labels in a model's columns, and give the new ones columns after those."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from skxmlc.labels import (
     is_numbering,
     move_columns,
     plain_vocabulary,
+    preview_names,
     read_target,
 )
 
@@ -92,4 +94,11 @@ def read_chunk(
         )
     if classes is not None:
         known = joined(known, read_classes(classes, target))
-    return on_joined_labels(target, known)
+    target = on_joined_labels(target, known)
+    if known.has_names and (new := set(target.vocabulary.ids[len(known) :]) & set(known.names)):
+        warnings.warn(
+            f"y adds labels whose ids are the names of old labels: {preview_names(sorted(new))}. "
+            "If they are the same labels, y must hold their ids.",
+            stacklevel=4,
+        )
+    return target

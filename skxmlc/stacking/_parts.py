@@ -7,8 +7,8 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import index_params, safe_indexing
-from skxmlc.adapter import Source
-from skxmlc.labels import CLASSES, Target
+from skxmlc.adapter import Source, final_estimator
+from skxmlc.labels import CLASSES, NAMES, Target
 from skxmlc.model_selection import make_splits
 from skxmlc.stacking._held_out import (
     LEAST_OF_EACH,
@@ -55,13 +55,23 @@ def choose_splits(
     return [(np.setdiff1d(order, test[:most]), np.sort(test[:most])) for test in tests]
 
 
+def _for(source: Source, target: Target) -> Target:
+    """Given one class per row, a source would lose the column of a class that a fold lacks."""
+    takes_sets = not source.is_fixed and hasattr(
+        final_estimator(source.model), "predict_candidates"
+    )
+    return target._replace(form=NAMES) if takes_sets and target.form == CLASSES else target
+
+
 def fit_on_rows(
     parts: list[Part], target: Target, rows: Array, advance: Callable[[float], Any]
 ) -> Iterator[Source]:
     for _, source, X, params in parts:
         if not source.is_fixed:
             source = source.fit(
-                safe_indexing(X, rows), target.take(rows), index_params(X, params, rows)
+                safe_indexing(X, rows),
+                _for(source, target).take(rows),
+                index_params(X, params, rows),
             )
         advance(1)
         yield source
@@ -79,17 +89,13 @@ def fit_on_all(
     distinct = len(seen) + len(rest) == target.indicator.shape[0]
     for _, source, X, params in parts:
         fitted = earlier.pop(0)
-        counts = (
-            getattr(source.model, "_only_counts", False)
-            and not source.is_fixed
-            and target.form != CLASSES
-        )
+        counts = getattr(source.model, "_only_counts", False) and not source.is_fixed
         if counts and len(seen) and len(rest) and distinct:
             fitted.model._learn_more(
                 safe_indexing(X, rest), target.take(rest), **index_params(X, params, rest)
             )
         else:
             del fitted  # It is as large as the one to come.
-            fitted = source.fit(X, target, params)
+            fitted = source.fit(X, _for(source, target), params)
         advance(1)
         yield fitted

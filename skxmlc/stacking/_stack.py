@@ -78,6 +78,8 @@ class Stack(PairClassifier):
         splits = choose_splits(
             self.cv, parts, target, seed, split_params or {}, known_counts is not None
         )
+        if weights is not None:  # A fold without any weight cannot be fitted.
+            splits = [split for split in splits if not len(split[0]) or weights[split[0]].any()]
         self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
         self._scales: list[dict[str, Any]] = []
         sources: list[Any] = [None] * len(parts)
@@ -205,6 +207,10 @@ class Stack(PairClassifier):
         super()._count_more(target, weights)
         if self._families is not None:
             self._families = families_of(target.vocabulary)
+
+    def _share_seen(self, X: Any) -> float:
+        sources = zip(map(as_source, self.estimators_), self._inputs(X), strict=True)
+        return max(source.share_seen(rows) for source, rows in sources)
 
     def _take(self, X: Any, rows: Any) -> Any:
         taken = {id(rows_of_one): rows_of_one for rows_of_one in X}  # Sources may share their rows.

@@ -142,6 +142,12 @@ class NameIndex(Versioned):
     def terms_of(self, texts: list[str]) -> Terms:
         return known_terms(count_terms(tokenize(texts), _TEXT_VIEWS), self.keys)
 
+    def knows_a_word(self, texts: list[str]) -> Array:
+        """Tell which texts hold a word that starts like a word of some name."""
+        return (
+            np.diff(known_terms(count_terms(tokenize(texts), _PREFIX_VIEW), self.keys).indptr) > 0
+        )
+
     def count_matches(self, texts: list[str], labels: Csr, weights: Array) -> tuple[Array, Array]:
         """Return the counts by label and by root that the kernel describes."""
         terms = known_terms(count_terms(tokenize(texts), _PREFIX_VIEW), self.keys)

@@ -19,7 +19,7 @@ from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier, joined, read_chunk, with
 from skxmlc.stacking import Part, Stack
 from skxmlc.text._features import TextFeatures
 from skxmlc.text._matcher import NameMatcher
-from skxmlc.text._tokens import read_texts, text_tags, warn_of_empty_rows
+from skxmlc.text._tokens import read_texts, text_tags, warn_of_empty_rows, warn_of_texts
 
 SOURCES = ("tree", "neighbors", "names")
 
@@ -187,13 +187,14 @@ class TextTagger(Stack):
         """Learn from more texts, without the earlier ones. The first call is a ``fit``.
 
         Every source takes the new rows and labels. The learner that blends them, and the words
-        that the tree and the neighbours know, stay those of the first fit. The parameters are those
-        of :meth:`PLTClassifier.partial_fit`.
+        that the tree and the neighbours know, stay those of the first fit. Old labels keep their
+        names. The parameters are those of :meth:`PLTClassifier.partial_fit`.
         """
         if not hasattr(self, "estimators_"):
             return self.fit(X, with_declared_labels(y, classes), sample_weight)
         texts = read_texts(X)
         target = read_chunk(y, len(texts), self.label_vocabulary_, classes, self._one_class_a_row)
+        target = target._replace(vocabulary=target.vocabulary.described_by(self.label_vocabulary_))
         weights = check_row_weights(sample_weight, len(texts))
         features = self._features.transform(texts, self.n_jobs)
         warn_of_empty_rows(features, "hold no known word, so they teach little")
@@ -219,8 +220,14 @@ class TextTagger(Stack):
     def _inputs(self, X: Any) -> list[Any]:
         texts = read_texts(X)
         features = self._features.transform(texts, self.n_jobs)
-        warn_of_empty_rows(
-            features, "hold no known word, so they get little more than the most frequent labels"
+        unknown = np.flatnonzero(np.diff(features.indptr) == 0)
+        if len(unknown) and "names" in self._source_names:  # An added label brings its own words.
+            names = self.named_estimators_["names"]._index
+            unknown = unknown[~names.knows_a_word([texts[row] for row in unknown])]
+        warn_of_texts(
+            unknown,
+            len(texts),
+            "hold no known word, so they get little more than the most frequent labels",
         )
         return [texts if name == "names" else features for name in self._source_names]
 

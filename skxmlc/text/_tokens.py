@@ -12,10 +12,11 @@ from skxmlc._core.dtypes import INDEX, OFFSET, Array, Csr, offsets_of, readonly
 from skxmlc._core.jit import kernel
 
 _GAP, _LETTER, _MARK, _UNSPACED, _SIGN = range(5)
-# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han.
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han. Korean has
+# spaces, but its words are too short for stems, and carry particles.
 _UNSPACED_RANGES = (
     (0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3005, 0x3008), (0x3040, 0x3100),
-    (0x3400, 0xA000), (0xF900, 0xFB00), (0x20000, 0x40000),
+    (0x3400, 0xA000), (0xAC00, 0xD7A4), (0xF900, 0xFB00), (0x20000, 0x40000),
 )  # fmt: skip
 _BLOCK_CHARACTERS = 1 << 18
 
@@ -56,10 +57,13 @@ def read_texts(X: Any) -> list[str]:
 
 
 def warn_of_empty_rows(matrix: Csr, what: str) -> None:
-    rows = np.flatnonzero(np.diff(matrix.indptr) == 0)
+    warn_of_texts(np.flatnonzero(np.diff(matrix.indptr) == 0), matrix.shape[0], what)
+
+
+def warn_of_texts(rows: Array, n_texts: int, what: str) -> None:
     if len(rows):
         warnings.warn(
-            f"{len(rows):,} of the {matrix.shape[0]:,} texts are empty or {what}. The first has "
+            f"{len(rows):,} of the {n_texts:,} texts are empty or {what}. The first has "
             f"the index {rows[0]}.",
             stacklevel=5,
         )
@@ -114,7 +118,7 @@ def _cut(
                 signs = at
                 while signs < stop and kinds[codes[signs]] == _SIGN:
                     signs += 1
-                if signs == stop or kinds[codes[signs]] == _GAP:
+                if signs == stop or signs > at + 1 or kinds[codes[signs]] == _GAP:
                     at = signs
             elif previous >= 0:
                 starts[n_tokens], ends[n_tokens] = previous, at
@@ -130,7 +134,9 @@ def _fold(text: str) -> str:
     """Make spellings equal that differ only in case, in their encoding or by a soft hyphen."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFKC", text).casefold().replace("\xad", "")
+    return (
+        unicodedata.normalize("NFKC", text).casefold().replace("\xad", "").replace("i\u0307", "i")
+    )
 
 
 def tokenize(texts: list[str]) -> Tokens:

@@ -189,3 +189,10 @@ def test_a_ranking_can_be_written_as_scores(data, tree, tmp_path):
     dump_scores(ranking, tmp_path / "scores.txt")
     wanted = proba.multiply(ranking.to_indicator()).toarray()
     np.testing.assert_array_equal(load_scores(tmp_path / "scores.txt").toarray(), wanted)
+
+
+def test_floats_reordered_column_numbers_and_names_for_ids():
+    assert precision_at_k(pd.Series([7.0, 8.0]), [["7"], ["8"]], k=1) == 1
+    assert precision_at_k(pd.DataFrame(X), pd.DataFrame(X / 2)[[1, 0]], k=1) == 1
+    with pytest.warns(UserWarning, match="None of the predicted labels"):
+        precision_at_k([["p1"], ["p2"]], [["cod"], ["eel"]], k=1)

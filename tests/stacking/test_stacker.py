@@ -165,3 +165,14 @@ def test_siblings_are_summed_by_row_and_family():
     pairs = sp.csr_array([[0.1, 0.2, 0.3, 0.4, 0.5], [0, 0.6, 0.7, 0, 0]])
     found = _families.sibling_mass(_families.families_of(vocabulary), pairs.data, pairs)
     np.testing.assert_allclose(found, [0.8, 0, 0.6, 0, 0.4, 0, 0])
+
+
+def test_a_zero_among_negative_scores_is_the_best(systems):
+    scores = systems[2][0] - systems[2][0].max(axis=1, keepdims=True)
+    first, second = (
+        CandidateStacker("precomputed", k=1, random_state=0)
+        .fit([X[:300]], systems[1][:300])
+        .score([X], systems[1])
+        for X in (scores, scores - 0.01)
+    )
+    assert first == pytest.approx(second, abs=0.01)

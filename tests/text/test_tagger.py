@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -137,3 +137,21 @@ def test_a_handful_of_rows_still_works():
 def test_bad_input(texts, params, message):
     with pytest.raises(ValueError, match=message):
         TextTagger(**params).fit(texts, [["x"], ["y"]])
+
+
+def test_one_class_per_row_with_a_class_that_a_fold_lacks():
+    texts = ["cod fish"] * 40 + ["income tax"] * 40 + ["bees"]
+    model = TextTagger(random_state=0).fit(texts, [7] * 40 + [8] * 40 + [9])
+    assert model.predict(["tax", "cod"]).tolist() == [8, 7]
+    np.testing.assert_allclose(model.predict_proba(["tax"]).sum(), 1)
+    assert model.partial_fit(["cod"], [6]).classes_.tolist() == [7, 8, 9, 6]
+
+
+def test_a_fold_without_weight_is_left_out(corpus):
+    model = TextTagger(cv=KFold(2)).fit(corpus[0][:100], corpus[1][:100], np.arange(100) < 50)
+    assert model.n_samples_fit_ == 50
+
+
+def test_a_frozen_tagger_knows_its_training_rows(corpus, tagger):
+    with pytest.warns(UserWarning, match="frozen base was trained on"):
+        TailCalibrator(FrozenEstimator(tagger)).fit(*corpus[:2])

@@ -22,6 +22,7 @@ def words_of(text):
         ("Neural_networks, machine-learning!", ["neural", "networks", "machine", "learning"]),
         ("C++ and C# a+b", ["c++", "and", "c#", "a", "b"]),
         ("STRAßE cafe\u0301 Ver\xadlag \uff21", ["strasse", "caf\xe9", "verlag", "a"]),
+        ("c++17 \u0130stanbul 한국은", ["c++", "17", "istanbul", "한", "한국", "국", "국은", "은"]),
         ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
         ("蜜蜂花。DNA图", ["蜜", "蜜蜂", "蜂", "蜂花", "花", "dna", "图"]),
         ("กินดี", ["กิ", "กิน", "น", "นดี", "ดี"]),

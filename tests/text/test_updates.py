@@ -11,6 +11,7 @@ from skxmlc import (
     FrankWolfeClassifier,
     LabelNeighbors,
     LabelSets,
+    LabelVocabulary,
     NameMatcher,
     PLTClassifier,
     TailCalibrator,
@@ -90,3 +91,12 @@ def test_an_update_that_fails_leaves_the_model(corpus, tagger, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(corpus[2], [[*row, "new"] for row in corpus[3]])
     assert len(model.classes_) == 240 and (model.predict_proba(corpus[2]) != wanted).nnz == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_new_name_is_a_known_word_and_outlasts_an_update(corpus, tagger):
+    model = copy.deepcopy(tagger).add_labels(LabelVocabulary(["id239"], names=["beekeeping"]))
+    model.partial_fit(corpus[0][:20], corpus[1][:20])
+    assert "beekeeping" in model.predict_ranking(["beekeeping"]).names[0]
+    with pytest.warns(UserWarning, match="ids are the names of old labels"):
+        model.partial_fit(corpus[0][:20], corpus[1][:20].names)
