@@ -61,7 +61,7 @@ def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = No
         and not labels.has_ids
         and np.array_equal(np.sort(labels.columns_of(own.ids)), labels.ids)
     ):
-        own, y_pred = None, y_pred[:, own.columns_of(labels.ids)]  # Column numbers, reordered.
+        y_pred, own = y_pred[:, own.columns_of(labels.ids)], None  # Column numbers, reordered.
     if own is not None and y_pred.dtype.kind in "biuf" and _names_the_labels(own, labels):
         return from_matrix(y_pred, own)
     if sp.issparse(y_pred):
