@@ -50,7 +50,11 @@ class MatcherOnNumbers(OnNumbers, skxmlc.NameMatcher):
         return tags
 
 
-SOURCES = [("tree", skxmlc.PLTClassifier()), ("neighbors", skxmlc.LabelNeighbors())]
+with config_context(enable_metadata_routing=True):  # Routed weights go only where asked for.
+    SOURCES = [
+        ("tree", skxmlc.PLTClassifier().set_fit_request(sample_weight=True)),
+        ("neighbors", skxmlc.LabelNeighbors().set_fit_request(sample_weight=True)),
+    ]
 READY = {
     skxmlc.CandidateStacker: skxmlc.CandidateStacker(SOURCES, cv=2),
     skxmlc.TextTagger: TaggerOnNumbers(cv=2),

@@ -194,6 +194,7 @@ def test_progress_has_a_time_estimate(data, capsys):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(data, n_jobs, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     X, Y = data[:2]
     model = PLTClassifier(n_jobs=n_jobs, random_state=0).fit(X, Y[:, :20])
     before, solve, once = model.predict_proba(X).toarray(), _node_fit.solve_dual, threading.Lock()
