@@ -5,6 +5,7 @@ from skxmlc.adapter._reaching import (
     DEFAULT_K,
     final_estimator,
     final_inputs,
+    last_step,
     own_k,
     vocabulary_of,
 )

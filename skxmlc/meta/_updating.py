@@ -8,15 +8,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier, shallow_copy
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import final_estimator, final_inputs, last_step
 from skxmlc.plt import PLTClassifier, with_declared_labels
 
 
 def _base_offers(method: str) -> Callable[[Any], bool]:
     def check(self: Any) -> bool:
-        base = getattr(self, "estimator_", self.estimator)
-        while isinstance(base, Pipeline):
-            base = base[-1]
+        _, base = last_step(getattr(self, "estimator_", self.estimator))
         base = PLTClassifier() if base is None else base
         ours = isinstance(base, BudgetedClassifier)  # A frozen one is not.
         return ours and hasattr(base, method) and (method == "add_labels" or self._learns_rows)

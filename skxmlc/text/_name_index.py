@@ -4,6 +4,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.saving import Versioned, check_saved_array
+from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import check_intact, make_csr, row_ids, rows_of, stack_rows
 from skxmlc.labels import LabelVocabulary
 from skxmlc.neighbors import keep_largest, pair_products, top_products
@@ -51,12 +52,6 @@ def _term_matrix(names: list[str]) -> tuple[Csr, Array]:
     return matrix, keys
 
 
-def _only(matrix: Csr, kept: Array) -> Csr:
-    """Keep some of the stored entries."""
-    indptr = offsets_of(kept)[matrix.indptr]
-    return make_csr(matrix.data[kept], matrix.indices[kept], indptr, matrix.shape[1])
-
-
 class NameIndex(Versioned):
     """A matrix of forms by terms, in which each view of a form has weights that sum to 1."""
 
@@ -81,8 +76,8 @@ class NameIndex(Versioned):
         self.forms, masses = self._weigh(both[: len(self.owners)])
         self.views = views_of(self.keys)[self.forms.indices]
         qualifiers = self._weigh(both[len(self.owners) :])[0]
-        self.qualifiers = _only(qualifiers, views_of(self.keys)[qualifiers.indices] == ROOTS)
-        self.roots = _only(self.forms, self.views == ROOTS)
+        self.qualifiers = keep_entries(qualifiers, views_of(self.keys)[qualifiers.indices] == ROOTS)
+        self.roots = keep_entries(self.forms, self.views == ROOTS)
         self.by_rarest_root = keep_largest(self.roots, 1).T.tocsr()
         n_grams = np.bincount(row_ids(self.forms), self.views == GRAMS, len(self.owners))
         traits = {
@@ -95,7 +90,9 @@ class NameIndex(Versioned):
         specific = self.forms.copy()  # Of two names that match equally, the rarer says more.
         specific.data *= (0.1 + self.traits["mass"])[row_ids(specific)]
         self.lists = [
-            keep_largest(_only(specific, np.isin(self.views, views)).T.tocsr(), _LONGEST_LIST)
+            keep_largest(
+                keep_entries(specific, np.isin(self.views, views)).T.tocsr(), _LONGEST_LIST
+            )
             for views in ([WORDS, STEMS, ROOTS], [GRAMS])
         ]
 
