@@ -18,6 +18,7 @@ SHARED_SOURCES = (
     "_core/lanes.py",
     "_core/hashing.py",
     "_core/packed.py",
+    "_core/sparse.py",
     "plt/_dual.py",
     "plt/_scoring.py",
     "plt/_weights.py",

@@ -113,6 +113,15 @@ def absolute(builder: Any, a: Any) -> Any:
     return _call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a)
 
 
+@_instruction_of(types.float32, Lanes)
+def total(builder: Any, a: Any) -> Any:
+    """The sum of the lanes, added in halves."""
+    for width in (8, 4, 2, 1):
+        upper = builder.shuffle_vector(a, a, _INTS([(i + width) % LANES for i in range(LANES)]))
+        a = builder.fadd(a, upper)
+    return builder.extract_element(a, _INT(0))
+
+
 @_instruction_of(types.int64, Lanes, Lanes)
 def bits_less(builder: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i tells whether a[i] < b[i]."""

@@ -8,26 +8,45 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from skxmlc._core.dtypes import INDEX, MAX_INDEX, OFFSET, VALUE, Array, Csr, readonly
-from skxmlc._core.jit import kernel
+from skxmlc._core.jit import helper, kernel
 
 BLOCK_ENTRIES = 1 << 21
 _CANONICAL, _UNTIDY, _BROKEN = 0, 1, 2
 
 
 class Rows(NamedTuple):
-    """The arrays of a CSR matrix, as kernels take them."""
+    """The arrays of a CSR matrix, as kernels take them.
+
+    The rows of a dense matrix share one run of `indices`. A kernel that may be given such a matrix
+    reads it through `row_entries`.
+    """
 
     indptr: Array
     indices: Array
     data: Array
 
 
-def rows_of(matrix: Csr, dtype: DTypeLike = VALUE) -> Rows:
+def rows_of(matrix: Csr | Array, dtype: DTypeLike = VALUE) -> Rows:
+    if isinstance(matrix, np.ndarray):
+        n_rows, n_columns = matrix.shape
+        return Rows(
+            readonly(np.arange(n_rows + 1, dtype=OFFSET) * n_columns),
+            readonly(np.arange(n_columns), INDEX),
+            readonly(matrix, dtype).ravel(),
+        )
     return Rows(
         readonly(matrix.indptr, OFFSET),
         readonly(matrix.indices, INDEX),
         readonly(matrix.data, dtype),
     )
+
+
+@helper
+def row_entries(matrix: Rows, row: int) -> tuple[Array, Array]:
+    """Return a row's columns and values."""
+    start, stop = matrix.indptr[row], matrix.indptr[row + 1]
+    first = start if len(matrix.indices) == len(matrix.data) else 0
+    return matrix.indices[first : first + stop - start], matrix.data[start:stop]
 
 
 def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
