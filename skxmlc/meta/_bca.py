@@ -20,13 +20,11 @@ from skxmlc.inference import (
 )
 from skxmlc.labels import Ranking
 from skxmlc.meta._base import Training
-from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
 
 _SMALL_BATCH = 10
 
 
-@with_shared_docs
 class BCAPredictor(UtilityRule):
     """Choose the labels of a whole batch so that its expected macro utility is highest.
 
@@ -35,19 +33,28 @@ class BCAPredictor(UtilityRule):
 
     Parameters
     ----------
-    <estimator>
-    <k>
-    <utility>
+    estimator : estimator, "precomputed" or None, default=None
+        The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
+        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
+        refitted.
+    k : int or None, default=5
+        How many labels a row gets. With None it gets every candidate that raises the utility.
+    utility : str, callable or Utility, default="macro_f1"
+        The metric to maximise; see :class:`Utility`.
+    macro_weight : float, default=1.0
+        The rule maximises ``(1 - macro_weight) * precision@k + macro_weight * utility``.
     expectation : {"auto", "semi-empirical"}, default="auto"
         "semi-empirical" is the utility of the expected counts, as published. "auto" corrects it
         for labels that expect few positives, and for positives outside the candidates.
     solver : {"bca", "greedy"}, default="bca"
-        Pass over the batch until nothing improves, or decide each row once, in order.
+        "bca" passes over the batch until nothing improves. "greedy" decides each row once, in
+        order.
     init : {"reweighted", "top_k", "random", "greedy"}, default="reweighted"
-        Where "bca" starts.
+        The decision that "bca" starts from.
     smoothing : float, default=0.0
         A count added to the denominators of built-in macro utilities.
-    <at_most>
+    at_most : bool, default=False
+        Whether to leave out labels that gain nothing, so that a row may get fewer than k.
     max_per_label : int or array-like of shape (n_labels,), default=None
         The most rows of one batch, or of one stream, that may get each label. A dict or a Series
         caps only the labels in it. Caps that leave too few labels for the budgets are refused,
@@ -55,14 +62,34 @@ class BCAPredictor(UtilityRule):
     tol : float, default=1e-5
         Stop when a pass gains no more than this.
     max_iter : int, default=100
-        The most passes.
-    <common>
+        The largest number of passes over the batch.
+    n_candidates : int, default=None
+        How many of a row's most probable labels are considered. By default these are all the labels
+        in a sparse output of the base, or the top 100 of a dense one.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    random_state : int, RandomState or None, default=None
+        Seeds this estimator, and any part of the base that has no seed.
     verbose : int, default=0
         Show progress on standard error.
 
     Attributes
     ----------
-    <attributes>
+    estimator_ : estimator or "precomputed"
+        The fitted base.
+    classes_ : ndarray of shape (n_labels,)
+        The id of each column's label.
+    label_vocabulary_ : LabelVocabulary
+        The same labels, with their names.
+    label_counts_ : ndarray of shape (n_labels,)
+        Each label's weighted number of training rows, taken from the base if it keeps them.
+    n_samples_fit_ : float
+        The weighted number of training rows.
+
+    References
+    ----------
+    E. Schultheis, M. Wydmuch, W. Kotłowski, R. Babbar and K. Dembczyński, "Generalized test
+    utilities for long-tail performance in extreme multi-label classification", NeurIPS 2023.
 
     Examples
     --------

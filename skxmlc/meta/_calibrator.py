@@ -12,7 +12,6 @@ from skxmlc._core.sparse import make_csr, row_ids, stack_rows
 from skxmlc.adapter import final_estimator, own_k
 from skxmlc.meta._base import MetaClassifier, Training
 from skxmlc.meta._calibration_map import apply_map, fit_map
-from skxmlc.meta._docs import with_shared_docs
 from skxmlc.model_selection import Fold
 from skxmlc.stacking import (
     LEAST_OF_EACH,
@@ -28,7 +27,6 @@ _HELD_OUT_SHARE = 0.1
 _MAX_ROWS = 20_000  # So few coefficients need no more.
 
 
-@with_shared_docs
 class TailCalibrator(MetaClassifier):
     """Turn an estimator's scores into true probabilities, allowing for each label's frequency.
 
@@ -38,21 +36,39 @@ class TailCalibrator(MetaClassifier):
 
     Parameters
     ----------
-    <estimator>
+    estimator : estimator, "precomputed" or None, default=None
+        The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
+        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
+        refitted.
     k : int, None or "auto", default="auto"
-        How many labels ``predict`` gives a row; "auto" is the base's k, or 5 if it has none,
-        with a tree's ``threshold`` too. None gives those above 0.5.
+        How many labels ``predict`` gives a row. "auto" takes the base's k, or 5 if it has none,
+        and also takes a tree's ``threshold``. None gives the labels with a probability above 0.5.
     cv : int, splitter or iterable of splits, default=None
         The held-out rows; by default a random tenth, and at most 20,000. Over a frozen or
         precomputed base leave it None, and give ``fit`` rows that the base never saw.
     label_counts : array-like of shape (n_labels,), default=None
         Each label's count in the training rows of a frozen or precomputed base that does not
         keep them. By default they are counted in the rows given to ``fit``.
-    <common>
+    n_candidates : int, default=None
+        How many of a row's most probable labels are considered. By default these are all the labels
+        in a sparse output of the base, or the top 100 of a dense one.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    random_state : int, RandomState or None, default=None
+        Seeds this estimator, and any part of the base that has no seed.
 
     Attributes
     ----------
-    <attributes>
+    estimator_ : estimator or "precomputed"
+        The fitted base.
+    classes_ : ndarray of shape (n_labels,)
+        The id of each column's label.
+    label_vocabulary_ : LabelVocabulary
+        The same labels, with their names.
+    label_counts_ : ndarray of shape (n_labels,)
+        Each label's weighted number of training rows, taken from the base if it keeps them.
+    n_samples_fit_ : float
+        The weighted number of training rows.
     calibrated_ : bool
         False if there was too little data.
 

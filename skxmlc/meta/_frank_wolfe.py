@@ -21,22 +21,27 @@ from skxmlc.inference import (
 )
 from skxmlc.labels import Ranking, make_ranking
 from skxmlc.meta._base import Training
-from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.meta._tuning import TunedRule
 from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
 from skxmlc.stacking import refuse_cv_if_fixed
 
 
-@with_shared_docs
 class FrankWolfeClassifier(TunedRule):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
     Parameters
     ----------
-    <estimator>
-    <k>
-    <utility>
+    estimator : estimator, "precomputed" or None, default=None
+        The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
+        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
+        refitted.
+    k : int or None, default=5
+        How many labels a row gets. With None it gets every candidate that raises the utility.
+    utility : str, callable or Utility, default="macro_f1"
+        The metric to maximise; see :class:`Utility`.
+    macro_weight : float, default=1.0
+        The rule maximises ``(1 - macro_weight) * precision@k + macro_weight * utility``.
     cv : int, splitter, iterable of splits or "train", default=None
         The rule is tuned on out-of-fold probabilities, by default of five stratified folds. A
         :class:`TextTagger` or :class:`CandidateStacker` lends those of its own held-out rows.
@@ -46,27 +51,46 @@ class FrankWolfeClassifier(TunedRule):
         A count added to the denominators of built-in macro utilities. "auto" picks one from 1
         to 100 on a fifth of the tuning rows, having tuned on the rest; over a stack it is 3.
     counts : {"auto", "observed", "expected", "pooled"}, default="auto"
-        Tune on a rule's real hits, as published, or on the sum of its picks' probabilities, which
-        is far less noisy for rare labels. "pooled" lets similarly rare labels share those sums.
-        "auto" is "pooled" over a stack's held-out rows, and otherwise chooses between the first two
-        along with the smoothing.
+        How a rule's hits are counted in tuning. "observed" counts the real hits, as published.
+        "expected" sums the probabilities of the chosen labels, which is far less noisy for rare
+        labels, and "pooled" lets similarly rare labels share those sums. "auto" is "pooled" over a
+        stack's held-out rows. Otherwise it chooses between the first two along with the smoothing.
     step : {"line_search", "fixed"}, default="line_search"
-        How much weight each new rule gets: the best, or 2 / (iteration + 1).
-    <at_most>
-    <search>
+        The weight of each new rule in the mixture. "line_search" finds the best weight, and
+        "fixed" is 2 / (iteration + 1).
+    at_most : bool, default=False
+        Whether to leave out labels that gain nothing, so that a row may get fewer than k.
+    search : {"candidates", "tree"}, default="candidates"
+        Whether to choose among the base's top candidates, or among all labels by BF* search. The
+        latter needs a label tree as the base.
     tol : float, default=1e-6
         Stop when an iteration changes the utility by no more than this.
     min_step : float, default=1e-3
         Stop when a new rule's weight is no more than this.
     max_iter : int, default=100
-        The most iterations.
-    <common>
+        The largest number of iterations.
+    n_candidates : int, default=None
+        How many of a row's most probable labels are considered. By default these are all the labels
+        in a sparse output of the base, or the top 100 of a dense one.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    random_state : int, RandomState or None, default=None
+        Seeds this estimator, and any part of the base that has no seed.
     verbose : int, default=0
         Show progress on standard error.
 
     Attributes
     ----------
-    <attributes>
+    estimator_ : estimator or "precomputed"
+        The fitted base.
+    classes_ : ndarray of shape (n_labels,)
+        The id of each column's label.
+    label_vocabulary_ : LabelVocabulary
+        The same labels, with their names.
+    label_counts_ : ndarray of shape (n_labels,)
+        Each label's weighted number of training rows, taken from the base if it keeps them.
+    n_samples_fit_ : float
+        The weighted number of training rows.
     mixture_ : skxmlc.inference.Mixture
         The tuned rule.
     smoothing_, counts_ : float and str
@@ -75,6 +99,11 @@ class FrankWolfeClassifier(TunedRule):
         The smoothed utility on the tuning rows, by iteration.
     n_iter_ : int
         The number of iterations.
+
+    References
+    ----------
+    E. Schultheis, W. Kotłowski, M. Wydmuch, R. Babbar, S. Borman and K. Dembczyński, "Consistent
+    algorithms for multi-label classification with macro-at-k metrics", ICLR 2024.
 
     Examples
     --------

@@ -13,38 +13,65 @@ from skxmlc.constraints import Constraints
 from skxmlc.inference import WEIGHTINGS, is_gain_matrix, label_weighting, pick_linear
 from skxmlc.labels import Ranking, in_column_order, make_ranking
 from skxmlc.meta._base import MetaClassifier, Training
-from skxmlc.meta._docs import with_shared_docs
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.metrics import utility_at_k
 from skxmlc.utilities import Utility
 
 
-@with_shared_docs
 class TopKReweighter(MetaClassifier):
     """Predict the k labels of highest ``slope * probability + offset``, one row at a time.
 
     Parameters
     ----------
-    <estimator>
+    estimator : estimator, "precomputed" or None, default=None
+        The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
+        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
+        refitted.
     k : int or None, default=5
         How many labels a row gets. With None, a weighting without offsets predicts the labels
         whose weighted probability exceeds 0.5; "power" and "log" are then scaled to start at 1.
     weighting : str or array-like, default="propensity"
-        "none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy", a weight
-        for each label, or a gain matrix; see :func:`skxmlc.inference.label_weighting`.
+        One of "none", "propensity", "power", "log", "macro_recall" and "macro_balanced_accuracy",
+        a weight for each label, or a gain matrix; see :func:`skxmlc.inference.label_weighting`.
     beta : float, default=0.5
         The exponent of "power".
     constants : str or (a, b), default="default"
         The constants of "propensity"; see :func:`skxmlc.metrics.label_propensities`.
-    <at_most>
-    <search>
-    <common>
+    at_most : bool, default=False
+        Whether to leave out labels that gain nothing, so that a row may get fewer than k.
+    search : {"candidates", "tree"}, default="candidates"
+        Whether to choose among the base's top candidates, or among all labels by BF* search. The
+        latter needs a label tree as the base.
+    n_candidates : int, default=None
+        How many of a row's most probable labels are considered. By default these are all the labels
+        in a sparse output of the base, or the top 100 of a dense one.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    random_state : int, RandomState or None, default=None
+        Seeds this estimator, and any part of the base that has no seed.
 
     Attributes
     ----------
-    <attributes>
+    estimator_ : estimator or "precomputed"
+        The fitted base.
+    classes_ : ndarray of shape (n_labels,)
+        The id of each column's label.
+    label_vocabulary_ : LabelVocabulary
+        The same labels, with their names.
+    label_counts_ : ndarray of shape (n_labels,)
+        Each label's weighted number of training rows, taken from the base if it keeps them.
+    n_samples_fit_ : float
+        The weighted number of training rows.
     slopes_, offsets_ : ndarray of shape (n_labels,)
-        The rule.
+        Each label's slope and offset.
+
+    References
+    ----------
+    H. Jain, Y. Prabhu and M. Varma, "Extreme multi-label loss functions for recommendation,
+    tagging, ranking & other missing label applications", KDD 2016.
+
+    M. Wydmuch, K. Jasinska-Kobus, R. Babbar and K. Dembczyński, "Propensity-scored probabilistic
+    label trees", SIGIR 2021.
 
     Examples
     --------

@@ -4,90 +4,196 @@ from typing import Any
 
 from skxmlc.metrics import _row_values
 from skxmlc.metrics._comparison import compare
-from skxmlc.metrics._docs import documented
-
-_PROPENSITY_PARAMETERS = """
-propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
-    The chance that each true label was recorded, in the order of the model's classes. A matrix,
-    which may be sparse, is read only where ``y_true`` has a label.
-normalize : bool, default=True
-    Divide by the best total that any prediction could reach.
-"""
-_IDEAL_PARAMETER = """
-ideal : {"positives", "k"}, default="positives"
-    Whether the ideal ranking has min(k, the row's true labels) hits, or k.
-"""
-_WEIGHTS_PARAMETER = """
-label_weights : array-like of shape (n_labels,), default=None
-    What each label's hit is worth.
-"""
 
 
-@documented(0.5, parameters=_WEIGHTS_PARAMETER)
 def precision_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, label_weights: Any = None,
 ) -> float:  # fmt: skip
-    """The mean share of a row's k predictions that are true."""
+    """Return the share of a row's k predicted labels that are true, averaged over rows.
+
+    Parameters
+    ----------
+    y_true : LabelSets, rows of labels, indicator matrix or one class per row
+        The true labels.
+    y_pred : Ranking, score matrix, ranked lists, or the output of ``predict``
+        The prediction. Labels are matched by their ids, and bare matrices by column.
+    k : int, array-like of shape (n_rows,) or None, default=5
+        How many predicted labels of each row count. None counts all of them, or in a score matrix
+        those above 0.5.
+    labels : sequence or "present", default=None
+        The labels that count. By default all do, and with "present" only those in ``y_true``.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weight of each row.
+    exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
+        Labels to take out of both the truth and the prediction, for all rows or for each row. The
+        later predictions move up.
+    label_weights : array-like of shape (n_labels,), default=None
+        What a hit of each label is worth. By default every hit is worth 1.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import precision_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(precision_at_k(y_true, y_pred, k=2), 3)
+    0.5
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     return _row_values.precision(seen, label_weights).mean(seen)
 
 
-@documented(0.75)
 def recall_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None,
 ) -> float:  # fmt: skip
-    """The mean share of a row's true labels that are predicted; 0 for a row with none."""
+    """Return the share of a row's true labels that are predicted, averaged over rows.
+
+    A row without true labels scores 0. The parameters are those of :func:`precision_at_k`, without
+    ``label_weights``.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import recall_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(recall_at_k(y_true, y_pred, k=2), 3)
+    0.75
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     return _row_values.recall(seen).mean(seen)
 
 
-@documented(0.815, parameters=_WEIGHTS_PARAMETER)
 def dcg_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, label_weights: Any = None,
 ) -> float:  # fmt: skip
-    """Discounted cumulative gain: a hit at rank r is worth 1 / log2(r + 1)."""
+    """Return the discounted cumulative gain (DCG), averaged over rows.
+
+    A hit at rank r is worth 1 / log2(r + 1). The parameters are those of :func:`precision_at_k`.
+
+    References
+    ----------
+    K. Järvelin and J. Kekäläinen, "Cumulated gain-based evaluation of IR techniques", ACM
+    Transactions on Information Systems 20(4), 2002.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import dcg_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(dcg_at_k(y_true, y_pred, k=2), 3)
+    0.815
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
     return _row_values.dcg(seen, label_weights).mean(seen)
 
 
-@documented(0.622, parameters=_IDEAL_PARAMETER + _WEIGHTS_PARAMETER[1:])
 def ndcg_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, ideal: str = "positives", label_weights: Any = None,
 ) -> float:  # fmt: skip
-    """Discounted cumulative gain as a share of the ideal ranking's, which has no label weights."""
+    """Return each row's DCG as a share of its ideal ranking's DCG, averaged over rows.
+
+    The ideal ranking ignores ``label_weights``. The parameters that are not listed here are those
+    of :func:`precision_at_k`.
+
+    Parameters
+    ----------
+    ideal : {"positives", "k"}, default="positives"
+        With "positives", the ideal ranking has as many hits as the row has true labels, up to k.
+        With "k", it always has k hits.
+
+    References
+    ----------
+    K. Järvelin and J. Kekäläinen, "Cumulated gain-based evaluation of IR techniques", ACM
+    Transactions on Information Systems 20(4), 2002.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import ndcg_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(ndcg_at_k(y_true, y_pred, k=2), 3)
+    0.622
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
     return _row_values.ndcg(seen, ideal, label_weights).mean(seen)
 
 
-@documented(0.714, ", propensities=[1, 0.5, 0.25]", _PROPENSITY_PARAMETERS)
 def psp_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, propensities: Any = None, normalize: bool = True,
 ) -> float:  # fmt: skip
-    """Propensity-scored precision: a hit is worth the inverse of its label's propensity."""
+    """Return the propensity-scored precision (PSP), which makes up for unrecorded labels.
+
+    A hit is worth the inverse of its label's propensity. The parameters that are not listed here
+    are those of :func:`precision_at_k`.
+
+    Parameters
+    ----------
+    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
+        The chance that each true label was recorded, in the order of the model's classes. A matrix,
+        which may be sparse, is read only where ``y_true`` has a label.
+    normalize : bool, default=True
+        Whether to divide by the best total that any prediction could reach.
+
+    References
+    ----------
+    H. Jain, Y. Prabhu and M. Varma, "Extreme multi-label loss functions for recommendation,
+    tagging, ranking & other missing label applications", KDD 2016.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import psp_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(psp_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
+    0.714
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     return _row_values.psp(seen, propensities, normalize).mean(seen)
 
 
-@documented(0.531, ", propensities=[1, 0.5, 0.25]", _PROPENSITY_PARAMETERS)
 def psdcg_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, propensities: Any = None, normalize: bool = True,
 ) -> float:  # fmt: skip
-    """Propensity-scored DCG. Unless it is normalised, it is divided by k, as PSP is."""
+    """Return the propensity-scored DCG.
+
+    With ``normalize=False`` it is divided by k, as PSP is. The parameters are those of
+    :func:`psp_at_k`.
+
+    References
+    ----------
+    H. Jain, Y. Prabhu and M. Varma, "Extreme multi-label loss functions for recommendation,
+    tagging, ranking & other missing label applications", KDD 2016.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import psdcg_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(psdcg_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
+    0.531
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
     return _row_values.psdcg(seen, propensities, normalize).mean(seen)
 
 
-@documented(0.559, ", propensities=[1, 0.5, 0.25]", _PROPENSITY_PARAMETERS + _IDEAL_PARAMETER[1:])
 def psndcg_at_k(
     y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
     exclude: Any = None, propensities: Any = None, normalize: bool = True, ideal: str = "positives",
 ) -> float:  # fmt: skip
-    """Propensity-scored nDCG."""
+    """Return the propensity-scored nDCG.
+
+    The parameters are those of :func:`psp_at_k`, and ``ideal`` is that of :func:`ndcg_at_k`.
+
+    References
+    ----------
+    H. Jain, Y. Prabhu and M. Varma, "Extreme multi-label loss functions for recommendation,
+    tagging, ranking & other missing label applications", KDD 2016.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import psndcg_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> round(psndcg_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
+    0.559
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
     return _row_values.psndcg(seen, propensities, normalize, ideal).mean(seen)

@@ -18,7 +18,6 @@ from skxmlc.labels import (
 )
 from skxmlc.metrics import _row_values
 from skxmlc.metrics._comparison import compare
-from skxmlc.metrics._docs import documented
 from skxmlc.metrics._propensities import is_by_row, propensities_of_pairs
 from skxmlc.utilities import check_propensities
 
@@ -52,6 +51,11 @@ def label_propensities(label_counts: Any, n_samples: float, *, constants: Any = 
         The number of training rows, such as ``n_samples_fit_``.
     constants : {"default", "wikipedia", "amazon"} or (a, b), default="default"
         These stand for (0.55, 1.5), (0.5, 0.4) and (0.6, 2.6).
+
+    References
+    ----------
+    H. Jain, Y. Prabhu and M. Varma, "Extreme multi-label loss functions for recommendation,
+    tagging, ranking & other missing label applications", KDD 2016.
 
     Examples
     --------
@@ -89,16 +93,6 @@ def power_law_propensities(label_counts: Any, n_samples: float, *, beta: float =
     return keyed_like(label_counts, (counts / counts.max()) ** beta)
 
 
-@documented(
-    2.5,
-    ", gains=[0, 0, 0, 1], propensities=[1, 0.5, 0.25]",
-    """
-    gains : array-like of shape (4,) or (n_labels, 4)
-        The worth of a true negative, false positive, false negative and true positive.
-    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
-        The chance that each true label was recorded.
-    """,
-)
 def unbiased_gain_at_k(
     y_true: Any,
     y_pred: Any,
@@ -110,7 +104,29 @@ def unbiased_gain_at_k(
     sample_weight: Any = None,
     exclude: Any = None,
 ) -> float:
-    """Estimate the mean gain per row that complete labels would show, from incomplete ones."""
+    """Estimate from incomplete labels the mean gain per row that complete labels would show.
+
+    The parameters that are not listed here are those of :func:`precision_at_k`.
+
+    Parameters
+    ----------
+    gains : array-like of shape (4,) or (n_labels, 4)
+        The worth of a true negative, a false positive, a false negative and a true positive.
+    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
+        The chance that each true label was recorded.
+
+    References
+    ----------
+    M. Wydmuch, "Addressing the long-tail problem in extreme multi-label classification", doctoral
+    dissertation, Poznan University of Technology, 2025, chapter 4.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import unbiased_gain_at_k
+    >>> y_true, y_pred = [["a", "b"], ["c"]], [["a", "c"], ["a", "c"]]
+    >>> unbiased_gain_at_k(y_true, y_pred, k=2, gains=[0, 0, 0, 1], propensities=[1, 0.5, 0.25])
+    2.5
+    """
     seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     return _row_values.unbiased_gain(seen, gains, propensities).mean(seen)
 
@@ -140,6 +156,11 @@ def unbiased_log_loss(
         The least number whose logarithm is taken.
     exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
         Labels that add no loss, for all rows or for each.
+
+    References
+    ----------
+    E. Schultheis and R. Babbar, "Unbiased loss functions for multilabel classification with missing
+    labels", arXiv:2109.11282, 2021.
 
     Examples
     --------
