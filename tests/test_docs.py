@@ -1,42 +1,57 @@
-"""The manual's code and the examples run."""
+"""The manual's code and the examples run, and print what the manual shows."""
 
 import re
 import runpy
-import shlex
+import shutil
 import sys
+from contextlib import chdir
 from importlib.util import find_spec
-from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from skxmlc import LabelTree, PLTClassifier
-from skxmlc.cli._main import main
 from skxmlc.datasets import load_table, load_vocabulary
-from tests.helpers import run_python
+from tests.manual import PAGES, ROOT, run_page, write_sample_files
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    p
-    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if BLOCK.search(p.read_text("utf-8"))
-]
 NEEDS = {"neural": "torch", "clusters": "distributed"}
+DECIMAL = re.compile(r"\d+\.\d+")
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    with chdir(folder):
+        write_sample_files()
+    return folder
+
+
+@pytest.fixture
+def sample_files(originals, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(originals, tmp_path / "sample"))
+    yield
+    plt.close("all")
+
+
+def assert_same_output(printed, shown):
+    """Words and whole numbers must be equal. Decimals differ a little between processors."""
+    assert DECIMAL.sub("#", printed).split() == DECIMAL.sub("#", shown).split(), printed
+    for found, expected in zip(DECIMAL.findall(printed), DECIMAL.findall(shown), strict=True):
+        last_digit = 10.0 ** -len(expected.partition(".")[2])
+        assert float(found) == pytest.approx(float(expected), rel=0.05, abs=2 * last_digit), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_page_runs(page, tmp_path, monkeypatch):
+def test_page_prints_what_it_shows(page, sample_files):
+    """If a change is meant to alter an output, run `python -m tests.manual`."""
     if page.stem in NEEDS and not find_spec(NEEDS[page.stem]):
         pytest.skip(f"{NEEDS[page.stem]} is not installed.")
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(ROOT / "examples" / "make_sample_files.py")
-    blocks = BLOCK.findall(page.read_text("utf-8"))
-    run_python("\n".join(code for kind, code in blocks if kind == "python"))
-    for command in re.findall(
-        r"^\$ skxmlc (.*)", "".join(code for _, code in blocks), re.MULTILINE
-    ):
-        assert main(shlex.split(command)) == 0
+    text = page.read_text("utf-8")
+    for output in run_page(text):
+        assert output.printed
+        if not output.varies:
+            assert_same_output(output.printed, text[output.start : output.stop])
 
 
 def run_example(name, arguments, monkeypatch, capsys):
@@ -52,9 +67,7 @@ def test_recommender(monkeypatch, capsys):
     assert min(unseen[0], capped[0]) > 1.5 * plain[0] and capped[4] == 100 < unseen[4]
 
 
-def test_subject_indexer(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(ROOT / "examples" / "make_sample_files.py")
+def test_subject_indexer(sample_files, monkeypatch, capsys):
     rows = run_example("subject_indexer.py", [], monkeypatch, capsys)
     assert rows["retired"][1] == "0" and float(rows["precision"][1]) > 0.3
     assert {"Chosen", "Not", "For", "Against", "Path", "Nearest", "Words"} <= rows.keys()

@@ -159,8 +159,8 @@ def unbiased_log_loss(
 
     References
     ----------
-    E. Schultheis and R. Babbar, "Unbiased loss functions for multilabel classification with missing
-    labels", arXiv:2109.11282, 2021.
+    M. Qaraei, E. Schultheis, P. Gupta and R. Babbar, "Convex surrogates for unbiased loss
+    functions in extreme classification with missing labels", The Web Conference 2021.
 
     Examples
     --------
