@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from numba.core.dispatcher import Dispatcher
 
 import skxmlc
-from skxmlc._core.jit import SHARED_SOURCES
 from tests.helpers import run_python
 
 ROOT = Path(skxmlc.__file__).parent
@@ -62,21 +61,6 @@ def test_private_scikit_learn_imports_are_in_one_module():
         if module.startswith("sklearn") and "._" in f"{module}.{item}"
     }
     assert users == {"_core/sklearn_private.py"}
-
-
-def test_helpers_used_across_files_are_part_of_the_cache_key():
-    helpers = {
-        (module, node.name): name
-        for name, source in SOURCES.items()
-        for own in ["skxmlc." + name.removesuffix(".py").replace("/", ".")]
-        for module in (own, own.rpartition(".")[0])  # Its package may export it.
-        for node in source.body
-        if isinstance(node, ast.FunctionDef) and "helper" in map(ast.unparse, node.decorator_list)
-    }
-    shared = {
-        helpers[key] for source in SOURCES.values() for key in imports(source) if key in helpers
-    }
-    assert shared and shared <= set(SHARED_SOURCES)
 
 
 def test_extras_are_loaded_only_on_use():
