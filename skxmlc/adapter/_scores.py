@@ -49,10 +49,10 @@ def scoring_method(model: Any) -> str:
 def _as_matrix(output: Any, model: Any, margins: bool) -> Any:
     if sp.issparse(output):
         return as_csr(output, "The model's scores", None, keep_zeros=margins)
-    if isinstance(output, list):  # One array a label, with a column for each value that it took.
+    if isinstance(output, list):  # One array per label, with a column for each value that it took.
         values = final_estimator(model).classes_
         columns = [
-            scores[:, -1] * (seen[-1] != 0) for scores, seen in zip(output, values, strict=True)
+            scores[:, -1] * (taken[-1] != 0) for scores, taken in zip(output, values, strict=True)
         ]
         return np.column_stack(columns)
     output = np.asarray(output)

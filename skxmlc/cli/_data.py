@@ -28,7 +28,8 @@ _TABLE_FLAGS = (
     "text_column", "label_column", "id_column", "label_separator", "delimiter", "encoding",
     "header", "sheet", "merge_rows",
 )  # fmt: skip
-_MOST_UNUSED_LABELS = 100_000  # Beyond the number of positives. With more, only used ids are kept.
+# If a file numbers this many more labels than it has positives, only the used ones are kept.
+_MOST_UNUSED_LABELS = 100_000
 
 
 class Data(NamedTuple):

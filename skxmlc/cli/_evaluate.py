@@ -26,7 +26,7 @@ class Trial(NamedTuple):
 
     y: LabelSets
     rankings: dict[Any, Ranking]  # By k.
-    counts: Any  # Of each label in training, or None.
+    counts: Any  # Each label's number of training rows, or None.
     n_train_rows: float
     exclude: Any
 

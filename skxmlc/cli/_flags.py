@@ -68,12 +68,17 @@ def add_reading(command: argparse.ArgumentParser) -> None:
         default="auto",
         help="default: from the content",
     )
-    add("--text-column", action="append", metavar="NAME", help="repeat it to join several")
+    add(
+        "--text-column",
+        action="append",
+        metavar="NAME",
+        help="holds the text; repeat to join several",
+    )
     add(
         "--label-column",
         action="append",
         metavar="NAME",
-        help="repeat it for several (default: one named like 'labels' or 'tags')",
+        help="holds the labels; repeat for several (default: one named like 'labels')",
     )
     add("--id-column", metavar="NAME", help="identifies a document; predict writes it out")
     add(
@@ -82,11 +87,11 @@ def add_reading(command: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="default: whichever of , ; | and the line break occurs",
     )
-    add("--delimiter", type=_character, metavar="CHAR", help="default: the header's")
+    add("--delimiter", type=_character, metavar="CHAR", help="between cells (default: detected)")
     switch = argparse.BooleanOptionalAction
-    add("--header", action=switch, help="whether the table has one (default: as it looks)")
+    add("--header", action=switch, help="whether the table has a header (default: detected)")
     add("--merge-rows", action=switch, help="whether a document has a row for each of its labels")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first)")
     add(
         "--labels",
         metavar="FILE",
@@ -124,7 +129,7 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
             "--rule",
             choices=rules,
             default="bca",
-            help="bca, the default, needs whole batches; the others take single rows",
+            help="bca, the default, decides for a whole file, and the others for each row",
         )
     add(
         "--utility",
@@ -137,15 +142,15 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
         type=float,
         default=1.0,
         metavar="W",
-        help="from 0, precision alone, to 1, the utility alone (default)",
+        help="0 maximises only precision, and 1 only the utility (default: 1)",
     )
     add(
         "--weighting",
         default="propensity",
         metavar="NAME",
-        help="for reweight (default: propensity)",
+        help="how --rule reweight weighs the labels (default: propensity)",
     )
-    add("--seed", type=int, default=0, help="default: 0")
+    add("--seed", type=int, default=0, help="seeds all random choices (default: 0)")
     add_classes(command)
 
 
@@ -177,7 +182,7 @@ def add_constraints(command: argparse.ArgumentParser) -> None:
 
 def add_training(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("training").add_argument
-    add("--trees", type=positive, default=1, metavar="N", help="default: 1")
+    add("--trees", type=positive, default=1, metavar="N", help="trees to average (default: 1)")
     add("--plain-tree", action="store_true", help="for texts: a tree over TF-IDF, not the tagger")
     add("--no-calibration", action="store_true", help="use the plain tree's own probabilities")
     add("--jobs", type=positive, default=-1, metavar="N", help="threads (default: all cores)")
@@ -188,7 +193,7 @@ def add_labels_output(command: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="FILE",
-        help="an ending of .npz writes scores (default: standard output)",
+        help="where to write the labels, or scores if it ends in .npz (default: standard output)",
     )
     command.add_argument(
         "--format", choices=("tsv", "csv", "jsonl"), help="default: the output's ending, or tsv"

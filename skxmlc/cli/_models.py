@@ -15,7 +15,7 @@ from skxmlc.plt import PLTClassifier
 from skxmlc.text import TextTagger
 from skxmlc.utilities import as_utility
 
-_MANY_TEXTS = 1000  # From here on, a word of one text alone is not worth a feature.
+_MANY_TEXTS = 1000  # With this many texts, a word that only one of them has is left out.
 # Thai, Lao, Burmese, Khmer, Japanese kana and Chinese characters.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORDS_AND_CHARACTERS = rf"[^\W{_UNSPACED}]{{2,}}|[{_UNSPACED}]"

@@ -80,7 +80,7 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)
     add_labels_output(predict)
     predict.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
-    predict.add_argument("-k", "--k", type=positive, help="default: the model's own")
+    predict.add_argument("-k", "--k", type=positive, help="labels per row (default: the model's)")
     add_constraints(predict)
 
     explain = add_command("explain", "tell why rows get their labels, or why not others")
@@ -98,7 +98,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--features", type=positive, default=5, metavar="N",
         help="how many features to list for a label, and against it (default: 5)",
     )  # fmt: skip
-    explain.add_argument("-k", "--k", type=positive, help="default: the model's own")
+    explain.add_argument("-k", "--k", type=positive, help="labels per row (default: the model's)")
     add_constraints(explain)
 
     evaluate = add_command("evaluate", "measure a saved model, or another system's scores")
@@ -132,7 +132,7 @@ def make_parser() -> argparse.ArgumentParser:
     rerank.add_argument("--train", metavar="DATA", help=_TRAIN)
     rerank.add_argument(
         "--held-out", nargs=2, metavar=("SCORES", "DATA"),
-        help="scores and labels of rows it never saw: to calibrate, and for frank-wolfe",
+        help="scores and labels of rows that the system never saw, to calibrate and tune on",
     )  # fmt: skip
     rerank.add_argument(
         "--blend", nargs=2, action="append", default=[], metavar=("SCORES", "HELD_OUT_SCORES"),

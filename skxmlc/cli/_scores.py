@@ -22,15 +22,16 @@ from skxmlc.labels import (
     read_target,
 )
 
-_MOST_UNUSED_COLUMNS = 1_000_000  # Beyond the number of scores. With more, only used ones are kept.
+# If a file has this many more columns than scores, only the used columns are kept.
+_MOST_UNUSED_COLUMNS = 1_000_000
 
 
 class Scores(NamedTuple):
     matrix: Csr
     labels: LabelVocabulary
-    counts: Any  # Of each label in --train, or None.
+    counts: Any  # Each label's number of rows in --train, or None.
     n_train_rows: int
-    width: int  # Of the file, which may have had unused columns.
+    width: int  # The file's number of columns, some of which may be unused.
     held_out: Csr | None
     truth: Any  # The LabelSets of the held-out rows, or else of the scored ones, or None.
     others: list[list[Csr]]  # The scores and held-out scores of each system to blend.

@@ -30,7 +30,7 @@ def _describe(estimator: Any) -> str:
     return type(estimator).__name__ + ("" if base is None else f" over {_describe(base)}")
 
 
-def _check_able(args: Namespace, estimator: Any) -> None:
+def _check_can_update(args: Namespace, estimator: Any) -> None:
     needs = (
         (args.data, "partial_fit", "learn from more rows", "Train a new one on all the rows."),
         (
@@ -130,7 +130,7 @@ def update(args: Namespace) -> None:
     content = read_content(args.model)
     model = model_in(content)
     estimator, options = final_estimator(model), dict(read_options_of(model))
-    _check_able(args, estimator)
+    _check_can_update(args, estimator)
     n_before, width = len(estimator.label_vocabulary_), options.get("n_label_numbers")
     figures: dict[str, Any] = {"model": output, "n_rows": 0}
     if (vocabulary := read_vocabulary(args)) is not None:

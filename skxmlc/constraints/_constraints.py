@@ -51,9 +51,9 @@ class Constraints:
     """What each row of a batch may be given. `Constraints(k)` is a plain budget."""
 
     k: int | None  # The largest budget, and so the width of a ranking. None is no budget.
-    budgets: Array | None = None  # By row, if they were given by row.
-    barred: Array | None = None  # By label: whether it is excluded from all rows. Or else...
-    excluded: Csr | None = None  # ...each row's excluded labels.
+    budgets: Array | None = None  # Each row's budget, if the user gave one per row.
+    barred: Array | None = None  # A mask of the labels that are excluded from all rows.
+    excluded: Csr | None = None  # Each row's excluded labels. It is None if `barred` is set.
     min_proba: float = 0.0
 
     @property
@@ -121,7 +121,7 @@ class Constraints:
         return self.without_excluded(candidates)
 
     def cut(self, columns: Array, scores: Array) -> None:
-        """Pad each row beyond its own budget."""
+        """Replace the labels beyond each row's own budget with padding, in place."""
         if self.budgets is not None:
             beyond = np.arange(columns.shape[1]) >= self.budgets[:, None]
             columns[beyond], scores[beyond] = -1, 0

@@ -12,7 +12,7 @@ from skxmlc._core.sparse import row_ids, stack_rows
 from skxmlc.constraints._constraints import Constraints
 
 Fetch = Callable[[Any, Any], Csr]  # Takes rows and a depth; gives each row's best labels.
-_MOST_GROWTH = 16  # Of the depth from one request to the next.
+_MAX_GROWTH = 16  # The depth grows by at most this factor from one request to the next.
 _DEPTHS_PER_DOUBLING = 4  # Depths are rounded up, so that many rows share one request.
 _SAMPLE_SIZE = 64
 _SAMPLE_SHARE = 32  # A sample is taken only if it is at most one in this many rows.
@@ -33,7 +33,7 @@ def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int) -> Csr:
 def fetch_enough(
     fetch: Fetch, X: Any, constraints: Constraints, depth: int | None, *, keep_half: bool = False
 ) -> Csr:
-    """Return each row's candidates, among which its budget of labels is not excluded.
+    """Return enough candidates for each row to fill its budget with labels that are not excluded.
 
     The excluded ones are still listed. With `keep_half`, a row also gets more if it would lose over
     half of its candidates, which leaves a rule enough to choose from. How deep a row is searched
@@ -46,11 +46,11 @@ def fetch_enough(
     wanted = constraints.row_budgets(n_rows, n_labels if constraints.k else 0).astype(np.int64)
     if keep_half:
         wanted = np.maximum(wanted, (lengths + 1) // 2)
-    n_allowed, enough = _count_allowed(found, constraints), constraints.count_excluded(n_rows)
+    n_allowed, n_excluded = _count_allowed(found, constraints), constraints.count_excluded(n_rows)
     rows = np.flatnonzero((n_allowed < np.minimum(wanted, lengths)) & (lengths < n_labels))
     parts, newest = [found], np.arange(n_rows)
     while len(rows):
-        depths = np.minimum(wanted[rows] + enough[rows], _MOST_GROWTH * lengths[rows])
+        depths = np.minimum(wanted[rows] + n_excluded[rows], _MAX_GROWTH * lengths[rows])
         steps = np.ceil(np.log2(depths) * _DEPTHS_PER_DOUBLING) / _DEPTHS_PER_DOUBLING
         depths = np.minimum(np.ceil(2**steps), n_labels).astype(np.int64)
         grew = np.zeros(n_rows, bool)

@@ -13,7 +13,7 @@ PREFIX = "__label__"
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y", "x"], True)
 _FLAGS |= dict.fromkeys(["0", "false", "no", "n"], False)
 _ZERO_OR_ONE = re.compile(r"\+?([01])(?:[.,]0*)?(?:e[-+]?0+)?")
-_ID_KEYS = ("uri", "id", "label", "name", "tag", "value")  # Of an object that is one label.
+_ID_KEYS = ("uri", "id", "label", "name", "tag", "value")  # Keys that hold a label's id.
 _LIST_KEYS = ("choices", "labels", "tags", "label")
 
 _STRING = r"""[bu]?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -100,7 +100,7 @@ def _read_printed(text: str) -> Any:
         except ValueError:
             pass
     if (literal := _as_python(text)) is not None:
-        with warnings.catch_warnings(action="ignore"):  # Of a backslash that escapes nothing.
+        with warnings.catch_warnings(action="ignore"):  # A backslash may escape nothing.
             value = ast.literal_eval(literal)
         return [value] if isinstance(value, str) else value
     if text[0] == "{" and '"' in inside and ":" not in inside:  # PostgreSQL's array.

@@ -11,7 +11,7 @@ from skxmlc.datasets._streams import caution, fault
 
 DELIMITERS = "\t,;|"
 WHOLE_LINE = "\0"  # The delimiter of a table with one column. No text holds it.
-HEADER_SEARCH = 50  # Lines; titles and notes may stand above the header.
+HEADER_SEARCH = 50  # How many lines are searched, since titles and notes may stand above a header.
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 

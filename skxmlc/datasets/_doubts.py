@@ -10,7 +10,7 @@ from skxmlc.datasets._roles import Roles
 from skxmlc.labels import preview_names
 
 
-def _of_absent_keys(columns: Columns, several: list[int], what: str) -> None:
+def _warn_of_absent_keys(columns: Columns, several: list[int], what: str) -> None:
     rows = zip(*(columns.cells[at] for at in several), strict=True)
     absent = [row for row, cells in enumerate(rows) if all(cell is ABSENT for cell in cells)]
     if absent:
@@ -19,7 +19,7 @@ def _of_absent_keys(columns: Columns, several: list[int], what: str) -> None:
         columns.caution(absent[0], doubt)
 
 
-def _of_first_row(columns: Columns, roles: Roles) -> None:
+def _warn_of_first_row(columns: Columns, roles: Roles) -> None:
     """In a table without a header, the first row may be a header or a title after all."""
     first = [columns.cells[at][0] for at in roles.texts + roles.labels]
     later = columns.cells[roles.labels[-1]][1:]
@@ -33,7 +33,7 @@ def _of_first_row(columns: Columns, roles: Roles) -> None:
         )
 
 
-def _of_empty_rows(columns: Columns, roles: Roles) -> None:
+def _warn_of_empty_rows(columns: Columns, roles: Roles) -> None:
     texts = columns.cells[roles.texts[0]]
     suspects = (row for row, text in enumerate(texts) if is_empty(text))
     if empty := [row for row in suspects if all(is_empty(cells[row]) for cells in columns.cells)]:
@@ -44,18 +44,18 @@ def _of_empty_rows(columns: Columns, roles: Roles) -> None:
         )
 
 
-def doubt_rows(columns: Columns, roles: Roles, options: Options) -> None:
+def warn_of_odd_rows(columns: Columns, roles: Roles, options: Options) -> None:
     if columns.format == "jsonl" and options.labelled:
-        _of_absent_keys(columns, roles.texts, "text")
-        _of_absent_keys(columns, roles.labels, "labels")
+        _warn_of_absent_keys(columns, roles.texts, "text")
+        _warn_of_absent_keys(columns, roles.labels, "labels")
     if not columns.has_header and options.header is None and roles.labels:
-        _of_first_row(columns, roles)
+        _warn_of_first_row(columns, roles)
     is_grid = columns.format in ("delimited", "workbook")
     if is_grid and not options.labelled and set(columns.keys) & set(LABEL_NAMES):
-        _of_empty_rows(columns, roles)
+        _warn_of_empty_rows(columns, roles)
 
 
-def doubt_spellings(columns: Columns, labels: list[Any]) -> None:
+def warn_of_similar_labels(columns: Columns, labels: list[Any]) -> None:
     """Labels are never merged, but two that differ only in how they are typed are named."""
     spellings: dict[str, list[str]] = {}
     for label in labels:

@@ -51,7 +51,7 @@ def first_full_row(rows: Sequence[Sequence[Any]]) -> int:
     return next(full, 0)
 
 
-def heads_flags(rows: Sequence[Sequence[Any]]) -> bool:
+def is_header_of_flags(rows: Sequence[Sequence[Any]]) -> bool:
     """Tell whether the first row stands above at least two columns of 0 and 1."""
     first, *body = [row for row in rows if _n_filled(row)] or [()]
     columns = zip(first, *(row for row in body if len(row) == len(first)), strict=False)

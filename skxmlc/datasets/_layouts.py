@@ -20,7 +20,7 @@ class Labels(NamedTuple):
     classes: list[Any] | None = None  # Every label in order, if the layout lists them.
 
 
-def _is_lone(value: Any) -> bool:
+def _is_single_label(value: Any) -> bool:
     """Among labels without brackets, "[deleted]" and "<br>" are labels just as they stand."""
     if type(value) is Bracketed:
         return len(value) == 1 and ":" not in value[0]
@@ -39,7 +39,7 @@ def _read_cells(columns: Columns, at: int) -> tuple[list[Any], dict[Any, Any]]:
             raise columns.fault(keys.index(key), str(error)) from None
     kinds = set(map(type, read.values()))
     if str in kinds and kinds & {Joined, Bracketed}:
-        read.update([(key, key.strip()) for key, value in read.items() if _is_lone(value)])
+        read.update([(key, key.strip()) for key, value in read.items() if _is_single_label(value)])
     return keys, read
 
 

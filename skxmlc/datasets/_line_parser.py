@@ -7,7 +7,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper, kernel
 
-MAX_SIZE = 200_000_000  # Of rows, features and labels.
+MAX_SIZE = 200_000_000  # The limit on the number of rows, of features and of labels.
 _NEWLINE, _SPACE, _TAB, _COMMA, _COLON, _HASH, _POINT, _PLUS, _MINUS, _ZERO, _E = b"\n \t,:#.+-0e"
 _POWERS = 10.0 ** np.arange(309)
 ROW, EMPTY, COMMENT = range(3)

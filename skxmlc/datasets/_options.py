@@ -1,4 +1,4 @@
-"""What the caller says about a table, and the column names that speak for themselves."""
+"""What the caller says about a table, and the column names that are recognised by default."""
 
 import re
 from collections.abc import Container, Mapping

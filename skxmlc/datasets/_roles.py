@@ -24,9 +24,8 @@ from skxmlc.labels import preview_names
 
 _URIS = r"(\s*<[^<>\s]+>)+\s*"
 _MACHINE_LABELS = rf"{_URIS}|[\d, ]+"
-_MOST_OTHER_FLAGS = (
-    3  # A column called "label" among more columns of 0 and 1 is one of many labels.
-)
+# Beside more columns of 0 and 1 than this, a column called "label" is just one of many labels.
+_MOST_OTHER_FLAGS = 3
 
 
 class Roles(NamedTuple):
@@ -108,13 +107,13 @@ def guess_positions(columns: Columns, options: Options) -> Roles | None:
     return Roles([at for at in pair if at != labels], [labels], id_column)
 
 
-def _take_turns(columns: Columns, several: list[int]) -> bool:
+def _are_alternative_keys(columns: Columns, several: list[int]) -> bool:
     """JSON objects may call the same thing by different keys."""
     rows = zip(*(columns.cells[at] for at in several), strict=True)
     return columns.format == "jsonl" and all(sum(c is not ABSENT for c in row) < 2 for row in rows)
 
 
-def _spilled(columns: Columns, last: int) -> list[int]:
+def _unnamed_label_columns(columns: Columns, last: int) -> list[int]:
     """Return the filled columns without a name that follow the labels at the table's end."""
     after = range(last + 1, len(columns.keys))
     if not all(is_unnamed(columns.keys[at]) and "index" not in columns.keys[at] for at in after):
@@ -163,14 +162,14 @@ def _label_columns(columns: Columns, options: Options, taken: list[int]) -> list
     are_all_flags = len(flags) > 1 and set(named + numbered) <= set(flags)
     if are_all_flags and _is_column_per_label(columns, flags, named, free):
         return flags
-    if len(named) == 1 or (named and _take_turns(columns, named)):
+    if len(named) == 1 or (named and _are_alternative_keys(columns, named)):
         if numbered:
             columns.caution(
                 None,
                 f"the labels are read from {columns.names[named[0]]!r} alone, and not from "
                 f"{preview_names(columns.names[at] for at in numbered)} (--label-column).",
             )
-        return named + _spilled(columns, named[-1])
+        return named + _unnamed_label_columns(columns, named[-1])
     if numbered and not named:
         return numbered
     if len(earlier) == 1:
@@ -190,7 +189,7 @@ def _text_columns(columns: Columns, taken: list[int]) -> list[int]:
     texts = [at for at in others if keys[at] in TEXT_NAMES] or (others if len(others) == 1 else [])
     worded = sorted(set(others) - set(flag_columns(columns, others)))
     texts = texts or next((found for found in (prose, worded) if len(found) == 1), [])
-    if not texts and others and _take_turns(columns, others):
+    if not texts and others and _are_alternative_keys(columns, others):
         texts = others
     if not texts and len(free) == 1 and keys[free[0]] not in ("", "id", "uid"):
         texts = free

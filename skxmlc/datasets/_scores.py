@@ -21,7 +21,8 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     """Read a matrix of scores, with a row for each instance and a column for each label.
 
     A name that ends in .npz is SciPy's sparse format, and .npy a dense NumPy array. Anything else
-    is text: a header ``rows columns``, then ``column:value`` pairs in any order, a line a row.
+    is text: a header ``rows columns``, then one line of ``column:value`` pairs for each row. The
+    pairs may be in any order.
 
     Parameters
     ----------
@@ -122,7 +123,7 @@ def _load_binary(path: Any) -> Csr:
 def dump_scores(scores: Any, path: Any) -> None:
     """Write what :func:`load_scores` reads, as float32, in the format of the name's ending.
 
-    Of a :class:`skxmlc.Ranking` it writes the chosen labels' probabilities, or their scores if it
+    For a :class:`skxmlc.Ranking` it writes the chosen labels' probabilities, or their scores if it
     has none.
     """
     if isinstance(scores, Ranking):

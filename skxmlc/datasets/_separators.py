@@ -41,7 +41,9 @@ def _looks_joined(cells: Mapping[str, int], mark: str) -> bool:
     )
 
 
-def _certain(cells: Mapping[str, int], refuse: Complain, caution: Complain) -> str | None:
+def _unmistakable_separator(
+    cells: Mapping[str, int], refuse: Complain, caution: Complain
+) -> str | None:
     firsts = {mark: next((c for c in cells if mark in c), None) for mark in "\n" + _SURE}
     found = {mark: cell for mark, cell in firsts.items() if cell is not None}
     if "\n" in found:
@@ -76,7 +78,7 @@ def find_separator(
                 return mark
     if earlier and any(earlier in cell for cell in cells):
         return earlier
-    if sure := _certain(cells, refuse, caution):
+    if sure := _unmistakable_separator(cells, refuse, caution):
         if earlier:
             caution(
                 next(cell for cell in cells if sure in cell),

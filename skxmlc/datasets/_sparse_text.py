@@ -1,4 +1,4 @@
-"""Read and write the text formats that have one sparse row a line."""
+"""Read and write the text formats that have one sparse row per line."""
 
 import io
 import re

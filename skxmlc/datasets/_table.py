@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._doubts import doubt_rows, doubt_spellings
+from skxmlc.datasets._doubts import warn_of_odd_rows, warn_of_similar_labels
 from skxmlc.datasets._layouts import Labels, find_documents, read_labels
 from skxmlc.datasets._options import Options
 from skxmlc.datasets._readers import read_columns
@@ -85,7 +85,7 @@ def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
     if not len(columns):
         raise fault(columns.source, None, "there are no rows below the header.")
     roles = find_roles(columns, options)
-    doubt_rows(columns, roles, options)
+    warn_of_odd_rows(columns, roles, options)
     texts, reading = _texts(columns, roles.texts), _describe(columns, roles, options)
     ids = None
     if options.id_column and roles.id is not None:
@@ -95,7 +95,7 @@ def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
     labels = read_labels(columns, roles, options)
     y = _label_sets(columns, labels, classes)
     if classes is None:
-        doubt_spellings(columns, y.classes.tolist())
+        warn_of_similar_labels(columns, y.classes.tolist())
     reading |= {"layout": labels.layout, "label_separator": labels.separator}
     if firsts := find_documents(columns, roles, texts, labels, options):
         kept = list(dict.fromkeys(firsts))

@@ -69,7 +69,7 @@ def _first_change(content: bytes, texts: list[str], rows: list[list[Any]]) -> in
     return None if len(table.texts) == len(texts) else min(len(table.texts), len(texts) - 1)
 
 
-def _unfit(row: int, suffix: str) -> ValueError:
+def _cannot_hold_error(row: int, suffix: str) -> ValueError:
     return ValueError(f"Row {row} holds something that {suffix} cannot; use .jsonl instead.")
 
 
@@ -90,12 +90,12 @@ def dump_table(texts: Any, y: Any, path: Any) -> None:
         if not isinstance(text, str):
             raise ValueError(f"Row {row} of texts is {text!r:.40}, and not a string.")
         if suffix in _UNFIT and re.search(_UNFIT[suffix], text):
-            raise _unfit(row, suffix)
+            raise _cannot_hold_error(row, suffix)
     content = _format(texts, rows, suffix, as_objects=False).encode()
     if texts and _first_change(content, texts, rows) is not None:
         # The labels look like another layout, such as lists of 0 and 1.
         content = _format(texts, rows, suffix, as_objects=True).encode()
         if (changed := _first_change(content, texts, rows)) is not None:
-            raise _unfit(changed, suffix)
+            raise _cannot_hold_error(changed, suffix)
     with create_bytes(path) as file:
         file.write(content)

@@ -30,7 +30,7 @@ from skxmlc.datasets._grid import (
     find_named_header,
     first_full_row,
     header_strength,
-    heads_flags,
+    is_header_of_flags,
 )
 from skxmlc.datasets._options import LABEL_NAMES, TEXT_NAMES, Options
 from skxmlc.datasets._roles import guess_positions
@@ -96,7 +96,7 @@ def _read_unnamed(source: Any, text: str, options: Options) -> Columns | None:
     mark = _common_delimiter(text, options)
     rows = [split_line(line, mark) for line in first_lines(text)]
     start = first_full_row(rows)
-    if options.header or (options.header is None and heads_flags(rows[start:])):
+    if options.header or (options.header is None and is_header_of_flags(rows[start:])):
         return _read_table(source, text, options, start, mark, True)
     like_earlier = options.like.get("header") is False and mark == options.like.get("delimiter")
     if options.header is False or options.by_position:

@@ -34,7 +34,7 @@ _PARENTS = ("parents", "parent", "parent_id", "broader")
 _IN_A_LANGUAGE = re.compile(r"(?:label|name)_([a-z]{2,3}(?:-\w+)?)")  # Annif's label_en.
 
 
-def _bare(label: str) -> str:
+def _without_brackets(label: str) -> str:
     """Annif writes a URI between angle brackets."""
     label = label.strip()
     return label[1:-1] if re.fullmatch(r"<[^<>\s]+>", label) else label
@@ -159,7 +159,7 @@ def load_vocabulary(
     called: dict[str, list[str]] = {}  # A label's name, and then its synonyms.
     parents: dict[str, list[str]] = {}
     for line, *cells in zip(columns.lines, *columns.cells, strict=True):
-        label = _bare(as_text(cells[id_column]))
+        label = _without_brackets(as_text(cells[id_column]))
         if not label:
             raise fault(path, line, "the label has no id.")
         if label in called:
@@ -169,7 +169,9 @@ def load_vocabulary(
         if synonym_column is not None:
             called[label] += _split(cells[synonym_column], r"[|;\n]")
         if parent_column is not None:
-            parents[label] = [_bare(node) for node in _split(cells[parent_column], r"[|;,\n]")]
+            parents[label] = [
+                _without_brackets(node) for node in _split(cells[parent_column], r"[|;,\n]")
+            ]
     if not called:
         raise fault(path, None, "there are no labels below the header.")
     return LabelVocabulary(

@@ -1,4 +1,4 @@
-"""What data frames, Series and dicts say about labels, beside their numbers."""
+"""Read the labels that a data frame's columns, or the keys of a Series or a dict, stand for."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -78,7 +78,7 @@ class LabelSets(Versioned):
 
     @classmethod
     def _wrap(cls, indicator: Csr, vocabulary: LabelVocabulary) -> "LabelSets":
-        """Share a canonical indicator, unchecked."""
+        """Wrap a canonical indicator without checking or copying it."""
         label_sets = cls.__new__(cls)
         label_sets._store(indicator, vocabulary)
         return label_sets

@@ -27,7 +27,8 @@ class Ranking(Versioned):
     indices : array-like of shape (n_rows, k)
         Columns of ``classes``. A shorter row ends in -1.
     scores : array-like of shape (n_rows, k)
-        What the labels were ranked by: a probability, or a decision rule's gain. 0 at padding.
+        What the labels were ranked by: a probability, or a decision rule's gain. It is 0 where
+        ``indices`` is -1.
     classes : LabelVocabulary or sequence
         The label of each column.
     probabilities : array-like of shape (n_rows, k), default=None
@@ -154,7 +155,7 @@ class Ranking(Versioned):
 def make_ranking(
     indices: Array, scores: Array, probabilities: Any, vocabulary: LabelVocabulary
 ) -> Ranking:
-    """Share arrays that are known to be valid.
+    """Make a ranking of arrays that are known to be valid, without copying them.
 
     `probabilities` is None, an array like `scores`, or the canonical CSR matrix of candidates that
     the labels were chosen from.

@@ -25,7 +25,7 @@ SPARSE_ARRAY, SPARSE_MATRIX, NAMES, DENSE, CLASSES = "array", "matrix", "names",
 
 
 class Target(NamedTuple):
-    """Any `y`, read."""
+    """A `y` as one sparse indicator, with its labels and the form in which it was given."""
 
     indicator: Csr
     vocabulary: LabelVocabulary

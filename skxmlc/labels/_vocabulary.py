@@ -246,7 +246,7 @@ class LabelVocabulary(Versioned):
 
 
 def plain_vocabulary(ids: Array, *, has_ids: bool = True) -> LabelVocabulary:
-    """Share ids that are known to be distinct, and keep their dtype."""
+    """Make a vocabulary of ids that are known to be distinct, without copying or converting."""
     vocabulary = LabelVocabulary.__new__(LabelVocabulary)
     vocabulary._store(ids, has_ids)
     return vocabulary

@@ -27,7 +27,7 @@ from skxmlc.stacking import warn_of_training_rows
 
 
 class Training(NamedTuple):
-    """What `fit` was given, read."""
+    """The arguments of `fit`, after they have been checked and converted."""
 
     X: Any
     target: Target
@@ -64,7 +64,7 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
         ----------
         X : rows in the form that the base takes
             For "precomputed", the matrix of probabilities or scores.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
             Weighs the label counts, and is passed to the base.

@@ -11,7 +11,7 @@ from skxmlc._core.logistic import regress
 from skxmlc._core.sparse import make_csr, row_blocks, row_ids
 from skxmlc.stacking import as_logits, describe_rows
 
-_KNOT_QUANTILES = (0.1, 0.4, 0.7)  # Of the true labels' scores.
+_KNOT_QUANTILES = (0.1, 0.4, 0.7)  # The map may bend at these quantiles of the true labels' scores.
 
 
 def _features(logit: Array, counts: Array, rows: Array, knots: Array) -> Iterator[Array]:
@@ -28,34 +28,36 @@ def _features(logit: Array, counts: Array, rows: Array, knots: Array) -> Iterato
 def fit_map(
     candidates: Csr, hits: Array, counts: Array, weights: Array, probabilities: bool
 ) -> dict[str, Any]:
-    """Return the fitted state. `hits`, `counts` and `weights` are by candidate."""
+    """Return the fitted state. `hits`, `counts` and `weights` have a value per candidate."""
     scores = candidates.data.astype(np.float64)
     state = {
         "probabilities": probabilities,
         "centre": scores[hits > 0].mean(),
         "spread": scores.std() or 1.0,
     }
-    z = as_logits(scores, state)
-    state["knots"] = np.quantile(z[hits > 0], _KNOT_QUANTILES)
+    logit = as_logits(scores, state)
+    state["knots"] = np.quantile(logit[hits > 0], _KNOT_QUANTILES)
     rows = describe_rows(candidates, counts, state)[:, row_ids(candidates)]
     state["row_range"], state["max_count"] = np.array([rows.min(1), rows.max(1)]), counts.max()
-    design = np.array(list(_features(z, counts, rows, state["knots"])))
+    design = np.array(list(_features(logit, counts, rows, state["knots"])))
     weights = weights / np.sqrt(1 + counts)  # Else the many head candidates would decide the map.
-    unchanged = np.eye(len(design))[1]  # The map that returns the logit as it is.
-    state["coefficients"] = regress(design, hits, weights / weights.mean(), unchanged)
+    identity = np.eye(len(design))[1]  # The map that returns the logit as it is.
+    state["coefficients"] = regress(design, hits, weights / weights.mean(), identity)
     return state
 
 
 def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Csr:
     """Calibrate `scores`, whose rows are described by their `top` candidates."""
-    # The refitted base has higher counts than the map has seen, and a polynomial must not guess.
+    # The refitted base has higher counts than the map has seen, and polynomials extrapolate badly.
     counts, (low, high) = np.minimum(counts, state["max_count"]), state["row_range"][:, :, None]
     calibrated = np.empty(scores.nnz, VALUE)
     for rows in row_blocks(scores):
         block, best = scores[rows], top[rows]
         described = describe_rows(best, counts[best.indices], state).clip(low, high)
-        z = as_logits(block.data, state)
-        features = _features(z, counts[block.indices], described[:, row_ids(block)], state["knots"])
+        logit = as_logits(block.data, state)
+        features = _features(
+            logit, counts[block.indices], described[:, row_ids(block)], state["knots"]
+        )
         margins = sum(
             weight * feature
             for weight, feature in zip(state["coefficients"], features, strict=True)

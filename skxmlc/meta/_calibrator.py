@@ -24,7 +24,7 @@ from skxmlc.stacking import (
 )
 
 _HELD_OUT_SHARE = 0.1
-_MAX_ROWS = 20_000  # So few coefficients need no more.
+_MAX_ROWS = 20_000  # The regression has so few coefficients that it needs no more rows.
 
 
 class TailCalibrator(MetaClassifier):

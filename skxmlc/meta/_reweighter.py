@@ -138,15 +138,19 @@ class TopKReweighter(MetaClassifier):
     def _weighting(self) -> Any:
         return in_column_order(self.weighting, self.label_vocabulary_, "weighting")
 
-    def _is(self, *names: str) -> bool:
+    def _weighting_is(self, *names: str) -> bool:
         return isinstance(self.weighting, str) and self.weighting in names
 
     def _rule(self, k: int | None) -> tuple[Array, Array]:
-        if k is not None or self._is("macro_balanced_accuracy") or is_gain_matrix(self.weighting):
+        if (
+            k is not None
+            or self._weighting_is("macro_balanced_accuracy")
+            or is_gain_matrix(self.weighting)
+        ):
             return self.slopes_, self.offsets_
-        if self._is("macro_recall"):
+        if self._weighting_is("macro_recall"):
             raise ValueError("Without a budget, macro-recall is best served by every label. Set k.")
-        unit = self.slopes_.min() if self._is("power", "log") else 1.0
+        unit = self.slopes_.min() if self._weighting_is("power", "log") else 1.0
         return self.slopes_ / unit, self.offsets_ - 0.5
 
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
@@ -159,7 +163,7 @@ class TopKReweighter(MetaClassifier):
         return self._as_ranking(pick_linear(candidates, *rule, constraints, at_most), candidates)
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
-        if self._is("macro_recall", "macro_balanced_accuracy"):
+        if self._weighting_is("macro_recall", "macro_balanced_accuracy"):
             utility = Utility(self.weighting)
         elif is_gain_matrix(self.weighting):
             utility = Utility("gain", gains=self.weighting)

@@ -24,7 +24,7 @@ from skxmlc.model_selection import Fold
 
 _N_FOLDS = 5
 _SMOOTHINGS = (1.0, 3.0, 10.0, 30.0, 100.0)
-_CHOICE_SHARE = 0.2  # Of the tuning rows, set aside to choose the settings.
+_CHOICE_SHARE = 0.2  # This share of the tuning rows is set aside to choose the settings.
 _LEAST_CHOICE_ROWS = 20
 _USUAL_SMOOTHING, _POOLED_SMOOTHING = 10.0, 3.0
 
@@ -41,7 +41,11 @@ class TunedRule(UtilityRule):
     verbose: int
 
     def _fit_rule(self, training: Training) -> None:
-        reused = None if training.base.is_fixed or self.cv is not None else self._stacks_folds()
+        reused = (
+            None
+            if training.base.is_fixed or self.cv is not None
+            else self._folds_held_out_by_stack()
+        )
         if isinstance(self.cv, str):
             candidates = self._candidates(training.X)
             rows = np.arange(training.target.indicator.shape[0])
@@ -73,7 +77,7 @@ class TunedRule(UtilityRule):
             raise ValueError("its mixture is for another number of labels")
 
     def _follow_base(self) -> None:
-        """A new label is treated as a typical one of the rarest old labels is."""
+        """Give each new label the median slope and offset of the rarest old labels."""
         old, n_old = self.mixture_, self.mixture_.slopes.shape[1]
         counts = self.label_counts_[:n_old]
         rules = np.array([old.slopes, old.offsets])
@@ -81,7 +85,7 @@ class TunedRule(UtilityRule):
         slopes, offsets = np.dstack([rules, typical.repeat(len(self.classes_) - n_old, axis=2)])
         self.mixture_ = Mixture(slopes, offsets, old.weights, k=old.k, at_most=old.at_most)
 
-    def _stacks_folds(self) -> list[Fold] | None:
+    def _folds_held_out_by_stack(self) -> list[Fold] | None:
         """A stack has already scored held-out rows, so it need not be fitted five more times."""
         folds = getattr(final_estimator(self.estimator_), "_held_out_folds", None)
         if not folds or self.n_candidates is None:
@@ -126,11 +130,11 @@ class TunedRule(UtilityRule):
             (candidates[rows], truth[rows], None if weights is None else weights[rows])
             for rows in np.split(np.random.RandomState(self._seed).permutation(usable), [n_aside])
         )
-        judge = TuningRows(*aside)
+        validation = TuningRows(*aside)
 
         def held_out_utility(option: tuple[float, str]) -> float:
             mixture = self._tune(TuningRows(*tuning, option[1], self._priors()), option[0]).mixture
-            columns, _ = mixture._pick(judge.candidates, plain.k, self._seed)
-            return judge.value(plain, judge.count(columns))
+            columns, _ = mixture._pick(validation.candidates, plain.k, self._seed)
+            return validation.value(plain, validation.count(columns))
 
         return max(options, key=held_out_utility)

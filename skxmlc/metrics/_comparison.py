@@ -28,7 +28,10 @@ from skxmlc.metrics._predictions import Predicted, read_prediction
 
 @dataclass(frozen=True)
 class Comparison:
-    """`rows`, `ranks`, `columns` and `hits` have one element for each predicted label."""
+    """The truth and one prediction, on the same columns.
+
+    `rows`, `ranks`, `columns` and `hits` have one element for each predicted label.
+    """
 
     truth: Csr
     vocabulary: LabelVocabulary
@@ -69,14 +72,17 @@ class Comparison:
         return float(np.average(per_row, weights=self.weights))
 
     def counts(self) -> tuple[Array, Array, Array, float]:
-        """Return every label's tp, pp and cp, and the number of rows; all weighted."""
+        """Return each label's true, predicted and real positives, and the number of rows.
+
+        All four are weighted by the rows' weights.
+        """
         weights, n_labels = self.weights[self.rows], len(self.vocabulary)
         tp = np.bincount(self.columns, weights * self.hits, n_labels).astype(np.float64)
         pp = np.bincount(self.columns, weights, n_labels).astype(np.float64)
         return tp, pp, column_sums(self.truth, self.weights), float(self.weights.sum())
 
     def per_label(self, values: Any, name: str, unseen: Any) -> Array:
-        """Read one number a label; labels first seen here get `unseen(values)`."""
+        """Read one number per label. A label that the model lacks gets `unseen(values)`."""
         n_labels = len(self.vocabulary)
         if keys_of(values) is not None:
             missing = unseen(as_vector(without_keys(values), name))

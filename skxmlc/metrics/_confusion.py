@@ -13,12 +13,16 @@ from skxmlc.utilities import Objective, Utility, as_utility
 
 @dataclass(frozen=True)
 class LabelConfusion:
-    """Each label's (weighted) counts.
+    """Each label's confusion counts, weighted by the rows' weights.
 
     Attributes
     ----------
-    classes, true_positives, predicted_positives, real_positives : ndarray of shape (n_labels,)
+    classes : ndarray of shape (n_labels,)
+        The id of each label.
+    true_positives, predicted_positives, real_positives : ndarray of shape (n_labels,)
+        The rows that were given the label rightly, that were given it, and that truly have it.
     n_rows : float
+        The number of rows.
     """
 
     classes: Array
@@ -47,51 +51,59 @@ def label_confusion_at_k(
     >>> label_confusion_at_k([["a", "b"], ["b"]], [["a"], ["a"]], k=1).true_positives.tolist()
     [1.0, 0.0]
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    tp, pp, cp, n_rows = seen.counts()
-    kept = seen.counted
-    return LabelConfusion(seen.vocabulary.ids[kept], tp[kept], pp[kept], cp[kept], n_rows)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    tp, pp, cp, n_rows = comparison.counts()
+    kept = comparison.counted
+    return LabelConfusion(comparison.vocabulary.ids[kept], tp[kept], pp[kept], cp[kept], n_rows)
 
 
-def on_counted_labels(utility: Utility, seen: Comparison) -> Utility:
-    """Extend its per-label arrays to labels first seen here, and cut them to `labels=`."""
+def on_counted_labels(utility: Utility, comparison: Comparison) -> Utility:
+    """Return the utility with its per-label arrays covering exactly the labels that count."""
     terms = []
     for term in map(dict, utility._terms):
         for name, unseen in ("label_weights", np.max), ("propensities", np.min):
             if name in term:
-                term[name] = seen.per_label(term[name], name, unseen)[seen.counted]
+                term[name] = comparison.per_label(term[name], name, unseen)[comparison.counted]
         if isinstance(term.get("gains"), dict):
-            term["gains"] = in_column_order(term["gains"], seen.vocabulary, "gains")[seen.counted]
+            term["gains"] = in_column_order(term["gains"], comparison.vocabulary, "gains")[
+                comparison.counted
+            ]
         elif "gains" in term and term["gains"].size > 4:
-            by_outcome = [seen.per_label(column, "gains", np.mean) for column in term["gains"].T]
-            term["gains"] = np.column_stack(by_outcome)[seen.counted]
+            by_outcome = [
+                comparison.per_label(column, "gains", np.mean) for column in term["gains"].T
+            ]
+            term["gains"] = np.column_stack(by_outcome)[comparison.counted]
         terms.append(term)
     return Utility._of_terms(terms)
 
 
-def objective_of(seen: Comparison, utility: Any) -> Objective:
+def objective_of(comparison: Comparison, utility: Any) -> Objective:
     """Fix a utility to the labels that count. Budgets by row enter it as their mean."""
-    k = (np.average(seen.k, weights=seen.weights) or 1) if np.ndim(seen.k) else seen.k
-    terms = on_counted_labels(as_utility(utility), seen)._terms
-    return Objective(terms, int(seen.counted.sum()), k)
+    k = (
+        (np.average(comparison.k, weights=comparison.weights) or 1)
+        if np.ndim(comparison.k)
+        else comparison.k
+    )
+    terms = on_counted_labels(as_utility(utility), comparison)._terms
+    return Objective(terms, int(comparison.counted.sum()), k)
 
 
-def _counted_counts(seen: Comparison) -> tuple[Array, Array, Array, float]:
-    tp, pp, cp, n_rows = seen.counts()
-    return tp[seen.counted], pp[seen.counted], cp[seen.counted], n_rows
+def _counted_counts(comparison: Comparison) -> tuple[Array, Array, Array, float]:
+    tp, pp, cp, n_rows = comparison.counts()
+    return tp[comparison.counted], pp[comparison.counted], cp[comparison.counted], n_rows
 
 
-def utility_of(seen: Comparison, utility: Any) -> float:
-    return objective_of(seen, utility).value(*_counted_counts(seen))
+def utility_of(comparison: Comparison, utility: Any) -> float:
+    return objective_of(comparison, utility).value(*_counted_counts(comparison))
 
 
-def utility_by_label(seen: Comparison, utility: Any) -> Array:
+def utility_by_label(comparison: Comparison, utility: Any) -> Array:
     """Return each label's value, before any weights of the average."""
-    terms, objective = as_utility(utility)._terms, objective_of(seen, utility)
+    terms, objective = as_utility(utility)._terms, objective_of(comparison, utility)
     weights = [term["weight"] for term in terms if term["weight"] > 0]
     if len(objective.macro) < len(weights):
         raise ValueError(f"average=None needs a mean over labels, which {utility!r} is not.")
-    counts, values = _counted_counts(seen), np.zeros(objective.n_labels)
+    counts, values = _counted_counts(comparison), np.zeros(objective.n_labels)
     for weight, term in zip(weights, objective.macro, strict=True):
         values += weight * objective.by_label(term, *counts)
     return values

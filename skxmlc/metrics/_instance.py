@@ -38,8 +38,8 @@ def precision_at_k(
     >>> round(precision_at_k(y_true, y_pred, k=2), 3)
     0.5
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    return _row_values.precision(seen, label_weights).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.precision(comparison, label_weights).mean(comparison)
 
 
 def recall_at_k(
@@ -58,8 +58,8 @@ def recall_at_k(
     >>> round(recall_at_k(y_true, y_pred, k=2), 3)
     0.75
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    return _row_values.recall(seen).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.recall(comparison).mean(comparison)
 
 
 def dcg_at_k(
@@ -82,8 +82,8 @@ def dcg_at_k(
     >>> round(dcg_at_k(y_true, y_pred, k=2), 3)
     0.815
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
-    return _row_values.dcg(seen, label_weights).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
+    return _row_values.dcg(comparison, label_weights).mean(comparison)
 
 
 def ndcg_at_k(
@@ -113,8 +113,8 @@ def ndcg_at_k(
     >>> round(ndcg_at_k(y_true, y_pred, k=2), 3)
     0.622
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
-    return _row_values.ndcg(seen, ideal, label_weights).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
+    return _row_values.ndcg(comparison, ideal, label_weights).mean(comparison)
 
 
 def psp_at_k(
@@ -146,8 +146,8 @@ def psp_at_k(
     >>> round(psp_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
     0.714
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    return _row_values.psp(seen, propensities, normalize).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.psp(comparison, propensities, normalize).mean(comparison)
 
 
 def psdcg_at_k(
@@ -171,8 +171,8 @@ def psdcg_at_k(
     >>> round(psdcg_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
     0.531
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
-    return _row_values.psdcg(seen, propensities, normalize).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
+    return _row_values.psdcg(comparison, propensities, normalize).mean(comparison)
 
 
 def psndcg_at_k(
@@ -195,5 +195,5 @@ def psndcg_at_k(
     >>> round(psndcg_at_k(y_true, y_pred, k=2, propensities=[1, 0.5, 0.25]), 3)
     0.559
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
-    return _row_values.psndcg(seen, propensities, normalize, ideal).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=True)
+    return _row_values.psndcg(comparison, propensities, normalize, ideal).mean(comparison)

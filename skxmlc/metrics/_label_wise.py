@@ -78,8 +78,12 @@ def _measure(
 ) -> Any:  # fmt: skip
     if average not in ("macro", None):
         raise ValueError(f"average must be 'macro' or None, not {average!r}.")
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    return utility_by_label(seen, utility) if average is None else utility_of(seen, utility)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return (
+        utility_by_label(comparison, utility)
+        if average is None
+        else utility_of(comparison, utility)
+    )
 
 
 def macro_precision_at_k(

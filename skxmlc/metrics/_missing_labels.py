@@ -127,8 +127,8 @@ def unbiased_gain_at_k(
     >>> unbiased_gain_at_k(y_true, y_pred, k=2, gains=[0, 0, 0, 1], propensities=[1, 0.5, 0.25])
     2.5
     """
-    seen = compare(y_true, y_pred, k, labels, sample_weight, exclude)
-    return _row_values.unbiased_gain(seen, gains, propensities).mean(seen)
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.unbiased_gain(comparison, gains, propensities).mean(comparison)
 
 
 def unbiased_log_loss(

@@ -1,4 +1,4 @@
-"""Read any form of `y_pred` into each row's run of columns."""
+"""Read any form of `y_pred` into the columns that each row was given."""
 
 import warnings
 from collections.abc import Mapping
@@ -204,7 +204,7 @@ def _from_matrix(
 
 
 def rank_scores(scores: Any, constraints: Constraints) -> tuple[Array, Array]:
-    """Return each row's best columns: after a sparse row's own come the lowest of the rest."""
+    """Return each row's best columns. A short sparse row is filled with the lowest other ones."""
     if sp.issparse(scores) and scores.nnz and scores.data.min() >= 0:
         scores = as_csr(scores, "scores", None)  # A stored 0 then ties with the absent ones.
     return constraints.best(scores)

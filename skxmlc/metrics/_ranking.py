@@ -31,8 +31,8 @@ def predict_ranking(
 ) -> Ranking:
     """Return a fitted model's ordered decision.
 
-    It reaches through ``Pipeline``, fitted searches and ``FrozenEstimator`` to an skxmlc
-    estimator's own decision. Of any other model it takes the top k of ``predict_candidates``,
+    An skxmlc estimator makes its own decision, also inside a ``Pipeline``, a fitted search or a
+    ``FrozenEstimator``. For any other model, the decision is the top k of ``predict_candidates``,
     ``predict_proba`` or ``decision_function``.
 
     Parameters

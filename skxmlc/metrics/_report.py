@@ -54,8 +54,8 @@ class Report:
         return format_table(header, rows) + "\n\n" + by_band
 
 
-def _key(seen: Comparison) -> Any:
-    return "row" if np.ndim(seen.k) else seen.k
+def _key(comparison: Comparison) -> Any:
+    return "row" if np.ndim(comparison.k) else comparison.k
 
 
 def _list_budgets(k: Any, y_true: Any) -> list[Any]:
@@ -73,14 +73,16 @@ def _list_budgets(k: Any, y_true: Any) -> list[Any]:
     )
 
 
-def by_frequency(seen: Comparison, label_counts: Any, bins: Any) -> list[dict[str, Any]]:
-    tp, pp, cp, n_rows = seen.counts()
+def by_frequency(comparison: Comparison, label_counts: Any, bins: Any) -> list[dict[str, Any]]:
+    tp, pp, cp, n_rows = comparison.counts()
     counts = (
-        cp if label_counts is None else seen.per_label(label_counts, "label_counts", lambda _: 0)
+        cp
+        if label_counts is None
+        else comparison.per_label(label_counts, "label_counts", lambda _: 0)
     )
     bands = []
     for low, high in pairwise([0, *bins, np.inf]):
-        kept = seen.counted & (counts >= low) & (counts < high)
+        kept = comparison.counted & (counts >= low) & (counts < high)
         if kept.any():
             name = (
                 f"{low}+"
@@ -90,7 +92,9 @@ def by_frequency(seen: Comparison, label_counts: Any, bins: Any) -> list[dict[st
                 else f"{low}-{high - 1}"
             )
             values = {m: Utility(m)(tp[kept], pp[kept], cp[kept], n_rows) for m in BY_FREQUENCY}
-            bands.append({"k": _key(seen), "band": name, "n_labels": int(kept.sum()), **values})
+            bands.append(
+                {"k": _key(comparison), "band": name, "n_labels": int(kept.sum()), **values}
+            )
     return bands
 
 
@@ -134,11 +138,11 @@ def report_at_k(
     metrics: dict[str, dict[Any, float]] = {}
     bands = []
     for budget in budgets:
-        seen = compare(y_true, y_pred, budget, labels, sample_weight, exclude)
-        bands += by_frequency(seen, label_counts, bins)
+        comparison = compare(y_true, y_pred, budget, labels, sample_weight, exclude)
+        bands += by_frequency(comparison, label_counts, bins)
         for name in _OVERALL:
             options = {"propensities": propensities} if name.startswith("ps") else {}
-            if (options and propensities is None) or ("dcg" in name and not seen.ordered):
+            if (options and propensities is None) or ("dcg" in name and not comparison.ordered):
                 continue
-            metrics.setdefault(name, {})[_key(seen)] = measure(name, seen, options)
+            metrics.setdefault(name, {})[_key(comparison)] = measure(name, comparison, options)
     return Report(metrics, bands)

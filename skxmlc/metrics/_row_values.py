@@ -18,9 +18,9 @@ class RowValues(NamedTuple):
     values: Array
     best: Array | None = None
 
-    def mean(self, seen: Comparison) -> float:
-        mean = seen.mean(self.values)
-        return mean if self.best is None else float(ratio(mean, seen.mean(self.best)))
+    def mean(self, comparison: Comparison) -> float:
+        mean = comparison.mean(self.values)
+        return mean if self.best is None else float(ratio(mean, comparison.mean(self.best)))
 
 
 def ratio(numerators: Any, denominators: Any) -> Array:
@@ -34,98 +34,118 @@ def _discounts(ranks: Array) -> Array:
     return 1 / np.log2(ranks + 2)
 
 
-def _budgets(seen: Comparison) -> Any:
-    return seen.per_row(np.ones(len(seen.rows))) if seen.k is None else seen.k
+def _budgets(comparison: Comparison) -> Any:
+    return (
+        comparison.per_row(np.ones(len(comparison.rows))) if comparison.k is None else comparison.k
+    )
 
 
-def _ideal_dcg(seen: Comparison, ideal: str) -> Array:
+def _ideal_dcg(comparison: Comparison, ideal: str) -> Array:
     if ideal not in ("positives", "k"):
         raise ValueError(f"ideal must be 'positives' or 'k', not {ideal!r}.")
-    n_hits = seen.positives_per_row().clip(0, seen.k) if ideal == "positives" else _budgets(seen)
+    n_hits = (
+        comparison.positives_per_row().clip(0, comparison.k)
+        if ideal == "positives"
+        else _budgets(comparison)
+    )
     n_hits = np.asarray(n_hits, dtype=np.int64)
     return np.concatenate(([0], np.cumsum(_discounts(np.arange(n_hits.max())))))[n_hits]
 
 
-def _weighted_hits(seen: Comparison, label_weights: Any) -> Array:
-    worth = seen.per_label(1 if label_weights is None else label_weights, "label_weights", np.max)
-    return seen.hits * worth[seen.columns]
+def _weighted_hits(comparison: Comparison, label_weights: Any) -> Array:
+    worth = comparison.per_label(
+        1 if label_weights is None else label_weights, "label_weights", np.max
+    )
+    return comparison.hits * worth[comparison.columns]
 
 
-def _inverse_propensities(seen: Comparison, propensities: Any) -> tuple[Array, Array]:
+def _inverse_propensities(comparison: Comparison, propensities: Any) -> tuple[Array, Array]:
     """Return what each true label is worth, and each predicted one: 0 unless it is a hit."""
     if is_by_row(propensities):
-        true = 1 / propensities_of_pairs(propensities, seen.truth, seen.vocabulary, seen.n_declared)
-        predicted = np.zeros(len(seen.hits))
-        predicted[seen.hits > 0] = true[seen.true_entries()]
+        true = 1 / propensities_of_pairs(
+            propensities, comparison.truth, comparison.vocabulary, comparison.n_declared
+        )
+        predicted = np.zeros(len(comparison.hits))
+        predicted[comparison.hits > 0] = true[comparison.true_entries()]
         return true, predicted
     if propensities is not None:
-        propensities = seen.per_label(propensities, "propensities", np.min)
-    inverse = 1 / check_propensities(propensities, len(seen.vocabulary))
-    return inverse[seen.truth.indices], seen.hits * inverse[seen.columns]
+        propensities = comparison.per_label(propensities, "propensities", np.min)
+    inverse = 1 / check_propensities(propensities, len(comparison.vocabulary))
+    return inverse[comparison.truth.indices], comparison.hits * inverse[comparison.columns]
 
 
-def _best_possible(seen: Comparison, worth: Array, discounted: bool) -> Array:
+def _best_possible(comparison: Comparison, worth: Array, discounted: bool) -> Array:
     """Return each row's total if its true labels came first, in order of worth."""
-    rows, values = row_ids(seen.truth), worth * seen.counted[seen.truth.indices]
+    rows, values = row_ids(comparison.truth), worth * comparison.counted[comparison.truth.indices]
     values = values[np.lexsort((-values, rows))]
-    ranks = np.arange(len(rows)) - seen.truth.indptr[rows]
-    budgets = seen.k[rows] if np.ndim(seen.k) else seen.k or np.inf
+    ranks = np.arange(len(rows)) - comparison.truth.indptr[rows]
+    budgets = comparison.k[rows] if np.ndim(comparison.k) else comparison.k or np.inf
     values = values * (_discounts(ranks) if discounted else 1) * (ranks < budgets)
-    return np.bincount(rows, values, len(seen.weights))
+    return np.bincount(rows, values, len(comparison.weights))
 
 
-def precision(seen: Comparison, label_weights: Any = None) -> RowValues:
-    return RowValues(ratio(seen.per_row(_weighted_hits(seen, label_weights)), _budgets(seen)))
+def precision(comparison: Comparison, label_weights: Any = None) -> RowValues:
+    return RowValues(
+        ratio(comparison.per_row(_weighted_hits(comparison, label_weights)), _budgets(comparison))
+    )
 
 
-def recall(seen: Comparison) -> RowValues:
-    return RowValues(ratio(seen.per_row(seen.hits), seen.positives_per_row()))
+def recall(comparison: Comparison) -> RowValues:
+    return RowValues(ratio(comparison.per_row(comparison.hits), comparison.positives_per_row()))
 
 
-def dcg(seen: Comparison, label_weights: Any = None) -> RowValues:
-    return RowValues(seen.per_row(_weighted_hits(seen, label_weights) * _discounts(seen.ranks)))
+def dcg(comparison: Comparison, label_weights: Any = None) -> RowValues:
+    return RowValues(
+        comparison.per_row(_weighted_hits(comparison, label_weights) * _discounts(comparison.ranks))
+    )
 
 
-def ndcg(seen: Comparison, ideal: str = "positives", label_weights: Any = None) -> RowValues:
-    return RowValues(ratio(dcg(seen, label_weights).values, _ideal_dcg(seen, ideal)))
+def ndcg(comparison: Comparison, ideal: str = "positives", label_weights: Any = None) -> RowValues:
+    return RowValues(ratio(dcg(comparison, label_weights).values, _ideal_dcg(comparison, ideal)))
 
 
-def _scored(seen: Comparison, propensities: Any, normalize: bool, discounted: bool) -> RowValues:
-    true, predicted = _inverse_propensities(seen, propensities)
-    totals = seen.per_row(predicted * (_discounts(seen.ranks) if discounted else 1))
+def _scored(
+    comparison: Comparison, propensities: Any, normalize: bool, discounted: bool
+) -> RowValues:
+    true, predicted = _inverse_propensities(comparison, propensities)
+    totals = comparison.per_row(predicted * (_discounts(comparison.ranks) if discounted else 1))
     if normalize:
-        return RowValues(totals, _best_possible(seen, true, discounted))
-    return RowValues(ratio(totals, _budgets(seen)))
+        return RowValues(totals, _best_possible(comparison, true, discounted))
+    return RowValues(ratio(totals, _budgets(comparison)))
 
 
-def psp(seen: Comparison, propensities: Any = None, normalize: bool = True) -> RowValues:
-    return _scored(seen, propensities, normalize, discounted=False)
+def psp(comparison: Comparison, propensities: Any = None, normalize: bool = True) -> RowValues:
+    return _scored(comparison, propensities, normalize, discounted=False)
 
 
-def psdcg(seen: Comparison, propensities: Any = None, normalize: bool = True) -> RowValues:
-    return _scored(seen, propensities, normalize, discounted=True)
+def psdcg(comparison: Comparison, propensities: Any = None, normalize: bool = True) -> RowValues:
+    return _scored(comparison, propensities, normalize, discounted=True)
 
 
 def psndcg(
-    seen: Comparison, propensities: Any = None, normalize: bool = True, ideal: str = "positives"
+    comparison: Comparison,
+    propensities: Any = None,
+    normalize: bool = True,
+    ideal: str = "positives",
 ) -> RowValues:
-    totals, best = psdcg(seen, propensities)
-    ideals = _ideal_dcg(seen, ideal)
+    totals, best = psdcg(comparison, propensities)
+    ideals = _ideal_dcg(comparison, ideal)
     return RowValues(ratio(totals, ideals), ratio(best, ideals) if normalize else None)
 
 
-def unbiased_gain(seen: Comparison, gains: Any, propensities: Any = None) -> RowValues:
-    true, predicted = _inverse_propensities(seen, propensities)
-    counted = on_counted_labels(Utility("gain", gains=gains), seen)._terms[0]["gains"]
-    table = np.zeros((len(seen.vocabulary), 4))
-    table[seen.counted] = check_gains(counted, int(seen.counted.sum()))
+def unbiased_gain(comparison: Comparison, gains: Any, propensities: Any = None) -> RowValues:
+    true, predicted = _inverse_propensities(comparison, propensities)
+    counted = on_counted_labels(Utility("gain", gains=gains), comparison)._terms[0]["gains"]
+    table = np.zeros((len(comparison.vocabulary), 4))
+    table[comparison.counted] = check_gains(counted, int(comparison.counted.sum()))
     (slopes, offsets), (true_negative, _, false_negative, _) = linear_rule(table), table.T
-    if_missed = true * (false_negative - true_negative)[seen.truth.indices]
+    if_missed = true * (false_negative - true_negative)[comparison.truth.indices]
     unpredicted = true_negative.sum() + np.bincount(
-        row_ids(seen.truth), if_missed, len(seen.weights)
+        row_ids(comparison.truth), if_missed, len(comparison.weights)
     )
     return RowValues(
-        unpredicted + seen.per_row(slopes[seen.columns] * predicted + offsets[seen.columns])
+        unpredicted
+        + comparison.per_row(slopes[comparison.columns] * predicted + offsets[comparison.columns])
     )
 
 

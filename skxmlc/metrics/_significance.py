@@ -14,7 +14,7 @@ from skxmlc.metrics._comparison import Comparison, compare
 from skxmlc.metrics._scorer import METRICS, check_metric
 from skxmlc.metrics._totals import Totals, as_totals
 
-_N_GROUPS = 200  # Of rows, which the jackknife leaves out in turn.
+_N_GROUPS = 200  # The jackknife leaves out each of this many groups of rows in turn.
 _ROUNDING = 1e-11
 
 
@@ -122,7 +122,7 @@ def compare_at_k(
     rows = np.flatnonzero(sides[0].weights)
     if len(rows) < 2:
         raise ValueError("Comparing two predictions takes at least two rows.")
-    first, second = (as_totals(name, seen, options) for seen in _on_same_labels(*sides))
+    first, second = (as_totals(name, comparison, options) for comparison in _on_same_labels(*sides))
     sums_a, sums_b = first.parts.sum(axis=0), second.parts.sum(axis=0)
     score_a, score_b = first.value(sums_a), second.value(sums_b)
     difference, rng = score_b - score_a, np.random.default_rng(draw_seed(random_state))

@@ -34,39 +34,41 @@ def _utility(name: str, options: dict[str, Any]) -> Any:
     return Utility("hamming" if name == "hamming_score" else name, **options)
 
 
-def measure(name: str, seen: Comparison, options: dict[str, Any]) -> float:
+def measure(name: str, comparison: Comparison, options: dict[str, Any]) -> float:
     if name in BY_ROW:
-        return BY_ROW[name](seen, **options).mean(seen)
-    return utility_of(seen, _utility(name, options))
+        return BY_ROW[name](comparison, **options).mean(comparison)
+    return utility_of(comparison, _utility(name, options))
 
 
-def as_totals(name: str, seen: Comparison, options: dict[str, Any]) -> Totals:
+def as_totals(name: str, comparison: Comparison, options: dict[str, Any]) -> Totals:
     if name not in BY_ROW:
-        return _confusion_totals(seen, _utility(name, options))
-    values, best = BY_ROW[name](seen, **options)
+        return _confusion_totals(comparison, _utility(name, options))
+    values, best = BY_ROW[name](comparison, **options)
     parts = np.column_stack([values, np.ones(len(values)) if best is None else best])
-    return Totals(sp.csr_array(parts * seen.weights[:, None]), lambda sums: float(ratio(*sums)))
+    return Totals(
+        sp.csr_array(parts * comparison.weights[:, None]), lambda sums: float(ratio(*sums))
+    )
 
 
-def _confusion_totals(seen: Comparison, utility: Any) -> Totals:
+def _confusion_totals(comparison: Comparison, utility: Any) -> Totals:
     """The totals are each label's true, predicted and real positives, and then the rows."""
-    objective, n_rows = objective_of(seen, utility), len(seen.weights)
-    places, n_labels = np.cumsum(seen.counted) - 1, objective.n_labels
+    objective, n_rows = objective_of(comparison, utility), len(comparison.weights)
+    places, n_labels = np.cumsum(comparison.counted) - 1, objective.n_labels
 
     def counts(rows: Array, columns: Array, amounts: Any) -> Csr:
-        amounts = seen.weights[rows] * amounts * seen.counted[columns]
+        amounts = comparison.weights[rows] * amounts * comparison.counted[columns]
         kept = amounts > 0
         entries = amounts[kept], (rows[kept], places[columns[kept]])
         return sp.csr_array(entries, shape=(n_rows, n_labels))
 
     parts = [
-        counts(seen.rows, seen.columns, seen.hits),
-        counts(seen.rows, seen.columns, 1),
-        counts(row_ids(seen.truth), seen.truth.indices, 1),
-        sp.csr_array(seen.weights[:, None]),
+        counts(comparison.rows, comparison.columns, comparison.hits),
+        counts(comparison.rows, comparison.columns, 1),
+        counts(row_ids(comparison.truth), comparison.truth.indices, 1),
+        sp.csr_array(comparison.weights[:, None]),
     ]
     # With weights, taking rows away leaves rounding errors where a count should be 0.
-    least = 1e-6 * seen.weights[seen.weights > 0].min()
+    least = 1e-6 * comparison.weights[comparison.weights > 0].min()
 
     def value(totals: Array) -> float:
         tp, pp, cp = (totals[:-1] * (totals[:-1] > least)).reshape(3, n_labels)
