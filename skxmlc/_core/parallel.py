@@ -1,9 +1,10 @@
 """Run tasks through joblib, on threads unless the user chose a backend, with progress."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import joblib
@@ -26,11 +27,17 @@ def check_cancelled() -> None:
         raise CancelledError
 
 
+def _requested(n_jobs: int | None) -> int:
+    """Replace None by the number that `joblib.parallel_config` or the backend gives."""
+    backend, configured = get_active_backend()  # With `prefer`, joblib would forget the number.
+    default = backend.default_n_jobs if configured is None else configured
+    return default if n_jobs is None else n_jobs
+
+
 def count_workers(n_jobs: int | None) -> int:
-    backend, configured = get_active_backend(prefer="threads")
-    if n_jobs is None:
-        n_jobs = backend.default_n_jobs if configured is None else configured
-    return max(1, backend.effective_n_jobs(n_jobs))
+    """Return how many tasks run at once. Under Dask, any number but 1 means the whole cluster."""
+    backend, n_jobs = get_active_backend(prefer="threads")[0], _requested(n_jobs)
+    return 1 if n_jobs == 1 else max(1, backend.effective_n_jobs(n_jobs))
 
 
 def shares_memory(n_jobs: int | None) -> bool:
@@ -80,11 +87,21 @@ def run_tasks(
         yield from parallel(call(function, parcel, _Parcel(task)) for task in tasks)
 
 
+def _own_cores() -> int:
+    """Return the threads of the Dask worker that runs this code, or else the machine's cores."""
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].get_worker().state.nthreads
+    return joblib.cpu_count()
+
+
 def count_threads(n_jobs: int | None) -> int:
+    """Return how many threads to use for work that stays in this process."""
     if hasattr(_current, "stop"):  # This is one of our threads, and its siblings use the others.
         return 1
-    n_workers = count_workers(n_jobs)
-    return n_workers if shares_memory(n_jobs) else min(n_workers, joblib.cpu_count())
+    n_workers, n_jobs = count_workers(n_jobs), _requested(n_jobs)
+    if shares_memory(n_jobs):
+        return n_workers
+    return min(n_workers, _own_cores(), n_jobs if n_jobs > 0 else n_workers)
 
 
 def run_on_threads(

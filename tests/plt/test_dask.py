@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from skxmlc import BCAPredictor, PLTClassifier, TailCalibrator
+from skxmlc._core import parallel
 from skxmlc.plt import _training
 
 distributed = pytest.importorskip("distributed")
@@ -52,6 +53,25 @@ def test_a_task_gets_only_its_rows(client, data, monkeypatch):
     with joblib.parallel_config(backend="dask"):
         PLTClassifier(**SETTINGS).fit(*data[:2])
     assert len(sizes) > 4 and np.median(sizes) < 0.8 * 1500
+
+
+@pytest.mark.parametrize("n_jobs, configured", [(1, {}), (None, {"n_jobs": 1})])
+def test_one_job_stays_on_the_calling_thread(client, data, monkeypatch, n_jobs, configured):
+    monkeypatch.setattr(joblib, "Parallel", lambda *_, **__: pytest.fail("It used the cluster."))
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", lambda *_, **__: pytest.fail("A pool."))
+    with joblib.parallel_config(backend="dask", **configured):
+        model = PLTClassifier(n_jobs=n_jobs, **SETTINGS).fit(*data[:2])
+        assert model.score(*data[:2]) > 0.3
+
+
+def test_a_worker_uses_its_own_threads_and_not_the_clusters(client, monkeypatch):
+    def count():
+        return [parallel.count_threads(n_jobs) for n_jobs in (None, -1, 1, 2)]
+
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    with joblib.parallel_config(backend="dask"):
+        assert count() == [2, 2, 1, 2]
+        assert joblib.Parallel()([joblib.delayed(count)()]) == [[1, 1, 1, 1]]
 
 
 def test_a_worker_dies_in_the_middle_of_a_fit(client, data, tmp_path, monkeypatch):
