@@ -44,6 +44,13 @@ def test_tradeoff_starts_at_top_k():
     )
 
 
+def test_a_second_curve_can_go_without_its_weights():
+    display = TradeoffDisplay.from_predictions(TRUE, PROBA, macro_weights=[1])
+    display.plot(display.ax_, annotate=False)
+    assert len(display.ax_.lines) == 2
+    assert [text.get_text() for text in display.ax_.texts] == ["0 (top-5)", "1"]
+
+
 def test_reliability_shows_a_tail_that_is_held_too_low():
     halved = PROBA * np.where(np.arange(30) < 10, 1, 0.5)
     display = ReliabilityDisplay.from_predictions(
