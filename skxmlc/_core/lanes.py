@@ -19,6 +19,7 @@ LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _FUSED = ("contract",)
 
 
@@ -78,6 +79,10 @@ def _broadcast(builder: Any, scalar: Any) -> Any:
 
 def _floats(value: float) -> Any:
     return _FLOATS([value] * LANES)
+
+
+def _ints(value: int) -> Any:
+    return _INTS([value] * LANES)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -148,7 +153,7 @@ def exp(builder: Any, x: Any) -> Any:
     series = _floats(1 / 120)
     for term in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = builder.fadd(builder.fmul(series, rest, flags=_FUSED), _floats(term), flags=_FUSED)
-    exponent = builder.shl(builder.bitcast(rounded, _INTS), _INTS([23] * LANES))
+    exponent = builder.shl(builder.bitcast(rounded, _INTS), _ints(23))
     return builder.bitcast(builder.add(builder.bitcast(series, _INTS), exponent), _FLOATS)
 
 
@@ -158,6 +163,14 @@ def rough_log(builder: Any, x: Any) -> Any:
     bits = builder.sitofp(builder.bitcast(x, _INTS), _FLOATS)
     scaled = builder.fmul(bits, _floats(0.6931471806 / 2**23), flags=_FUSED)
     return builder.fsub(scaled, _floats(88.0), flags=_FUSED)
+
+
+@_instruction_of(Lanes, Lanes)
+def round_fairly(builder: Any, x: Any) -> Any:
+    """One of the two nearest bfloat16 numbers, chosen by a hash so that it is right on average."""
+    bits = builder.bitcast(x, _INTS)
+    noise = builder.lshr(builder.mul(bits, _ints(0x61C88647)), _ints(16))
+    return builder.bitcast(builder.and_(builder.add(bits, noise), _ints(-0x10000)), _FLOATS)
 
 
 @_instruction_of(types.int64, types.int64)
@@ -171,14 +184,19 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
     return _call(builder, "llvm.cttz.i64", bits.type, bits, ir.IntType(1)(0))
 
 
-def _vector_at(context: Any, builder: Any, array_type: Any, value: Any, at: Any) -> Any:
+def _vector_at(
+    context: Any, builder: Any, array_type: Any, value: Any, at: Any, vector: Any = None
+) -> Any:
+    """Point at sixteen elements, or at a `vector` of another type that starts there."""
     array = context.make_array(array_type)(context, builder, value)
+    element = context.get_data_type(array_type.dtype)
+    vector = vector or ir.VectorType(element, LANES)
     if context.enable_boundscheck:
-        for position in (at, builder.add(at, at.type(LANES - 1))):
+        length = context.get_abi_sizeof(vector) // context.get_abi_sizeof(element)
+        for position in (at, builder.add(at, at.type(length - 1))):
             outside = builder.icmp_unsigned(">=", position, array.nitems)
             with cgutils.if_unlikely(builder, outside):
                 context.call_conv.return_user_exc(builder, IndexError, ("lanes out of bounds",))
-    vector = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
     return builder.bitcast(builder.gep(array.data, [at]), vector.as_pointer())
 
 
@@ -203,6 +221,49 @@ def store(typing_context: Any, array: Any, at: Any, value: Any) -> Any:
     return (types.void(array, types.int64, Lanes), emit) if fits else None
 
 
+def _holds_bytes(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.uint8 and array.layout == "C"
+
+
+@intrinsic
+def load_packed(typing_context: Any, array: Any, at: Any, size: Any) -> Any:
+    """Read sixteen numbers from a byte position: float32 if `size` is 4, and bfloat16 if it is 2.
+
+    A bfloat16 is the upper half of a float32, so it has the same range and 8 significant bits.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context, builder, signature.args[0], *args[:2]
+        result = cgutils.alloca_once(builder, _FLOATS)
+        with builder.if_else(builder.icmp_signed("==", args[2], args[2].type(2))) as (half, whole):
+            with half:
+                bits = builder.zext(builder.load(_vector_at(*place, _SHORTS), align=1), _INTS)
+                builder.store(builder.bitcast(builder.shl(bits, _ints(16)), _FLOATS), result)
+            with whole:
+                builder.store(builder.load(_vector_at(*place, _FLOATS), align=1), result)
+        return builder.load(result)
+
+    return (Lanes(array, types.int64, types.int64), emit) if _holds_bytes(array) else None
+
+
+@intrinsic
+def store_packed(typing_context: Any, array: Any, at: Any, size: Any, value: Any) -> Any:
+    """Write what `load_packed` reads, rounding to the nearest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = context, builder, signature.args[0], *args[:2]
+        with builder.if_else(builder.icmp_signed("==", args[2], args[2].type(2))) as (half, whole):
+            with half:
+                bits = builder.add(builder.bitcast(args[3], _INTS), _ints(0x8000))
+                upper = builder.trunc(builder.lshr(bits, _ints(16)), _SHORTS)
+                builder.store(upper, _vector_at(*place, _SHORTS), align=1)
+            with whole:
+                builder.store(args[3], _vector_at(*place, _FLOATS), align=1)
+
+    fits = _holds_bytes(array) and array.mutable
+    return (types.void(array, types.int64, types.int64, Lanes), emit) if fits else None
+
+
 @intrinsic
 def copy_bytes(typing_context: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
     """Copy sixteen elements between two C-contiguous uint8 arrays."""
@@ -211,7 +272,7 @@ def copy_bytes(typing_context: Any, source: Any, at: Any, target: Any, to: Any) 
         value = builder.load(_vector_at(context, builder, signature.args[0], *args[:2]), align=1)
         builder.store(value, _vector_at(context, builder, signature.args[2], *args[2:]), align=1)
 
-    fits = source.dtype == target.dtype == types.uint8 and source.layout == target.layout == "C"
+    fits = _holds_bytes(source) and _holds_bytes(target)
     return (types.void(source, types.int64, target, types.int64), emit) if fits else None
 
 

@@ -5,8 +5,8 @@ from sklearn.preprocessing import normalize
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.sparse import Rows
-from skxmlc.plt._merging import Entries
 from skxmlc.plt._thawing import Stored, largest_weights, margins_of
+from skxmlc.plt._weights import Entries
 
 _N_FEATURES = 64  # Of the typical row, and of each slot's weights.
 _MARGIN = 0.5  # Where the loss still bends, so that an anchor holds firmly.

@@ -18,6 +18,7 @@ from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
 from skxmlc.plt._fingerprint import fingerprint, share_seen
+from skxmlc.plt._integrity import repack_format_1
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._search import Query, bound_subtrees
 from skxmlc.plt._weights import Weights
@@ -98,6 +99,12 @@ class TreeClassifier(BudgetedClassifier):
             link._asdict(),
         )
         self._fingerprint = fingerprint(X)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate(state, version)
+        if "_weights" in state:
+            shape = state["_forest"]["first_child"], state["_link"]["n_features"]
+            state["_weights"] = repack_format_1(state["_weights"], *shape)._asdict()
 
     def _model(self) -> Model:
         return Model(

@@ -22,7 +22,7 @@ from skxmlc.plt._weights import Weights
 from skxmlc.tree import Forest
 
 _BLOCK_ROWS = 256
-_CACHE_BYTES = 4 << 20  # A smaller model is searched row by row, which wastes no node.
+_CACHE_BYTES = 2 << 20  # A smaller model is searched row by row, which wastes no node.
 _REMOTE_ROWS = 2048
 
 
@@ -55,7 +55,9 @@ def _search_block(
     return np.full(len(ids), query.k), labels.ravel(), probabilities.ravel()
 
 
-def _search_here(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose: int) -> Csr:
+def _search_here(
+    model: Model, X: Csr | Array, query: Query, n_jobs: int | None, verbose: int
+) -> Csr:
     rows, n_rows = rows_of(X), X.shape[0]
     if n_rows <= _BLOCK_ROWS:
         return _to_csr([_search_block(model, rows, slice(0, n_rows), query, False)], model, query)
@@ -74,12 +76,16 @@ def _search_here(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose
     return _to_csr(parts, model, query)
 
 
-def _search_there(forest: Forest, weights: Weights, link: Link, query: Query, X: Csr) -> Csr:
+def _search_there(
+    forest: Forest, weights: Weights, link: Link, query: Query, X: Csr | Array
+) -> Csr:
     model = Model(Forest(*map(readonly, forest)), Weights(*map(readonly, weights)), link)
     return _search_here(model, X, Query(*query[:2], *map(readonly, query[2:])), 1, 0)
 
 
-def search_rows(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose: int) -> Csr:
+def search_rows(
+    model: Model, X: Csr | Array, query: Query, n_jobs: int | None, verbose: int
+) -> Csr:
     """Return the probabilities of the labels found for each row, as canonical CSR."""
     if X.shape[0] <= _BLOCK_ROWS or shares_memory(n_jobs):
         return _search_here(model, X, query, n_jobs, verbose)
@@ -93,7 +99,9 @@ def search_rows(model: Model, X: Csr, query: Query, n_jobs: int | None, verbose:
     return stack_rows(parts)
 
 
-def search_pairs(model: Model, X: Csr, rows: Array, columns: Array, n_jobs: int | None) -> Array:
+def search_pairs(
+    model: Model, X: Csr | Array, rows: Array, columns: Array, n_jobs: int | None
+) -> Array:
     order, data = np.argsort(rows, kind="stable"), rows_of(X)
     parts = [order[part] for part in blocks(len(order), 16 * _BLOCK_ROWS)]
     tasks = [(*model, data, rows[part], columns[part]) for part in parts]

@@ -75,7 +75,7 @@ class PLTClassifier(TreeClassifier):
         The most passes of the dual solver, and then the most Newton steps of the primal one.
     weight_threshold : float or "auto", default="auto"
         Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.3
-        for the log loss and 0.1 for the hinge.
+        for the log loss and 0.1 for the hinge. The rest are stored in 16 bits, unless this is 0.
     search : {"exact", "beam"}, default="exact"
         Beam search is faster and may miss labels.
     beam_width : int, default=10

@@ -6,17 +6,26 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, MAX_INDEX, OFFSET, VALUE, Array, readonly
 from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import count_bits
+from skxmlc._core.lanes import LANES, count_bits
 from skxmlc._core.saving import check_saved_array
 from skxmlc.plt._weights import (
-    DIRECTORY,
-    GROUP_SIZE,
+    BASE_STEP,
+    FULL,
+    HALF,
     SPARE,
-    STARTS,
     VALUES,
+    Entries,
+    Group,
     Weights,
     bitmap_length,
     count_groups,
+    count_sparse,
+    encode,
+    group_at,
+    group_widths,
+    join_groups,
+    list_features,
+    locate,
     padded,
 )
 from skxmlc.tree import Forest, check_forest
@@ -33,12 +42,8 @@ def check_tree_model(model: Any, n_inputs: int) -> None:
         raise ValueError(f"its weights are for {n_features} features, but its rows have {n_inputs}")
     check_forest(forest, n_labels)
     _check_layout(weights, forest)
-    n_children, n_groups = np.diff(forest.first_child), np.diff(weights.first_group)
-    earlier = np.arange(n_groups.sum()) - np.repeat(weights.first_group[:-1], n_groups)
-    widths = np.minimum(np.repeat(n_children, n_groups) - GROUP_SIZE * earlier, GROUP_SIZE)
-    group = _find_broken_group(
-        Weights(*map(readonly, weights)), readonly(widths, INDEX), n_features
-    )
+    widths = readonly(group_widths(forest.first_child), INDEX)
+    group = _find_broken_group(Weights(*map(readonly, weights)), widths, n_features)
     if group >= 0:
         raise ValueError(f"the index of its weights points outside them, in group {group}")
 
@@ -49,16 +54,16 @@ def _check_layout(weights: Weights, forest: Forest) -> None:
     expected: dict[str, tuple[Any, tuple[int | None, ...]]] = {
         "biases": (VALUE, (n_nodes,)),
         "first_group": (INDEX, (n_nodes + 1,)),
-        "groups": (OFFSET, (first_group[-1] + 1, 3)),
+        "groups": (OFFSET, (first_group[-1] + 1, 4)),
         "directory": (np.uint32, (None,)),
-        "starts": (np.uint32, (None,)),
-        "values": (VALUE, (None,)),
-        "slots": (np.uint8, np.shape(weights.values)),
+        "starts": (np.uint16, (None,)),
+        "bases": (OFFSET, (None,)),
+        "values": (np.uint8, (None,)),
     }
     for name, (dtype, shape) in expected.items():
         check_saved_array(getattr(weights, name), f"the weights' array {name!r}", dtype, shape)
     bounds = weights.groups
-    lengths = np.array([len(weights.directory), len(weights.starts), len(weights.values)])
+    lengths = np.array([len(getattr(weights, name)) for name in Group._fields])
     if (
         not np.array_equal(weights.first_group, first_group)
         or bounds[0].any()
@@ -85,28 +90,57 @@ def _directory_fits(directory: Array, n_entries: int, n_features: int) -> bool:
 
 
 @helper
-def _entries_fit(starts: Array, slots: Array, width: int) -> bool:
-    fits, most = starts[0] == 0 and starts[len(starts) - 1] == len(slots), padded(width)
-    for entry in range(np.uint64(len(starts) - 1)):
-        length = np.int64(starts[entry + np.uint64(1)]) - np.int64(starts[entry])
-        fits &= (length > 0) & (length <= most)
-    highest = np.uint8(0)
-    for at in range(np.uint64(len(slots))):
-        highest = max(highest, slots[at])
-    return fits and bool(highest < width)
+def _entries_fit(group: Group, n_bytes: int, width: int) -> bool:
+    size, end, highest = group.bases[0], 0, np.uint8(0)
+    for entry in range(len(group.starts) - 1):
+        start, length = locate(group, entry)
+        if start != end or not 0 < length <= min(size * padded(width), n_bytes - start):
+            return False
+        end += length
+        if length < size * padded(width):
+            if length != (size + 1) * count_sparse(length, size):
+                return False
+            for at in range(np.uint64(end - count_sparse(length, size)), np.uint64(end)):
+                highest = max(highest, group.values[at])
+    return end == n_bytes and bool(highest < width)
 
 
 @kernel
 def _find_broken_group(weights: Weights, widths: Array, n_features: int) -> int:
     """Return the first group whose index is wrong, or -1. The groups' bounds must be sound."""
-    for group in range(len(widths)):
-        low, high = weights.groups[group], weights.groups[group + 1]
-        starts = weights.starts[low[STARTS] : high[STARTS]]
-        directory = weights.directory[low[DIRECTORY] : high[DIRECTORY]]
+    for number in range(len(widths)):
+        group = group_at(weights, number)
+        n_entries = len(group.starts) - 1
+        n_bytes = weights.groups[number + 1, VALUES] - weights.groups[number, VALUES]
         if not (
-            len(starts)
-            and _directory_fits(directory, len(starts) - 1, n_features)
-            and _entries_fit(starts, weights.slots[low[VALUES] : high[VALUES]], widths[group])
+            n_entries >= 0
+            and len(group.bases) == 1 + (n_entries + BASE_STEP - 1) // BASE_STEP
+            and group.bases[0] in (HALF, FULL)
+            and _directory_fits(group.directory, n_entries, n_features)
+            and _entries_fit(group, n_bytes, widths[number])
         ):
-            return group
+            return number
     return -1
+
+
+def repack_format_1(old: dict[str, Array], first_child: Array, n_features: int) -> Weights:
+    """Store the weights of format 1, which were unpacked entries, with every bit kept."""
+    for name, dtype in ("starts", np.uint32), ("values", VALUE), ("slots", np.uint8):
+        check_saved_array(old[name], f"the weights' array {name!r}", dtype, (None,))
+    groups = []
+    for number, width in enumerate(group_widths(first_child).tolist()):
+        directory, starts, values = map(slice, *old["groups"][number : number + 2])
+        features = list_features(old["directory"][directory], n_features)
+        rest = old["values"][values.start :], old["slots"][values.start :]
+        entries = Entries(features, old["starts"][starts], *rest)
+        lengths = np.diff(entries.starts.astype(OFFSET))
+        if not (
+            len(lengths) == len(features)
+            and entries.starts[0] == 0
+            and int(entries.starts[-1]) + LANES <= min(map(len, rest))
+            and ((lengths > 0) & (lengths <= padded(width))).all()
+            and ((features >= 0) & (features < n_features)).all()
+        ):
+            raise ValueError(f"the index of its weights points outside them, in group {number}")
+        groups.append(encode(entries, width, n_features, FULL))
+    return join_groups(old["biases"], old["first_group"], groups)

@@ -1,6 +1,6 @@
 """Add an update's changes to a group's old weights, and store the sums for the search."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,20 +14,23 @@ from skxmlc._core.lanes import (
     load,
     lowest_bit,
     prefetch,
+    round_fairly,
     splat,
     store,
 )
 from skxmlc.plt._problem import Features
-from skxmlc.plt._weights import _DENSE_SHARE, GROUP_SIZE, Group, bitmap_length, make_group, padded
-
-
-class Entries(NamedTuple):
-    """A `Group` whose directory is always the sorted features."""
-
-    features: Array
-    starts: Array
-    values: Array
-    slots: Array
+from skxmlc.plt._weights import (
+    DENSE_SHARE,
+    FULL,
+    GROUP_SIZE,
+    HALF,
+    Entries,
+    Group,
+    encode,
+    make_entries,
+    padded,
+    value_size,
+)
 
 
 @helper
@@ -36,7 +39,7 @@ def _write_sums(sums: Array, size: int, threshold: float, out: Entries, end: int
     count = 0
     for first in range(0, size, LANES):
         count += count_bits(bits_less(splat(threshold), absolute(load(sums, first))))
-    dense, at = count * _DENSE_SHARE >= size, end
+    dense, at = count * DENSE_SHARE >= size, end
     for first in range(0, size if count else 0, LANES):
         bits = bits_less(splat(threshold), absolute(load(sums, first)))
         while bits:
@@ -50,9 +53,13 @@ def _write_sums(sums: Array, size: int, threshold: float, out: Entries, end: int
 
 @kernel
 def _merge(
-    old: Entries, changes: Array, changed: Features, threshold: float, sums: Array, out: Entries
-) -> int:
-    """Walk both sorted lists of features. Fill a zeroed `out`, and return its number of entries."""
+    old: Entries, changes: Array, changed: Features, threshold: float, rounds: bool, sums: Array,
+    out: Entries,
+) -> int:  # fmt: skip
+    """Walk both sorted lists of features. Fill a zeroed `out`, and return its number of entries.
+
+    Rounding to the nearest would lose every small change, however many updates made it.
+    """
     size, n_old, n_changed = LANES * len(changes), len(old.features), len(changed.ids)
     i = j = n_entries = end = 0
     while i < n_old or j < n_changed:
@@ -60,7 +67,7 @@ def _merge(
         in_changed = i == n_old or (j < n_changed and changed.ids[j] <= old.features[i])
         start = np.int64(old.starts[i])
         length: Any = np.int64(old.starts[i + in_old]) - start
-        if not in_changed and (length == size or length * _DENSE_SHARE < size):
+        if not in_changed and (length == size or length * DENSE_SHARE < size):
             for at in range(length):
                 source, target = np.uint64(start + at), np.uint64(end + at)
                 out.values[target], out.slots[target] = old.values[source], old.slots[source]
@@ -77,6 +84,8 @@ def _merge(
             else:
                 for place in range(np.uint64(start), np.uint64(start + length)):
                     sums[old.slots[place]] += old.values[place]
+            for first in range(0, size if rounds else 0, LANES):
+                store(sums, first, round_fairly(load(sums, first)))
             length = _write_sums(sums, size, threshold, out, end)
         if length:
             out.features[n_entries] = old.features[i] if in_old else changed.ids[j]
@@ -86,36 +95,21 @@ def _merge(
     return n_entries
 
 
-@kernel
-def _fill_bitmap(features: Array, directory: Array) -> None:
-    for entry in range(len(features) - 1, -1, -1):
-        word = 2 * (features[entry] >> 5)
-        directory[word] |= 1 << (features[entry] & 31)
-        directory[word + 1] = entry
+def _merged(old: Entries, changes: Array, changed: Features, threshold: float) -> Entries:
+    n_entries = len(old.features) + len(changed.ids)
+    # Most of the room for values is never touched, and takes no memory.
+    out = make_entries(n_entries, n_entries * LANES * len(changes))
+    rounds, sums = value_size(threshold) == HALF, np.empty(GROUP_SIZE, VALUE)
+    n_entries = _merge(old, changes, changed, threshold, rounds, sums, out)
+    return out._replace(features=out.features[:n_entries], starts=out.starts[: n_entries + 1])
 
 
 def merge_group(
     old: Entries, changes: Array, changed: Features, n_features: int, threshold: float
 ) -> Group:
     """`changes` are the solutions of a group's blocks, whose lanes are its slots in order."""
-    n_entries = min(len(old.features) + len(changed.ids), n_features)
-    room = n_entries * LANES * len(changes)  # Most of it is never touched, and takes no memory.
-    out = Entries(
-        np.empty(n_entries, INDEX),
-        np.zeros(n_entries + 1, np.uint32),
-        np.zeros(room, VALUE),
-        np.zeros(room, np.uint8),
-    )
-    n_entries = _merge(old, changes, changed, threshold, np.empty(GROUP_SIZE, VALUE), out)
-    features, end = out.features[:n_entries], out.starts[n_entries]
-    directory = make_group(n_entries, 0, n_features).directory
-    if len(directory) == bitmap_length(n_features):
-        _fill_bitmap(features, directory)
-    else:
-        directory[:] = features
-    for part in out.values, out.slots:
-        part.resize(int(end), refcheck=False)  # Gives the rest back without copying.
-    return Group(directory, out.starts[: n_entries + 1].copy(), out.values, out.slots)
+    entries = _merged(old, changes, changed, threshold)
+    return encode(entries, LANES * len(changes), n_features, value_size(threshold))
 
 
 def pack_entries(matrix: Any) -> Group:
@@ -129,4 +123,5 @@ def pack_entries(matrix: Any) -> Group:
     )
     no_changes = np.zeros((padded(matrix.shape[0]) // LANES, 1, LANES), VALUE)
     nothing = Features(np.empty(0, INDEX), np.empty(0, INDEX), np.empty(0, VALUE))
-    return merge_group(entries, no_changes, nothing, matrix.shape[1], 0.0)
+    size = FULL if (entries.values.view(np.uint32) & 0xFFFF).any() else HALF
+    return encode(_merged(entries, no_changes, nothing, 0.0), *matrix.shape, size)

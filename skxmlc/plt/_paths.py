@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.sparse import make_csr, row_entries, rows_of
 from skxmlc.plt._batches import Model
 from skxmlc.plt._scoring import Link
-from skxmlc.plt._weights import DIRECTORY, GROUP_SIZE, STARTS, VALUES, bitmap_length, padded
+from skxmlc.plt._thawing import Stored, margins_of
+from skxmlc.plt._weights import GROUP_SIZE
 from skxmlc.tree import Forest
 
 
@@ -32,32 +34,18 @@ def labels_below(forest: Forest, node: int) -> Array:
     return columns[columns >= 0]
 
 
-def _find_entries(directory: Array, features: Array, n_features: int) -> Array:
-    """Return the entry of each feature in a group, or -1."""
-    if len(directory) == bitmap_length(n_features):
-        words = directory.reshape(-1, 2)[features >> 5].astype(np.int64)
-        bits, own = words[:, :1] >> np.arange(32) & 1, features & 31
-        before = (bits * (np.arange(32) < own[:, None])).sum(axis=1)
-        return np.where(words[:, 0] >> own & 1, words[:, 1] + before, -1)
-    return np.where(np.isin(features, directory), np.searchsorted(directory, features), -1)
-
-
 def _child_weights(model: Model, parent: int, features: Array) -> Array:
     """Return the weights of these features, with a column for each child of `parent`."""
     forest, weights, link = model
     n_children = int(forest.first_child[parent + 1] - forest.first_child[parent])
-    table = np.zeros((len(features), padded(n_children)))
-    for group in range(weights.first_group[parent], weights.first_group[parent + 1]):
-        first = GROUP_SIZE * (group - int(weights.first_group[parent]))
-        width, bounds = padded(min(GROUP_SIZE, n_children - first)), weights.groups[group]
-        directory = weights.directory[bounds[DIRECTORY] : weights.groups[group + 1, DIRECTORY]]
-        entries = _find_entries(directory, features, link.n_features)
-        for at in np.flatnonzero(entries >= 0):
-            ends = weights.starts[bounds[STARTS] + entries[at] :][:2].astype(np.int64)
-            entry = slice(*(bounds[VALUES] + ends))
-            slots = np.arange(width) if ends[1] - ends[0] == width else weights.slots[entry]
-            table[at, first + slots.astype(np.intp)] = weights.values[entry]
-    return table[:, :n_children]
+    n_found = len(features)
+    units = rows_of(make_csr(np.ones(n_found), features, np.arange(n_found + 1), link.n_features))
+    tables = []
+    for number, first in enumerate(range(0, n_children, GROUP_SIZE), weights.first_group[parent]):
+        width = min(GROUP_SIZE, n_children - first)
+        stored = Stored(weights, number, width, link.n_features)
+        tables.append(margins_of(stored, units, np.zeros(width)))
+    return np.hstack(tables)
 
 
 def _probabilities(margins: Array, link: Link, parent: int) -> Array:
@@ -68,10 +56,12 @@ def _probabilities(margins: Array, link: Link, parent: int) -> Array:
     return found / (found.sum() or 1) if link.exclusive and parent else found
 
 
-def score_paths(model: Model, X: Csr, row: int, columns: Array) -> list[list[list[NodeScore]]]:
+def score_paths(
+    model: Model, X: Csr | Array, row: int, columns: Array
+) -> list[list[list[NodeScore]]]:
     """Return, for each of the columns and each tree, the nodes from the root to the leaf."""
-    forest, stored = model.forest, slice(X.indptr[row], X.indptr[row + 1])
-    features, values = X.indices[stored], X.data[stored].astype(np.float64)
+    forest, (features, values) = model.forest, row_entries(rows_of(X[row : row + 1]), 0)
+    values = values.astype(np.float64)
     families: dict[int, tuple[Array, Array]] = {}
 
     def score(node: int) -> NodeScore:

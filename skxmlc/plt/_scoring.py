@@ -12,6 +12,7 @@ from skxmlc._core.lanes import (
     count_bits,
     exp,
     load,
+    load_packed,
     maximum,
     minimum,
     prefetch,
@@ -19,14 +20,15 @@ from skxmlc._core.lanes import (
     store,
     where_less,
 )
-from skxmlc._core.sparse import Rows
+from skxmlc._core.sparse import Rows, row_entries
 from skxmlc.plt._weights import (
-    DIRECTORY,
     GROUP_SIZE,
-    STARTS,
-    VALUES,
+    Group,
     Weights,
     bitmap_length,
+    count_sparse,
+    group_at,
+    locate,
     padded,
 )
 from skxmlc.tree import Forest
@@ -46,7 +48,7 @@ class Scratch(NamedTuple):
     probabilities: Array  # By node, with LANES to spare; valid under expanded parents.
     margins: Array  # GROUP_SIZE
     entries: Array  # These three are one longer than the longest row.
-    ends: Array
+    lengths: Array
     inputs: Array
     terms: Array  # Products of sparse entries, waiting to be added, and...
     term_slots: Array  # ...where each goes.
@@ -56,8 +58,8 @@ def make_scratch(n_nodes: int, longest_row: int) -> Scratch:
     return Scratch(
         np.empty(n_nodes + LANES, VALUE),
         np.zeros(GROUP_SIZE, VALUE),
-        np.empty(longest_row + 1, np.uint32),
-        np.empty(longest_row + 1, np.uint32),
+        np.empty(longest_row + 1, np.int64),
+        np.empty(longest_row + 1, np.int64),
         np.empty(longest_row + 1, VALUE),
         np.empty(_MAX_TERMS + GROUP_SIZE, VALUE),
         np.empty(_MAX_TERMS + GROUP_SIZE, np.uint8),
@@ -67,25 +69,25 @@ def make_scratch(n_nodes: int, longest_row: int) -> Scratch:
 @helper
 def _find_entries(directory: Array, n_features: int, X: Rows, row: int, scratch: Scratch) -> int:
     """List the entries of the row's features, with the row's values. No branch waits on memory."""
-    n_found = np.uint64(0)
+    n_found, (indices, data) = np.uint64(0), row_entries(X, row)
     if len(directory) == bitmap_length(n_features):
-        for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
-            feature = np.uint32(X.indices[at])
+        for at in range(np.uint64(len(data))):
+            feature = np.uint32(indices[at])
             word, bit = np.uint32(2 * (feature >> 5)), feature & 31
             bits = np.int64(directory[word])
             before = count_bits(bits & ((1 << bit) - 1))
             scratch.entries[n_found] = directory[np.uint32(word + 1)] + before
-            scratch.inputs[n_found] = X.data[at]
+            scratch.inputs[n_found] = data[at]
             n_found += np.uint64((bits >> bit) & 1)
     elif len(directory):
-        for position in range(X.indptr[row], X.indptr[row + 1]):
+        for position in range(len(data)):
             low, size = 0, len(directory)
             while size > 1:
                 half = size >> 1
-                low += half * (directory[low + half] <= X.indices[position])
+                low += half * (directory[low + half] <= indices[position])
                 size -= half
-            scratch.entries[n_found], scratch.inputs[n_found] = low, X.data[position]
-            n_found += np.uint64(directory[low] == X.indices[position])
+            scratch.entries[n_found], scratch.inputs[n_found] = low, data[position]
+            n_found += np.uint64(directory[low] == indices[position])
     return np.int64(n_found)
 
 
@@ -96,7 +98,7 @@ def _add_terms(scratch: Scratch, n_terms: int) -> None:
 
 
 @helper
-def _add_sparse(values: Array, slots: Array, width: int, n_found: int, scratch: Scratch) -> int:
+def _add_sparse(values: Array, size: int, width: int, n_found: int, scratch: Scratch) -> int:
     """Add the sparse entries; move the dense ones to the front, and return their number.
 
     A loop over each short entry would end in a mispredicted branch. So entries are copied end to
@@ -104,15 +106,15 @@ def _add_sparse(values: Array, slots: Array, width: int, n_found: int, scratch: 
     """
     n_dense = n_terms = 0
     for i in range(n_found):
-        start, value = np.int64(scratch.entries[i]), scratch.inputs[i]
-        length = scratch.ends[i] - start
+        start, n_bytes, value = scratch.entries[i], scratch.lengths[i], scratch.inputs[i]
         scratch.entries[np.uint64(n_dense)], scratch.inputs[np.uint64(n_dense)] = start, value
-        n_dense += length == width
-        length *= length != width
+        n_dense += n_bytes == size * width
+        length = count_sparse(n_bytes, size) * (n_bytes != size * width)
         at = 0
         while True:
-            store(scratch.terms, n_terms + at, splat(value) * load(values, start + at))
-            copy_bytes(slots, start + at, scratch.term_slots, n_terms + at)
+            weights = load_packed(values, start + size * at, size)
+            store(scratch.terms, n_terms + at, splat(value) * weights)
+            copy_bytes(values, start + size * length + at, scratch.term_slots, n_terms + at)
             at += LANES
             if at >= length:
                 break
@@ -125,23 +127,23 @@ def _add_sparse(values: Array, slots: Array, width: int, n_found: int, scratch: 
 
 
 @helper
-def _add_dense(values: Array, width: int, n_dense: int, scratch: Scratch) -> None:
+def _add_dense(values: Array, size: int, width: int, n_dense: int, scratch: Scratch) -> None:
     """Add four vectors at a time. What lands past `width` is never read."""
     margins = scratch.margins
     if width == LANES:
         a = load(margins, 0)
         for i in range(n_dense):
-            a += splat(scratch.inputs[i]) * load(values, scratch.entries[i])
+            a += splat(scratch.inputs[i]) * load_packed(values, scratch.entries[i], size)
         store(margins, 0, a)
         return
     for lane in range(0, width, 4 * LANES):
         a = b = c = d = splat(0)
         for i in range(n_dense):
-            value, at = splat(scratch.inputs[i]), scratch.entries[i] + lane
-            a += value * load(values, at)
-            b += value * load(values, at + LANES)
-            c += value * load(values, at + 2 * LANES)
-            d += value * load(values, at + 3 * LANES)
+            value, at = splat(scratch.inputs[i]), scratch.entries[i] + size * lane
+            a += value * load_packed(values, at, size)
+            b += value * load_packed(values, at + size * LANES, size)
+            c += value * load_packed(values, at + size * 2 * LANES, size)
+            d += value * load_packed(values, at + size * 3 * LANES, size)
         store(margins, lane, load(margins, lane) + a)
         store(margins, lane + LANES, load(margins, lane + LANES) + b)
         store(margins, lane + 2 * LANES, load(margins, lane + 2 * LANES) + c)
@@ -149,16 +151,16 @@ def _add_dense(values: Array, width: int, n_dense: int, scratch: Scratch) -> Non
 
 
 @helper
-def _add_margins(weights: Weights, group: int, width: int, n_found: int, scratch: Scratch) -> None:
-    starts = weights.starts[weights.groups[group, STARTS] :]
-    values = weights.values[weights.groups[group, VALUES] :]
-    slots = weights.slots[weights.groups[group, VALUES] :]
-    entries = scratch.entries
+def add_margins(
+    group: Group, width: int, n_features: int, X: Rows, row: int, scratch: Scratch
+) -> None:
+    """Add the row's products with a group of this padded width to `scratch.margins`."""
+    n_found, size = _find_entries(group.directory, n_features, X, row, scratch), group.bases[0]
     for i in range(n_found):
-        entries[i], scratch.ends[i] = starts[entries[i]], starts[np.uint32(entries[i] + 1)]
-        prefetch(values, entries[i])
-        prefetch(slots, entries[i])
-    _add_dense(values, width, _add_sparse(values, slots, width, n_found, scratch), scratch)
+        scratch.entries[i], scratch.lengths[i] = locate(group, scratch.entries[i])
+        prefetch(group.values, scratch.entries[i])
+    n_dense = _add_sparse(group.values, size, width, n_found, scratch)
+    _add_dense(group.values, size, width, n_dense, scratch)
 
 
 @helper
@@ -189,11 +191,7 @@ def expand(
             margins[slot] = biases[slot]
         for slot in range(width, GROUP_SIZE):
             margins[slot] = 0
-        directory = weights.directory[
-            weights.groups[group, DIRECTORY] : weights.groups[group + 1, DIRECTORY]
-        ]
-        n_found = _find_entries(directory, link.n_features, X, row, scratch)
-        _add_margins(weights, group, padded(width), n_found, scratch)
+        add_margins(group_at(weights, group), padded(width), link.n_features, X, row, scratch)
         for lane in range(0, width, LANES):
             store(margins, lane, _link(load(margins, lane), link.hinge))
         for slot in range(width):

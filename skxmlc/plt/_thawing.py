@@ -10,14 +10,15 @@ from skxmlc._core.jit import kernel
 from skxmlc._core.packed import item_of, pack, partition, score_of
 from skxmlc._core.sparse import Rows, stack_rows
 from skxmlc.plt._batches import Model
-from skxmlc.plt._merging import Entries, pack_entries
-from skxmlc.plt._scoring import Scratch, _add_margins, _find_entries, make_scratch
+from skxmlc.plt._merging import pack_entries
+from skxmlc.plt._scoring import Scratch, add_margins, make_scratch
 from skxmlc.plt._weights import (
-    DIRECTORY,
     GROUP_SIZE,
+    Entries,
     Group,
     Weights,
-    bitmap_length,
+    decode,
+    group_at,
     join_groups,
     make_group,
     padded,
@@ -33,20 +34,12 @@ class Stored(NamedTuple):
     n_features: int
 
     def group(self) -> Group:
-        directory, starts, values = map(slice, *self.weights.groups[self.number : self.number + 2])
-        return Group(
-            self.weights.directory[directory],
-            self.weights.starts[starts],
-            self.weights.values[values],
-            self.weights.slots[values],
-        )
+        parts = map(slice, *self.weights.groups[self.number : self.number + 2])
+        arrays = (getattr(self.weights, name) for name in Group._fields)
+        return Group(*(array[part] for array, part in zip(arrays, parts, strict=True)))
 
     def entries(self) -> Entries:
-        features, *rest = self.group()
-        if len(features) == bitmap_length(self.n_features):
-            bits = np.unpackbits(features[::2].astype("<u4").view(np.uint8), bitorder="little")
-            features = np.flatnonzero(bits.view(bool))
-        return Entries(readonly(features, INDEX), *rest)
+        return decode(*self)
 
 
 def thaw(model: Model, origins: Array) -> Stored:
@@ -70,7 +63,8 @@ def thaw(model: Model, origins: Array) -> Stored:
     rows = [sp.csr_array((1, link.n_features), dtype=VALUE)]  # For the slots without weights.
     picks = np.zeros(len(origins), INDEX)
     for position, number in enumerate(np.unique(numbers)):
-        rows.append(by_slot(Stored(weights, number, GROUP_SIZE, link.n_features)))
+        width = int(widths[numbers == number][0])
+        rows.append(by_slot(Stored(weights, number, width, link.n_features)))
         picks[slots[numbers == number]] = 1 + GROUP_SIZE * position + old_slots[numbers == number]
     return _store_alone(pack_entries(stack_rows(rows)[picks].tocsc()), len(origins), model)
 
@@ -92,15 +86,11 @@ def by_slot(stored: Stored) -> sp.csr_array:
 
 @kernel
 def _fill_margins(stored: Stored, X: Rows, scratch: Scratch, out: Array) -> None:
-    weights, number = stored.weights, stored.number
-    directory = weights.directory[
-        weights.groups[number, DIRECTORY] : weights.groups[number + 1, DIRECTORY]
-    ]
+    group = group_at(stored.weights, stored.number)
     for row in range(len(out)):
         for slot in range(GROUP_SIZE):
             scratch.margins[slot] = 0
-        n_found = _find_entries(directory, stored.n_features, X, row, scratch)
-        _add_margins(weights, number, padded(stored.width), n_found, scratch)
+        add_margins(group, padded(stored.width), stored.n_features, X, row, scratch)
         for slot in range(stored.width):
             out[row, slot] += scratch.margins[slot]
 
@@ -108,7 +98,7 @@ def _fill_margins(stored: Stored, X: Rows, scratch: Scratch, out: Array) -> None
 def margins_of(stored: Stored, X: Rows, biases: Array) -> Array:
     """Return rows x `len(biases)`, which is at least the stored width."""
     out = np.tile(biases.astype(VALUE), (len(X.indptr) - 1, 1))
-    _fill_margins(stored, X, make_scratch(0, np.diff(X.indptr).max()), out)
+    _fill_margins(stored, X, make_scratch(0, np.diff(X.indptr).max(initial=0)), out)
     return out
 
 

@@ -41,6 +41,36 @@ def test_operations_equal_numpy():
 
 
 @njit(boundscheck=True)
+def through_bytes(values, size, packed, at, out):
+    lanes.store_packed(packed, at, size, load(values, 0))
+    store(out, 0, lanes.load_packed(packed, at, size))
+
+
+@pytest.mark.parametrize(("size", "rtol"), [(2, 2**-8), (4, 0)])
+def test_packed_numbers_keep_any_scale(size, rtol):
+    values, out = A * np.logspace(-30, 30, 16, dtype=np.float32), np.empty(16, np.float32)
+    packed = np.zeros(1 + 16 * size, np.uint8)
+    through_bytes(values, size, packed, 1, out)
+    np.testing.assert_allclose(out, values, rtol=rtol)
+    with pytest.raises(IndexError):
+        through_bytes(values, size, packed, 2, out)
+
+
+@njit
+def add_and_round(values, changes):
+    for at in range(0, changes.size, 16):
+        store(values, 0, lanes.round_fairly(load(values, 0) + load(changes, at)))
+
+
+def test_fair_rounding_keeps_changes_smaller_than_its_step():
+    changes = np.random.default_rng(0).uniform(0, 1e-3, (1000, 16)).astype(np.float32)
+    values = np.ones(16, np.float32)
+    add_and_round(values, changes)
+    assert not (values.view(np.uint32) % 2**16).any()
+    assert values.mean() == pytest.approx(1.5, abs=0.05)
+
+
+@njit(boundscheck=True)
 def move(source, at, target, to):
     store(target, to, load(source, at))
 

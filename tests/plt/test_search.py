@@ -15,28 +15,41 @@ from skxmlc.plt._weights import GROUP_SIZE, bitmap_length, padded
 from tests.helpers import best_k
 
 
-def node_probabilities(model, X):
-    """Unpack the weights into a dense matrix, and score every node with NumPy."""
-    forest, weights, _ = model._model()
-    W = np.zeros((X.shape[1], len(forest.parents) + GROUP_SIZE))
+def read_entry(content, size, width):
+    """Return the slots and values in an entry's bytes."""
+    dense = len(content) == size * width
+    count = width if dense else len(content) // (size + 1)
+    bits = np.frombuffer(content, f"u{size}", count).astype(np.uint32) << (32 - 8 * size)
+    slots = np.arange(width) if dense else np.array(list(content[size * count :]))
+    return slots, bits.view(np.float32)
+
+
+def node_weights(model):
+    """Unpack the weights into a dense matrix of features x nodes."""
+    forest, weights, link = model._model()
+    W = np.zeros((link.n_features, len(forest.parents) + GROUP_SIZE))
     for parent in range(len(forest.parents)):
         firsts = range(forest.first_child[parent], forest.first_child[parent + 1], GROUP_SIZE)
         for group, first in enumerate(firsts, weights.first_group[parent]):
-            (d0, s0, v0), (d1, s1, _) = weights.groups[group : group + 2]
-            features, starts = weights.directory[d0:d1], v0 + weights.starts[s0:s1].astype(int)
-            if len(features) == bitmap_length(X.shape[1]):
+            (d0, s0, b0, v0), (d1, s1, _, _) = weights.groups[group : group + 2]
+            features, lengths = weights.directory[d0:d1], np.diff(weights.starts[s0:s1])
+            if len(features) == bitmap_length(link.n_features):
                 features = np.flatnonzero(
                     np.unpackbits(features[::2].copy().view(np.uint8), bitorder="little")
                 )
             width = padded(min(GROUP_SIZE, forest.first_child[parent + 1] - first))
-            for feature, start, stop in zip(features, starts[:-1], starts[1:], strict=True):
-                slots = (
-                    np.arange(width)
-                    if stop - start == width
-                    else weights.slots[start:stop].astype(int)
-                )
-                W[feature, first + slots] = weights.values[start:stop]
-    nodes = expit(X @ W[:, : len(forest.parents)] + weights.biases)
+            stops = v0 + np.cumsum(lengths, dtype=int)
+            for feature, start, stop in zip(features, stops - lengths, stops, strict=True):
+                content = weights.values[start:stop].tobytes()
+                slots, values = read_entry(content, int(weights.bases[b0]), width)
+                W[feature, first + slots] = values
+    return W[:, : len(forest.parents)]
+
+
+def node_probabilities(model, X):
+    """Score every node with NumPy."""
+    forest, weights, _ = model._model()
+    nodes = expit(X @ node_weights(model) + weights.biases)
     for node in range(1, len(forest.parents)):
         nodes[:, node] *= nodes[:, forest.parents[node]]
     return nodes
@@ -169,6 +182,25 @@ def test_node_by_node_equals_row_by_row(data, shape, search, frontier, monkeypat
         found = model.predict_ranking(data[2], ranking.shape[1])
         np.testing.assert_array_equal(found.indices, ranking.indices)
         np.testing.assert_array_equal(found.scores, ranking.scores)
+
+
+@pytest.mark.parametrize("n_trees", [1, 2])
+@pytest.mark.parametrize("weight_threshold", [0, 0.3, 1.5])
+def test_dense_rows_get_the_answers_of_sparse_ones(n_trees, weight_threshold, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(300, 37)) * (rng.random((300, 37)) < 0.9)).astype(np.float32)
+    Y = sp.csr_array(X @ rng.normal(size=(37, 90)) > 9)
+    model = PLTClassifier(
+        n_trees=n_trees, max_leaves=40, weight_threshold=weight_threshold, random_state=0
+    ).fit(X, Y)
+    answers = []
+    for form in sp.csr_array, np.asarray:
+        monkeypatch.setattr(model, "_inputs", form)
+        rankings = [model.predict_ranking(X[:n], 9, exclude=Y[:n]) for n in (1, 11, 300)]
+        gains = model.predict_top_gains(X, np.arange(90))
+        answers.append([all_pairs(model, X), gains.scores, *(r.scores for r in rankings)])
+    for sparse, dense in zip(*answers, strict=True):
+        np.testing.assert_array_equal(dense, sparse)
 
 
 def send_prediction(model, X, queue):

@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 from skxmlc import PLTClassifier
 from skxmlc.metrics import precision_at_k
 from skxmlc.plt import _node_fit
+from tests.plt.test_search import node_weights
 
 TIGHT = {
     "tol": 1e-4,
@@ -160,13 +161,13 @@ def test_pruning_drops_exactly_the_small_weights(small):
     X, Y, _ = small
     options = TIGHT | {"tree": "flat", "C": 10}
     full, pruned = (
-        PLTClassifier(**options | {"weight_threshold": cut}).fit(X, Y)._weights["values"]
+        node_weights(PLTClassifier(**options | {"weight_threshold": cut}).fit(X, Y))
         for cut in (0, 0.5)
     )
     length = np.sqrt(X.power(2).sum() / X.shape[0])
-    np.testing.assert_array_equal(
-        np.sort(pruned[pruned != 0]), np.sort(full[np.abs(full) * length > 0.5])
-    )
+    np.testing.assert_allclose(pruned, full * (np.abs(full) * length > 0.5), rtol=2**-8)
+    assert (pruned.astype(np.float32).view(np.uint32) % 2**16 == 0).all()
+    assert (full.astype(np.float32).view(np.uint32) % 2**16).any()
 
 
 def test_one_seed_gives_one_model_on_any_backend_and_input(data):

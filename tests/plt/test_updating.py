@@ -145,7 +145,8 @@ def test_thawing_and_merging_equal_dense_arithmetic(tree, data, width):
     old[np.abs(old) <= 0.25] = 0
     merged = _updating.join_trained([_updating.Trained(group, np.zeros(1), 0, 0)], np.zeros(1))[0]
     found = by_slot(stored._replace(weights=merged, number=0))[:width].toarray()
-    np.testing.assert_allclose(found, old, atol=1e-6)
+    clear = np.abs(np.abs(old) - 0.25) > 0.25 / 128  # Rounding decides those at the threshold.
+    np.testing.assert_allclose(found[clear], old[clear], rtol=1 / 128)
 
 
 def test_groups_split_and_the_tree_gains_levels(data):

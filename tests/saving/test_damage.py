@@ -24,7 +24,7 @@ from skxmlc.plt._weights import SPARE
 
 INDEX_ARRAYS = [
     *(("_forest", name) for name in ("parents", "columns", "first_child", "tiers", "leaves")),
-    *(("_weights", name) for name in ("first_group", "groups", "directory", "starts", "slots")),
+    *(("_weights", name) for name in ("first_group", "groups", "directory", "starts", "bases")),
 ]
 
 
@@ -104,7 +104,7 @@ def test_arrays_are_checked_where_no_checksum_helps(small, part, name):
     for wrong in array[:-1], array.astype(float), array[None], None, np.full_like(array, 127):
         with pytest.raises(ValueError, match="PLTClassifier is damaged"):
             pickle.loads(pickle.dumps(with_array(model, part, name, wrong)))
-    n_used = array.nbytes - SPARE * array.itemsize * (name in ("directory", "starts", "slots"))
+    n_used = array.nbytes - SPARE * array.itemsize * (name in ("directory", "starts", "bases"))
     n_passed = 0
     for at in rng.integers(n_used, size=40):
         flipped = np.frombuffer(flip(array.tobytes(), at, rng.integers(8)), array.dtype)
@@ -113,7 +113,7 @@ def test_arrays_are_checked_where_no_checksum_helps(small, part, name):
             loaded = pickle.loads(content)
             n_passed += 1
             assert loaded.predict_proba(X).max() <= 1
-    assert n_passed <= (20 if name in ("directory", "starts", "slots") else 0)
+    assert n_passed <= (20 if name in ("directory", "starts", "bases") else 0)
 
 
 def test_every_container_checks_the_arrays(small, tmp_path):
