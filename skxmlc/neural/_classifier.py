@@ -11,12 +11,14 @@ import torch
 from torch import nn
 
 from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.features import has_sparse_columns
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_tensor
 from skxmlc.neural._layer import PLTLayer
-from skxmlc.neural._training import Network, Schedule, train
+from skxmlc.neural._saving import TorchEncoder
+from skxmlc.neural._training import Network, Schedule, seeded, train
 from skxmlc.plt import (
     POSITIVE_INTEGER,
     Link,
@@ -47,7 +49,8 @@ class NeuralPLTClassifier(TreeClassifier):
     encoder : {"auto", "bag", "dense"} or torch.nn.Module, default="auto"
         "bag" sums the features' embeddings, weighted by their values; "dense" is one hidden
         layer; "auto" takes the first for sparse ``X``. A module is copied and trained. It maps a
-        float32 batch, a sparse COO tensor if ``X`` was sparse, to rows x any size.
+        float32 batch, a sparse COO tensor if ``X`` was a SciPy sparse matrix, to a row of any
+        size for each row.
     hidden_size : int, default=256
         The size of a built-in encoder's output.
     dropout : float, default=0.2
@@ -57,7 +60,7 @@ class NeuralPLTClassifier(TreeClassifier):
     encoder_learning_rate : float, default=None
         The encoder's, if it should differ.
     batch_size : int, default=256
-        The rows in a step.
+        The rows in a step. If one row is left over, it joins the last step.
     max_iter : int, default=30
         The most epochs.
     early_stopping : bool, default=True
@@ -164,14 +167,14 @@ class NeuralPLTClassifier(TreeClassifier):
         """Build the trees and train the network. The parameters are as for the linear tree."""
         with self._all_or_nothing():
             kind = self.encoder if isinstance(self.encoder, str) else "own"
-            self._encoder_kind = ("bag" if sp.issparse(X) else "dense") if kind == "auto" else kind
+            sparse = sp.issparse(X) or has_sparse_columns(X)
+            self._encoder_kind = ("bag" if sparse else "dense") if kind == "auto" else kind
             self._sparse_input = sp.issparse(X) if kind == "own" else self._encoder_kind == "bag"
             X = self._check_X(X, reset=True)
             target, weights = self._read_target(X, y, sample_weight)
             forest, seed = self._build_forest(X, target, weights)
             weights = np.ones(X.shape[0]) if weights is None else weights
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seed)  # For a user's own dropout.
+            with seeded(seed, self.device):  # A user's dropout draws from the global generators.
                 network = self._make_network(X, weights, forest, seed)
                 history = train(network, X, target.indicator, weights, self._schedule(seed))
             self.loss_curve_, self.validation_scores_ = history
@@ -226,6 +229,16 @@ class NeuralPLTClassifier(TreeClassifier):
         self._keep_model(
             X, forest, pack_dense(forest.first_child, table[:, :-1], table[:, -1]), link
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        is_module = isinstance(self.encoder, nn.Module)
+        return {**state, "encoder": TorchEncoder(self.encoder)} if is_module else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(self.encoder, TorchEncoder):
+            self.encoder = self.encoder.module
 
     def _check_loaded(self) -> None:
         if not hasattr(self, "_forest") and not hasattr(self, "_weights"):

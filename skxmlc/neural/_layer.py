@@ -14,6 +14,9 @@ from skxmlc.labels import LabelSets, Target, is_numbering, plain_vocabulary, rea
 from skxmlc.tree import LabelTree, join_trees
 
 _PAIRS_PER_STEP = 1 << 16  # Bounds the memory of a search.
+# An exact search looks this far below its floor, to allow for rounding. It needs the second figure
+# only where matrix products have a reduced precision, such as TensorFloat-32.
+_SLACKS = 1e-3, 1e-1
 
 
 def _best_per_row(rows: Tensor, scores: Tensor, n: int) -> tuple[Tensor, Tensor]:
@@ -26,11 +29,17 @@ def _best_per_row(rows: Tensor, scores: Tensor, n: int) -> tuple[Tensor, Tensor]
     return order[ranks < n], ranks[ranks < n]
 
 
+def _take(values: Tensor, places: Tensor) -> Tensor:
+    """Return `values[places]`, in the way whose gradient is summed in a fixed order."""
+    return values[places] if values.is_cuda else values.index_select(0, places)
+
+
 class PLTLayer(nn.Module):
     """A probabilistic label tree on top of any encoder. Calling it gives the loss.
 
     The loss touches only each row's positive and negative nodes, and the gradient is sparse.
-    With ``torch.optim.SparseAdam``, ``Adagrad`` or ``SGD``, so is the update.
+    With ``torch.optim.SparseAdam``, ``Adagrad`` or ``SGD``, so is the update. The layer
+    computes in float32 or better, also under ``torch.autocast``.
 
     Parameters
     ----------
@@ -81,12 +90,13 @@ class PLTLayer(nn.Module):
         self.weight = nn.Parameter(weight)
 
     def _check(self, features: Tensor) -> Tensor:
-        """Return the features with a 1 appended."""
+        """Return the features with a 1 appended, in the dtype that the layer computes in."""
         if features.ndim != 2 or features.shape[1] != self.in_features:
             raise ValueError(
                 f"features must be rows x {self.in_features}, not {tuple(features.shape)}."
             )
-        return functional.pad(features, (0, 1), value=1.0)
+        dtype = torch.promote_types(self.weight.dtype, torch.float32)
+        return functional.pad(features.to(dtype), (0, 1), value=1.0)
 
     def _on_own_labels(self, target: Target) -> Target:
         named = target.vocabulary.ids.dtype.kind in "OU"
@@ -127,10 +137,11 @@ class PLTLayer(nn.Module):
 
     def _logits(self, features: Tensor, rows: Tensor, nodes: Tensor) -> Tensor:
         distinct, places = torch.unique(nodes, return_inverse=True)
-        weights = functional.embedding(distinct - 1, self.weight, sparse=self.sparse)
-        if len(features) * len(distinct) <= 64 * len(rows):  # A matrix product beats gathering.
+        weights = functional.embedding(distinct - 1, self.weight, sparse=self.sparse).to(features)
+        with torch.autocast(features.device.type, enabled=False):
+            if len(features) * len(distinct) > 64 * len(rows):  # Gathering beats a matrix product.
+                return (_take(features, rows) * _take(weights, places)).sum(dim=1)
             return (features @ weights.T).flatten().index_select(0, rows * len(distinct) + places)
-        return (features.index_select(0, rows) * weights.index_select(0, places)).sum(dim=1)
 
     def forward(self, features: Tensor, y: Any, sample_weight: Tensor | None = None) -> Tensor:
         """Return the mean over rows of the log loss summed over their nodes.
@@ -158,7 +169,7 @@ class PLTLayer(nn.Module):
         keys_of_children = rows * n_nodes + nodes
         nearest = torch.searchsorted(positives, keys_of_children).clamp(max=len(positives) - 1)
         targets = (positives[nearest] == keys_of_children).to(features.dtype)
-        weights = None if sample_weight is None else sample_weight[rows]
+        weights = None if sample_weight is None else sample_weight.to(features)[rows]
         logits = self._logits(features, rows, nodes)
         return functional.binary_cross_entropy_with_logits(
             logits, targets, weights, reduction="sum"
@@ -204,13 +215,14 @@ class PLTLayer(nn.Module):
         """
         features, k = self._check(features), min(check_count(k, "k"), len(self.leaves))
         width = k if beam_width is None else max(k, check_count(beam_width, "beam_width"))
-        scores, labels = self._descend(
-            features, k, width, features.new_full((len(features),), -torch.inf)
-        )
-        if (
-            beam_width is None
-        ):  # No better label lies under a node below the beam's k-th, but for rounding.
-            scores, labels = self._descend(features, k, None, scores[:, -1] * (1 + 1e-3) - 1e-3)
+        no_floor = features.new_full((len(features),), -torch.inf)
+        scores, labels = self._descend(features, k, width, no_floor)
+        if beam_width is None:  # No better label lies under a node below the beam's k-th label.
+            floors, n_found = scores[:, -1], (labels >= 0).sum()
+            for slack in _SLACKS:
+                scores, labels = self._descend(features, k, None, floors * (1 + slack) - slack)
+                if (labels >= 0).sum() >= n_found:
+                    break
         return scores.exp(), labels
 
     def extra_repr(self) -> str:

@@ -1,6 +1,8 @@
 """The training loop."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +50,25 @@ class Network(nn.Module):
         features = self.encode(X)
         row_weights = torch.from_numpy(weights).to(features)
         return torch.stack([layer(features, Y, row_weights) for layer in self.layers]).mean()
+
+
+@contextmanager
+def seeded(seed: int, device: str | torch.device) -> Iterator[None]:
+    """Seed the global generators of the CPU and of this device, and restore them afterwards."""
+    device = torch.empty(0, device=device).device  # This also gives "cuda" its number.
+    others = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(others, device_type=device.type if others else "cuda"):
+        torch.default_generator.manual_seed(seed)
+        if others:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            getattr(torch, device.type).set_rng_state(state, device)
+        yield
+
+
+def _batches(rows: Array, size: int) -> list[Array]:
+    """A single row at the end joins the batch before it, since BatchNorm refuses one row."""
+    end = len(rows) - 1 if size > 1 else len(rows)
+    return np.split(rows, np.arange(size, end, size))
 
 
 def _precision(network: Network, X: Csr, Y: Csr, weights: Array, schedule: Schedule) -> float:
@@ -99,9 +120,8 @@ def train(
     with progress("Training", schedule.max_iter * len(rows), schedule.verbose) as advance:
         for epoch in range(schedule.max_iter):
             network.train()
-            order, total = rng.permutation(rows), 0.0
-            for part in blocks(len(order), schedule.batch_size):
-                batch = order[part]
+            total = 0.0
+            for batch in _batches(rng.permutation(rows), schedule.batch_size):
                 network.zero_grad()
                 loss = network(X[batch], Y[batch], weights[batch])
                 if not loss.isfinite():

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,7 @@ from skxmlc import (
     TailCalibrator,
     TopKReweighter,
     metrics,
+    save_model,
 )
 
 torch = pytest.importorskip("torch")
@@ -20,6 +24,8 @@ TREES = [
     LabelTree.flat(50),
 ]
 QUICK = {"hidden_size": 32, "max_iter": 12, "learning_rate": 0.02, "random_state": 0}
+NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
 
 
 def make(tree, n_rows, **options):
@@ -67,10 +73,10 @@ def test_top_k_equals_brute_force_and_the_state_round_trips(tree):
     layer, features = make(tree, 30)
     logits, paths = dense_logits_and_paths(layer, tree, features)
     proba = (torch.nn.functional.logsigmoid(logits) @ paths.T).exp()
-    copy = PLTLayer(6, tree).double()
-    copy.load_state_dict(layer.state_dict())
+    twin = PLTLayer(6, tree).double()
+    twin.load_state_dict(layer.state_dict())
     for k in 1, 7, 50:
-        torch.testing.assert_close(copy.top_k(features, k), tuple(proba.topk(k)))
+        torch.testing.assert_close(twin.top_k(features, k), tuple(proba.topk(k)))
     scores, labels = layer.top_k(features, 3, beam_width=3)
     torch.testing.assert_close(scores, proba.gather(1, labels))
 
@@ -153,3 +159,101 @@ def test_under_the_calibrator_and_each_rule(data, rule):
     )
     plain = metrics.macro_f1_at_k(Y_test, model.estimator_.estimator_.predict(X_test))
     assert metrics.macro_f1_at_k(Y_test, model.predict(X_test)) > plain
+
+
+def large_layer(device, n_rows):
+    """Its upper levels are scored by a matrix product, and its lower ones by gathering."""
+    torch.manual_seed(0)
+    layer = PLTLayer(32, LabelTree.random(20_000, arity=4, max_leaves=4, random_state=0))
+    torch.nn.init.normal_(layer.weight)
+    labels = torch.randint(20_000, (n_rows, 1)).tolist()
+    return layer.to(device), torch.randn(n_rows, 32).to(device), labels
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast_changes_no_answer(device, dtype):
+    layer, features, labels = large_layer(device, 600)
+    features = features.to(dtype)
+    wanted = layer.top_k(features.float()), layer(features.float(), labels)
+    with torch.autocast(device, dtype):
+        for given in features, features.float():
+            found = layer.top_k(given), layer(given, labels)
+            torch.testing.assert_close(found, wanted, rtol=0, atol=0)
+
+
+def test_top_k_is_whole_when_the_two_passes_round_differently(monkeypatch):
+    layer, features, _ = large_layer("cpu", 50)
+    wanted, logits, descend = layer.top_k(features)[1], layer._logits, layer._descend
+
+    def descend_then_round_down(*arguments):
+        found = descend(*arguments)
+        monkeypatch.setattr(layer, "_logits", lambda *pairs: logits(*pairs) - 0.005)
+        return found
+
+    monkeypatch.setattr(layer, "_descend", descend_then_round_down)
+    assert (layer.top_k(features)[1] == wanted).float().mean() > 0.98
+
+
+@on_each_device
+def test_gradients_repeat_exactly_and_equal_those_of_the_cpu(device):
+    def gradients(device):
+        layer, features, labels = large_layer(device, 2000)
+        loss = layer(features.requires_grad_(), labels, torch.rand(2000))
+        return [g.to_dense().cpu() for g in torch.autograd.grad(loss, [layer.weight, features])]
+
+    torch.testing.assert_close(gradients(device), gradients(device), rtol=0, atol=0)
+    torch.testing.assert_close(gradients(device), gradients("cpu"))
+
+
+def own_encoder():
+    layers = torch.nn.Linear(1500, 32), torch.nn.BatchNorm1d(32), torch.nn.Dropout(0.2)
+    return torch.nn.Sequential(*layers)
+
+
+@on_each_device
+@pytest.mark.parametrize("encoder", ["bag", "dense", own_encoder()], ids=["bag", "dense", "own"])
+def test_one_seed_gives_one_model_and_leaves_the_global_generator(data, device, encoder):
+    X, Y, answers = data[0].toarray(), data[1], []
+    for global_seed in 1, 2:
+        torch.manual_seed(global_seed)
+        wanted = torch.rand(3, device=device)
+        torch.manual_seed(global_seed)
+        model = NeuralPLTClassifier(encoder=encoder, device=device, **QUICK | {"max_iter": 2})
+        answers.append(model.fit(X, Y).predict_proba(X[:50]))
+        assert torch.rand(3, device=device).equal(wanted)
+    assert (answers[0] != answers[1]).nnz == 0
+
+
+@pytest.mark.parametrize(
+    "n_rows, batch_size, wanted", [(17, 8, [8, 9]), (18, 8, [8, 8, 2]), (3, 1, [1, 1, 1])]
+)
+def test_a_last_row_joins_the_batch_before_it(data, n_rows, batch_size, wanted):
+    encoder, sizes = own_encoder() if batch_size > 1 else torch.nn.Linear(1500, 4), []
+    encoder.register_forward_hook(lambda m, _, out: sizes.append(len(out)) if m.training else None)
+    model = NeuralPLTClassifier(encoder=encoder, batch_size=batch_size, max_iter=1)
+    model.fit(data[0][:n_rows].toarray(), data[1][:n_rows])
+    assert sizes == wanted
+
+
+def test_a_users_encoder_is_saved_by_skops_and_pickle(data, tmp_path):
+    skops = pytest.importorskip("skops.io")
+    X, Y, encoder = data[0][:200].toarray(), data[1][:200], own_encoder()
+    encoder.extend([torch.nn.Linear(32, 32), torch.nn.Linear(32, 32)])
+    encoder[4].weight = encoder[3].weight
+    encoder[0].bias.requires_grad = False
+    model = NeuralPLTClassifier(encoder=encoder, max_iter=1, random_state=0).fit(X, Y)
+    saved = skops.dumps(model)
+    types = skops.get_untrusted_types(data=saved)
+    assert all(name.startswith(("skxmlc.", "scipy.sparse.", "torch.nn.")) for name in types)
+    for loaded in (
+        skops.loads(saved, trusted=types),
+        pickle.loads(pickle.dumps(model)),
+        copy.deepcopy(model),
+    ):
+        assert loaded.encoder[4].weight is loaded.encoder[3].weight
+        assert (loaded.predict_proba(X) != model.predict_proba(X)).nnz == 0
+        assert (loaded.fit(X, Y).predict_proba(X) != model.predict_proba(X)).nnz == 0
+    assert model.encoder is encoder
+    with pytest.raises(TypeError, match=r"encoder.*joblib\.dump"):
+        save_model(model, tmp_path / "model.skxmlc")

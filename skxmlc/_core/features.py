@@ -1,0 +1,53 @@
+"""Check a matrix of features, in any form that a user may give it."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array, validate_data
+
+from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
+from skxmlc._core.sparse import as_csr, check_intact
+
+_OPTIONS = {"accept_sparse": ["csr", "csc", "coo"], "dtype": VALUE}
+
+
+def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr | Array:
+    """Return finite float32 features: canonical CSR if they were sparse, and otherwise an array.
+
+    An `estimator` records their number and names if `reset` is set, and otherwise checks them.
+    """
+    values = _frame_to_csc(X) if has_sparse_columns(X) else X
+    if sp.issparse(values):
+        check_intact(values, "X")
+    if estimator is not None and values is X:
+        checked = validate_data(estimator, X, reset=reset, **_OPTIONS)
+    else:
+        checked = check_array(values, estimator=estimator, input_name="X", **_OPTIONS)
+        if estimator is not None:  # Only the frame has the names.
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return as_csr(checked, "X") if sp.issparse(checked) else checked
+
+
+def has_sparse_columns(X: Any) -> bool:
+    """Tell whether X is a pandas data frame with a column that leaves out its zeros."""
+    is_frame = hasattr(X, "iloc") and X.ndim == 2
+    return is_frame and any(map(_leaves_out_zeros, X.dtypes))
+
+
+def _leaves_out_zeros(dtype: Any) -> bool:
+    return (getattr(dtype, "fill_value", None) == 0) is True  # It may be pandas' NA.
+
+
+def _frame_to_csc(frame: Any) -> Any:
+    """scikit-learn would make the whole frame dense if one column were dense or boolean."""
+    rows, values = zip(*(_entries(column.array) for _, column in frame.items()), strict=True)
+    indptr = offsets_of([len(part) for part in rows])
+    return sp.csc_array((np.concatenate(values), np.concatenate(rows), indptr), shape=frame.shape)
+
+
+def _entries(column: Any) -> tuple[Array, Array]:
+    if _leaves_out_zeros(column.dtype):
+        return column.sp_index.indices, column.sp_values.astype(VALUE)
+    values = column.to_numpy(VALUE, na_value=np.nan)
+    return np.flatnonzero(values), values[values != 0]
