@@ -7,11 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_array
+from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import check_intact, stack_rows
 from skxmlc.adapter._fitting import fit_clone
 from skxmlc.adapter._reaching import final_estimator, final_inputs, last_step, vocabulary_of
@@ -76,6 +77,19 @@ class Source:
             stacklevel=5,
         )
         return {}
+
+    def inputs_of_fold(self, X: Any, train: Array) -> Any:
+        """Return X. If it is a kernel or distances, keep only the columns of the `train` rows."""
+        has_tags = not self.is_fixed and hasattr(self.model, "__sklearn_tags__")
+        if not has_tags or not get_tags(self.model).input_tags.pairwise:
+            return X
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        if len(X.shape) != 2 or X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"{type(self.model).__name__} takes a precomputed kernel or distances, so X must "
+                f"be square, but it has shape {X.shape}."
+            )
+        return safe_indexing(X, train, axis=1)
 
     def fit(self, X: Any, target: Target, params: dict[str, Any]) -> "Source":
         return Source(fit_clone(self.model, X, target, params))

@@ -41,6 +41,7 @@ def _fit_and_score(
     n_candidates: int | None,
 ) -> Fold:
     train, test = split
+    X = source.inputs_of_fold(X, train)
     fitted = source.fit(safe_indexing(X, train), target.take(train), index_params(X, params, train))
     scores = fitted.candidates(safe_indexing(X, test), target.vocabulary, n_candidates)
     return Fold(train, test, scores)

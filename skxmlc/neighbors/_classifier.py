@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
-from sklearn.utils.validation import validate_data
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.features import check_features
 from skxmlc._core.jit import kernel
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.select import padded_to_csr
@@ -16,7 +16,6 @@ from skxmlc._core.sklearn_private import Interval, fit_context
 from skxmlc._core.sparse import (
     Rows,
     as_csr,
-    check_intact,
     is_canonical,
     make_csr,
     row_ids,
@@ -115,10 +114,7 @@ class LabelNeighbors(PairClassifier):
         self.n_jobs = n_jobs
 
     def _inputs(self, X: Any, *, reset: bool = False) -> Any:
-        if sp.issparse(X):
-            check_intact(X, "X")
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], dtype=VALUE, reset=reset)
-        return as_csr(X, "X") if sp.issparse(X) else X
+        return check_features(X, self, reset=reset)
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.checks import check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
+from skxmlc._core.features import check_features
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc._core.sparse import as_csr, check_intact, is_canonical, make_csr
+from skxmlc._core.sparse import as_csr, is_canonical, make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
@@ -62,10 +63,7 @@ class TreeClassifier(BudgetedClassifier):
         is_csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
         if not reset and is_csr and is_canonical(X, "X") and self._is_plain(X):
             return X
-        if sp.issparse(X):
-            check_intact(X, "X")
-        formats = ["csr", "csc", "coo"]
-        return as_csr(validate_data(self, X, accept_sparse=formats, dtype=VALUE, reset=reset), "X")
+        return as_csr(check_features(X, self, reset=reset), "X")
 
     def _is_plain(self, X: Csr) -> bool:
         return (

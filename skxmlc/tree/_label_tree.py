@@ -10,6 +10,7 @@ from sklearn.utils import check_array, check_random_state
 
 from skxmlc._core.checks import as_vector, check_count, check_per_label, draw_seed, keys_of
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
+from skxmlc._core.features import check_features
 from skxmlc._core.saving import FORMAT_VERSION, Versioned, check_format
 from skxmlc._core.sparse import as_csr
 from skxmlc.labels import LabelVocabulary, as_vocabulary, per_label, read_target
@@ -95,7 +96,7 @@ class LabelTree(Versioned):
         ``y`` has any form that the estimators take. See :meth:`from_vectors` for the rest.
         """
         target = read_target(y)
-        X = as_csr(check_array(X, accept_sparse=True, dtype=VALUE, input_name="X"), "X")
+        X = as_csr(check_features(X), "X")
         if X.shape[0] != target.indicator.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but y has {target.indicator.shape[0]}.")
         vectors = _kmeans.label_vectors(X, target.indicator.T.tocsr(), n_jobs)

@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    HalvingGridSearchCV,
     KFold,
     RandomizedSearchCV,
     cross_val_predict,
@@ -125,6 +127,16 @@ def test_parallel_weighted_searches_with_several_scorers(data, kind):
         y[:300], model.predict(X[:300]), k=3, propensities=propensities, sample_weight=weights
     )
     assert results["split0_test_psp"][1] == pytest.approx(wanted)
+
+
+def test_a_halving_search_works_once_min_resources_is_a_number(data):
+    X, y, grid = data[0], LabelSets(data[1]), {"C": [1e-4, 1e-3, 10]}
+    search = HalvingGridSearchCV(PLTClassifier(), grid, cv=2, error_score="raise", random_state=0)
+    with pytest.raises(ValueError, match="Unknown label type"):  # Its default counts the classes.
+        search.fit(X, y)
+    search.set_params(min_resources=len(y) // 3).fit(X, y)
+    assert search.n_resources_ == [500, 1500] and search.best_params_ == {"C": 10}
+    assert search.predict(X).shape == y.shape
 
 
 def test_metadata_routing(data):
