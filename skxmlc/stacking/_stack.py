@@ -86,11 +86,12 @@ class Stack(PairClassifier):
         blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
         with progress("Training", n_steps, self.verbose) as advance:
             for train, test in splits:
-                sources = list(fit_on_rows(parts, target, train, advance))
+                in_fold = [p._replace(X=p.source.inputs_of_fold(p.X, train)) for p in parts]
+                sources = list(fit_on_rows(in_fold, target, train, advance))
                 truth = truth_of(target, weights, train, test, known_counts)
                 if len(train) and all(source.is_fixed for source in sources):
                     truth.counts[:] *= target.indicator.shape[0] / len(train)  # As for new rows.
-                blocks.append(self._describe(sources, [part.X for part in parts], test, truth))
+                blocks.append(self._describe(sources, [part.X for part in in_fold], test, truth))
                 advance(1)
             self._learn([block for fold in blocks for block in fold], seed)
             self._held_out_folds = [

@@ -239,6 +239,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             inner = [get_tags(s[-1]).input_tags for s in self.estimators if hasattr(s[-1], "fit")]
             tags.input_tags.sparse = all(one.sparse for one in inner)
             tags.input_tags.allow_nan = all(one.allow_nan for one in inner)
+            tags.input_tags.pairwise = any(one.pairwise for one in inner)
         return tags
 
 

@@ -64,7 +64,8 @@ def fit(y, **params):
 def test_sparse_y_gives_csr(kind):
     predicted, proba, _ = fit(kind(Y))
     for answer in predicted, proba:
-        assert answer.format == "csr" and sp.isspmatrix(answer) == sp.isspmatrix(kind(Y))
+        assert answer.format == "csr"
+        assert isinstance(answer, sp.spmatrix) == issubclass(kind, sp.spmatrix)
         assert np.diff(answer.indptr).tolist() == [2] * 4
     np.testing.assert_array_equal(predicted.toarray(), fit(Y)[0])
 
