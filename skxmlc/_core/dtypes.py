@@ -1,6 +1,7 @@
 """The dtypes that kernels take, and the views that keep each kernel to one signature."""
 
 import math
+import threading
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +15,14 @@ INDEX = np.int32  # Columns, rows and nodes.
 OFFSET = np.int64  # Positions among the non-zeros.
 MAX_INDEX = int(np.iinfo(INDEX).max)
 
+_of_thread = threading.local()
+
 
 def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """Return a contiguous read-only view, copying only if the dtype or layout differs."""
     view = np.ascontiguousarray(array, dtype=dtype)
     view = view.view() if view.flags.aligned else view.copy()
-    view.flags.writeable = False
+    view.setflags(False)  # Several times as fast as `flags.writeable = False`.
     return view
 
 
@@ -31,6 +34,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = VALUE) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def borrow_zeros(size: int) -> Array:
+    """Return this thread's scratch array, for one call of a kernel that leaves it all zero.
+
+    Clearing a new array as wide as the features would take longer than the work on a few rows.
+    """
+    if len(getattr(_of_thread, "zeros", ())) <= size:
+        _of_thread.zeros = np.zeros(size + 1, VALUE)
+    return _of_thread.zeros[:size]
+
+
 def offsets_of(lengths: ArrayLike) -> Array:
     """Return where each of several consecutive runs starts, and where the last one ends."""
-    return np.concatenate(([0], np.cumsum(lengths, dtype=OFFSET)), dtype=OFFSET)
+    lengths = np.asarray(lengths)
+    offsets = np.zeros(lengths.size + 1, OFFSET)
+    lengths.cumsum(dtype=OFFSET, out=offsets[1:])
+    return offsets

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_array, validate_data
 
 from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
-from skxmlc._core.sparse import as_csr, check_intact
+from skxmlc._core.sparse import as_csr, check_intact, is_canonical
 
 _OPTIONS = {"accept_sparse": ["csr", "csc", "coo"], "dtype": VALUE}
 
@@ -17,6 +17,8 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr
 
     An `estimator` records their number and names if `reset` is set, and otherwise checks them.
     """
+    if estimator is not None and not reset and is_plain_csr(X, estimator):
+        return as_csr(X, "X")
     values = _frame_to_csc(X) if has_sparse_columns(X) else X
     if sp.issparse(values):
         check_intact(values, "X")
@@ -27,6 +29,21 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr
         if estimator is not None:  # Only the frame has the names.
             validate_data(estimator, X, reset=reset, skip_check_array=True)
     return as_csr(checked, "X") if sp.issparse(checked) else checked
+
+
+def is_plain_csr(X: Any, fitted: Any) -> bool:
+    """Tell whether X is canonical CSR that a fitted estimator's slower checks would pass."""
+    return (
+        sp.issparse(X)
+        and X.format == "csr"
+        and X.ndim == 2
+        and is_canonical(X, "X")
+        and X.dtype in (np.float32, np.float64)
+        and X.shape[0] > 0
+        and X.shape[1] == fitted.n_features_in_
+        and not hasattr(fitted, "feature_names_in_")
+        and (not len(X.data) or -3e38 < X.data.min() <= X.data.max() < 3e38)
+    )
 
 
 def has_sparse_columns(X: Any) -> bool:

@@ -112,7 +112,7 @@ def run_on_threads(
     joblib's own threads poll for results every 10 ms, which is longer than many tasks take.
     """
     tasks = list(tasks)
-    n_threads = min(count_threads(n_jobs), len(tasks))
+    n_threads = min(count_threads(n_jobs), len(tasks)) if len(tasks) > 1 else 1
     if n_threads <= 1:
         yield from (function(*task) for task in tasks)
         return

@@ -27,6 +27,11 @@ def store_all(dense: Array) -> Csr:
     return make_csr(dense.ravel(), columns, np.arange(n_rows + 1) * n_columns, n_columns)
 
 
+def _take_rows(matrix: Any, rows: slice) -> Any:
+    """SciPy would copy a matrix to take all its rows."""
+    return matrix if rows.stop - rows.start == matrix.shape[0] else matrix[rows]
+
+
 def top_k(matrix: Any, k: int) -> tuple[Array, Array]:
     """Return the columns and scores of each row's k best entries, best first.
 
@@ -36,7 +41,7 @@ def top_k(matrix: Any, k: int) -> tuple[Array, Array]:
     columns = np.full((matrix.shape[0], k), -1, INDEX)
     scores = np.zeros((matrix.shape[0], k))
     for rows in row_blocks(matrix) if k else ():
-        block = matrix[rows] if sp.issparse(matrix) else store_all(matrix[rows])
+        block = _take_rows(matrix, rows) if sp.issparse(matrix) else store_all(matrix[rows])
         _select(rows_of(block, np.float64), columns[rows], scores[rows])
     return columns, scores
 
@@ -57,7 +62,7 @@ def keep_top(matrix: Any, k: int) -> Csr:
         return matrix
     parts = []
     for rows in row_blocks(matrix):
-        columns, scores = top_k(matrix[rows], k)
+        columns, scores = top_k(_take_rows(matrix, rows), k)
         parts.append(padded_to_csr(columns, scores.astype(matrix.dtype), matrix.shape[1]))
     return stack_rows(parts) if parts else as_csr(matrix, "scores", None)
 

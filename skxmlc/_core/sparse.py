@@ -1,6 +1,8 @@
 """Bring any matrix into the one CSR form that kernels can trust."""
 
 from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +43,13 @@ def rows_of(matrix: Csr | Array, dtype: DTypeLike = VALUE) -> Rows:
     )
 
 
+def stored_rows(matrix: Csr) -> Rows:
+    """Like `rows_of`, but `indptr` keeps its dtype: a model's matrix is too large to convert."""
+    return Rows(
+        readonly(matrix.indptr), readonly(matrix.indices, INDEX), readonly(matrix.data, VALUE)
+    )
+
+
 @helper
 def row_entries(matrix: Rows, row: int) -> tuple[Array, Array]:
     """Return a row's columns and values."""
@@ -53,7 +62,16 @@ def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
     """Wrap CSR arrays without copying `indices`, which SciPy would widen to match `indptr`."""
     dtype = INDEX if indptr[-1] <= MAX_INDEX else OFFSET
     arrays = data, indices.astype(dtype, copy=False), indptr.astype(dtype, copy=False)
+    if len(indptr) == 2 and indptr[1] == len(indices) == len(data):
+        row = copy(_empty_row(n_columns))  # SciPy's checks take longer than most work on one row.
+        row.data, row.indices, row.indptr = arrays
+        return row
     return sp.csr_array(arrays, shape=(len(indptr) - 1, n_columns))
+
+
+@lru_cache
+def _empty_row(n_columns: int) -> Csr:
+    return sp.csr_array((1, n_columns))
 
 
 def row_ids(matrix: Csr) -> Array:

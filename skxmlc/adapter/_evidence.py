@@ -19,7 +19,8 @@ class Evidence(NamedTuple):
 def pairs_of(proposals: Array, n_labels: int) -> Csr:
     """Return the canonical CSR pattern of each row's distinct proposals."""
     ascending = np.sort(proposals, axis=1)
-    kept = np.diff(ascending, axis=1, prepend=-1) > 0
+    kept = ascending >= 0
+    kept[:, 1:] &= ascending[:, 1:] != ascending[:, :-1]
     columns = ascending[kept]
     return make_csr(np.ones(len(columns), VALUE), columns, offsets_of(kept.sum(axis=1)), n_labels)
 

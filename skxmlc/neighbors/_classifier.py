@@ -19,8 +19,8 @@ from skxmlc._core.sparse import (
     is_canonical,
     make_csr,
     row_ids,
-    rows_of,
     stack_rows,
+    stored_rows,
 )
 from skxmlc.adapter import Evidence, relative_to_best
 from skxmlc.labels import Target
@@ -211,7 +211,7 @@ class LabelNeighbors(PairClassifier):
             out, rows = np.zeros((len(_POWERS) + 1, pairs.nnz), VALUE), row_ids(pairs)
             voters = readonly(neighbors, INDEX), readonly(cosines, VALUE), votes
             asked = readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX)
-            _vote(rows_of(self._labels), *voters, *asked, np.full(n_labels, -1, OFFSET), out)
+            _vote(stored_rows(self._labels), *voters, *asked, np.full(n_labels, -1, OFFSET), out)
             return signals | {
                 "broad_vote": np.sqrt(out[0]),
                 "sharp_vote": np.sqrt(out[1]),

@@ -42,7 +42,8 @@ def _scale_rows(indptr: Array, values: Array, out: Array) -> None:
 
 def _best_of(items: Array, scores: Array, width: int) -> tuple[Array, Array]:
     places, best = top_k(scores, min(width, scores.shape[1]))
-    return np.where(best > 0, np.take_along_axis(items, places, axis=1), -1), best.clip(0)
+    found = items[np.arange(len(items))[:, None], places]
+    return np.where(best > 0, found, -1), np.maximum(best, 0)
 
 
 class SparseIndex(Versioned):

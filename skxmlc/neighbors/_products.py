@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, offsets_of, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import prefetch
 from skxmlc._core.packed import item_of, pack, partition, score_of
-from skxmlc._core.sparse import Rows, make_csr, rows_of
+from skxmlc._core.sparse import Rows, make_csr, rows_of, stored_rows
 
 
 @kernel
@@ -79,9 +79,9 @@ def top_products(queries: Csr, lists: Csr, width: int) -> tuple[Array, Array]:
     Each row has `width` of them, in no order; a row with fewer ends in column -1.
     """
     n_items, shape = lists.shape[1], (queries.shape[0], width)
-    work = np.zeros(n_items, VALUE), np.empty(n_items + 1, INDEX), np.empty(4 * width, np.int64)
+    work = borrow_zeros(n_items), np.empty(n_items + 1, INDEX), np.empty(4 * width, np.int64)
     items, scores = np.full(shape, -1, INDEX), np.zeros(shape, VALUE)
-    _top_products(rows_of(queries), rows_of(lists), *work, items, scores)
+    _top_products(rows_of(queries), stored_rows(lists), *work, items, scores)
     return items, scores
 
 
@@ -109,7 +109,7 @@ def _pair_products(
 
 def pair_products(queries: Csr, vectors: Csr, indptr: Array, items: Array) -> Array:
     """Return the product of each query with its run of `items`, rows of `vectors`; 0 for -1."""
-    out, spread = np.empty(len(items), VALUE), np.zeros(queries.shape[1], VALUE)
+    out, spread = np.empty(len(items), VALUE), borrow_zeros(queries.shape[1])
     pairs = readonly(indptr, OFFSET), readonly(items, INDEX)
-    _pair_products(rows_of(queries), rows_of(vectors), *pairs, spread, out)
+    _pair_products(rows_of(queries), stored_rows(vectors), *pairs, spread, out)
     return out

@@ -5,16 +5,15 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.checks import check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
-from skxmlc._core.features import check_features
+from skxmlc._core.features import check_features, is_plain_csr
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc._core.sparse import as_csr, is_canonical, make_csr
+from skxmlc._core.sparse import as_csr, make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
@@ -60,19 +59,9 @@ class TreeClassifier(BudgetedClassifier):
 
     def _check_X(self, X: Any, *, reset: bool = False) -> Csr:
         """Return canonical float32 CSR. Input that is so already skips the slower checks."""
-        is_csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
-        if not reset and is_csr and is_canonical(X, "X") and self._is_plain(X):
+        if not reset and is_plain_csr(X, self):
             return X
         return as_csr(check_features(X, self, reset=reset), "X")
-
-    def _is_plain(self, X: Csr) -> bool:
-        return (
-            X.dtype in (np.float32, np.float64)
-            and X.shape[0] > 0
-            and X.shape[1] == self.n_features_in_
-            and not hasattr(self, "feature_names_in_")
-            and (not len(X.data) or -3e38 < X.data.min() <= X.data.max() < 3e38)
-        )
 
     def _build_forest(self, X: Csr, target: Target, weights: Array | None) -> tuple[Forest, int]:
         """Return the forest, and a seed for the training of its nodes."""

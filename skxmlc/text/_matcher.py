@@ -172,14 +172,20 @@ class NameMatcher(PairClassifier):
                 signals["grams_early"] * signals["length"], pairs
             )
             signals["odds_behind"] = row_maxima(signals["odds"], pairs) - signals["odds"]
-            by_label = _trust(self._matches[0], self._matches[1], self.label_counts_)
-            signals |= {name: values[pairs.indices] for name, values in by_label.items()}
+            signals |= self._trust_in(pairs.indices)
             return signals | (by_meaning.describe(pairs) if by_meaning else {})
 
         proposals = self._index.propose(terms, n_proposals)
         return Evidence(
             np.hstack([proposals, by_meaning.proposals]) if by_meaning else proposals, describe
         )
+
+    def _trust_in(self, labels: Array) -> dict[str, Array]:
+        """Work it out for each pair or for each label, whichever are fewer."""
+        counts = *self._matches, self.label_counts_
+        if len(labels) < len(self.classes_):
+            return _trust(*(values[labels] for values in counts))
+        return {name: values[labels] for name, values in _trust(*counts).items()}
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         terms = zip(self._coefficients, _design(signals), strict=True)
@@ -228,4 +234,5 @@ def _design(signals: dict[str, Array]) -> list[Array]:
         "whole_trust": whole * signals["trust"],
         "most_grams": signals["grams"] ** 4,
     }
-    return [(signals | derived).get(name, 0 * whole) for name in _PRIOR]
+    every, absent = signals | derived, 0 * whole
+    return [every.get(name, absent) for name in _PRIOR]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, offsets_of, readonly
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.select import keep_entries
-from skxmlc._core.sparse import check_intact, make_csr, row_ids, rows_of, stack_rows
+from skxmlc._core.sparse import check_intact, make_csr, row_ids, rows_of, stack_rows, stored_rows
 from skxmlc.labels import LabelVocabulary
 from skxmlc.neighbors import keep_largest, pair_products, top_products
 from skxmlc.text._forms import forms_of
@@ -191,9 +191,11 @@ class NameIndex(Versioned):
     def measure(self, terms: Terms, pairs: Csr, odds: tuple[Csr, Array]) -> dict[str, Array]:
         found, forms = np.empty((len(_SIGNALS), pairs.nnz), VALUE), np.empty(pairs.nnz, INDEX)
         measure_forms(
-            terms[1:], rows_of(self.forms), readonly(self.views), readonly(self.first_form, OFFSET),
+            terms[1:], stored_rows(self.forms), readonly(self.views),
+            readonly(self.first_form, OFFSET),
             readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX),
-            np.zeros((len(self.keys), 4), VALUE), np.empty(len(_SIGNALS), VALUE), found, forms,
+            borrow_zeros(4 * len(self.keys)).reshape(-1, 4), np.empty(len(_SIGNALS), VALUE),
+            found, forms,
         )  # fmt: skip
         present = self._as_matrix(terms, np.ones(len(terms.columns)))
         return {

@@ -49,7 +49,8 @@ def measure_forms(
                     for place in range(len(sums)):
                         out[place, pair] = sums[place]
         for at in range(starts[row], starts[row + 1]):
-            spread[terms[at], 0] = 0
+            for measure in range(_N_MEASURES):
+                spread[terms[at], measure] = 0
 
 
 @kernel

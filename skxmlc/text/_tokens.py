@@ -78,6 +78,8 @@ def text_tags(tags: Any) -> Any:
 
 def text_blocks(texts: list[str]) -> Iterator[slice]:
     """Cut texts into runs that are small enough for the processor's cache."""
+    if len(texts) == 1:
+        return iter([slice(0, 1)])
     ends = np.cumsum(np.fromiter(map(len, texts), OFFSET, len(texts)) + 1)
     starts = np.flatnonzero(np.diff(ends // _BLOCK_CHARACTERS, prepend=-1)).tolist()
     return map(slice, starts, [*starts[1:], len(texts)])

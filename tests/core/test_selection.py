@@ -7,7 +7,7 @@ from numba import njit
 
 from skxmlc._core.packed import item_of, pack, partition, score_of
 from skxmlc._core.select import fill_rows, keep_top, top_k
-from skxmlc._core.sparse import as_csr, look_up_padded, rows_of
+from skxmlc._core.sparse import as_csr, look_up_padded, make_csr, rows_of
 from tests.helpers import best_k
 
 
@@ -66,3 +66,13 @@ def test_corrupt_matrices_are_refused(kind, part, value):
     getattr(matrix, part)[1] = value
     with pytest.raises(ValueError, match="X is a corrupt"):
         as_csr(matrix, "X")
+
+
+def test_single_rows_are_independent_matrices():
+    first = make_csr(np.array([1.0, 2.0]), np.array([1, 3]), np.array([0, 2]), 5)
+    assert first.has_sorted_indices
+    second = make_csr(np.array([4, 5], np.int8), np.array([2, 0]), np.array([0, 2]), 5)
+    assert not second.has_sorted_indices and second.dtype == np.int8
+    second.sort_indices()
+    assert second.indices.tolist() == [0, 2]
+    assert (first + second).toarray().tolist() == [[5, 1, 4, 2, 0]]
