@@ -9,6 +9,7 @@ from skxmlc.adapter._reaching import (
     own_k,
     vocabulary_of,
 )
+from skxmlc.adapter._routing import make_router, route_fit
 from skxmlc.adapter._scores import N_CANDIDATES, CandidateSource, score_blocks, scoring_method
 from skxmlc.adapter._source import PRECOMPUTED, Source, as_source
 

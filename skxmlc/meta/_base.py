@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.checks import check_probabilities, draw_seed
@@ -16,9 +15,8 @@ from skxmlc._core.sklearn_private import (
     Interval,
     StrOptions,
     fit_context,
-    routing_enabled,
 )
-from skxmlc.adapter import PRECOMPUTED, Source, as_source, final_estimator
+from skxmlc.adapter import PRECOMPUTED, Source, as_source, final_estimator, make_router, route_fit
 from skxmlc.labels import Target
 from skxmlc.meta._updating import UpdatingRule
 from skxmlc.model_selection import Fold, make_splits, score_folds
@@ -75,7 +73,8 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
             target, weights = self._read_target(X, y, sample_weight)
             self._seed = draw_seed(self.random_state)
             base = self._make_base()
-            training = Training(X, target, weights, base, *self._route(base, weights, params))
+            routed, split_params = route_fit(self, {"estimator": base}, weights, params)
+            training = Training(X, target, weights, base, routed["estimator"], split_params)
             if not base.is_fixed:  # A fixed base costs nothing, and its labels come first.
                 self._check_before_fit(training)
             training = self._adopt(base.fit(X, target, training.fit_params), training)
@@ -97,36 +96,9 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
             )
         return base if self.random_state is None else base.seeded(self._seed)
 
-    def _route(
-        self, base: Source, weights: Array | None, params: dict[str, Any]
-    ) -> tuple[dict, dict]:
-        """Return the arguments of the base's `fit`, and those of the splitter."""
-        weighted = {} if weights is None else {"sample_weight": np.array(weights)}
-        if not weighted and not params:
-            return {}, {}
-        if routing_enabled():
-            routed = process_routing(self, "fit", **weighted, **params)
-            own = dict(routed["estimator"]["fit"]) if "estimator" in routed else weighted
-            return own, dict(routed["splitter"]["split"]) if "splitter" in routed else {}
-        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
-        if weighted:
-            params |= base.weight_params(weighted["sample_weight"], type(self).__name__)
-        return params, split_params
-
     def get_metadata_routing(self) -> Any:
         """Return how metadata reaches the base's ``fit`` and the splitter."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        if self.estimator is not None and not as_source(self.estimator).is_fixed:
-            router.add(
-                estimator=self.estimator,
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-            )
-        cv = getattr(self, "cv", None)
-        if hasattr(cv, "get_metadata_routing"):
-            router.add(
-                splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
-            )
-        return router
+        return make_router(self, {"estimator": self.estimator})
 
     def _adopt(self, fitted: Source, training: Training) -> Training:
         """Take over the fitted base with its columns and counts, which may be more than y has."""

@@ -16,6 +16,7 @@ from skxmlc.model_selection import Fold
 from skxmlc.stacking import (
     LEAST_OF_EACH,
     are_probabilities,
+    counting_splits,
     read_label_counts,
     refuse_cv_if_fixed,
     sum_to_one,
@@ -118,11 +119,20 @@ class TailCalibrator(MetaClassifier):
             counts = read_label_counts(self.label_counts, training.target, fixed)
             self.label_counts_, self.n_samples_fit_ = counts
 
+    def _known_counts(self) -> Array | None:
+        """Return the training counts of a fixed base, if it or the user gives them."""
+        known = self.label_counts is not None or self._base.training_counts()
+        return self.label_counts_ if known and self._base.is_fixed else None
+
     def _folds(self, training: Training) -> list[Fold]:
-        if self.cv is not None or training.base.is_fixed:
+        if self.cv is not None or self._known_counts() is not None:
             return self._held_out(training, self.cv)
         indicator = training.target.indicator
         order = np.random.RandomState(self._seed).permutation(indicator.shape[0])
+        if training.base.is_fixed:
+            scores = self._held_out(training, None)[0].scores
+            halves = counting_splits(order, _MAX_ROWS, n_folds=2)
+            return [Fold(train, test, scores[test]) for train, test in halves]
         test, train = np.split(order, [min(int(_HELD_OUT_SHARE * len(order)), _MAX_ROWS)])
         if indicator[test].nnz < LEAST_OF_EACH:
             return []
@@ -133,9 +143,8 @@ class TailCalibrator(MetaClassifier):
     ) -> tuple[Csr, Array, Array, Array]:
         """Return some of a fold's candidates, with the truth, label count and weight of each."""
         chosen = np.sort(np.random.RandomState(self._seed).permutation(len(fold.test))[:n_rows])
-        known = self.label_counts is not None or self._base.training_counts()
-        counts = self.label_counts_ if known else None
-        truth = truth_of(training.target, training.weights, fold.train, fold.test[chosen], counts)
+        split, fixed = (fold.train, fold.test[chosen]), training.base.is_fixed
+        truth = truth_of(training.target, training.weights, split, fixed, self._known_counts())
         scores = fold.scores[chosen]
         return scores, truth.hits(scores), truth.counts_at(scores), truth.weights[row_ids(scores)]
 

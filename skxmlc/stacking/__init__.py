@@ -2,6 +2,7 @@
 
 from skxmlc.stacking._held_out import (
     LEAST_OF_EACH,
+    counting_splits,
     read_label_counts,
     refuse_cv_if_fixed,
     truth_of,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
+from skxmlc._core.sparse import column_sums, look_up, rows_of
 from skxmlc.adapter import Source
 from skxmlc.labels import Target, per_label
 
@@ -19,7 +19,6 @@ class Truth(NamedTuple):
     indicator: Csr
     weights: Array
     counts: Array
-    counts_own_rows: bool  # The sources' rows are unknown, so the counts are those of these rows.
 
     def take(self, rows: Any) -> "Truth":
         return self._replace(indicator=self.indicator[rows], weights=self.weights[rows])
@@ -28,24 +27,32 @@ class Truth(NamedTuple):
         return look_up(rows_of(self.indicator), pairs.indptr, pairs.indices).astype(np.float64)
 
     def counts_at(self, pairs: Csr) -> Array:
-        """A count that included the row itself would give its labels away."""
-        counts = self.counts[pairs.indices]
-        if not self.counts_own_rows:
-            return counts
-        return np.maximum(counts - self.hits(pairs) * self.weights[row_ids(pairs)], 0)
+        return self.counts[pairs.indices]
 
 
 def truth_of(
-    target: Target, weights: Array | None, train: Array, test: Array, known_counts: Array | None
-) -> Truth:
-    """Sources that are never refitted have no `train` rows, and may have `known_counts`."""
-    indicator = target.indicator
+    target: Target, weights: Array | None, split: tuple[Array, Array], fixed: bool,
+    known_counts: Array | None,
+) -> Truth:  # fmt: skip
+    """Sources that are `fixed` may have `known_counts`. Else the split's first rows are counted."""
+    (train, test), indicator, counts = split, target.indicator, known_counts
     weights = np.ones(indicator.shape[0]) if weights is None else weights
-    if len(train):
+    if counts is None:
         counts = column_sums(indicator[train], weights[train])
-    else:
-        counts = column_sums(indicator, weights) if known_counts is None else known_counts
-    return Truth(indicator[test], weights[test], counts, not len(train) and known_counts is None)
+        if fixed:  # A new row will be judged by the counts of all rows.
+            counts *= indicator.shape[0] / max(len(train), 1)
+    return Truth(indicator[test], weights[test], counts)
+
+
+def counting_splits(shuffled: Array, most: int, n_folds: int) -> list[tuple[Array, Array]]:
+    """Cut the first `most` rows into folds, each with the other rows, whose labels are counted.
+
+    This is for fixed sources whose training counts are unknown. A count would give a row's labels
+    away if it included the row, and also if it left out only that row: of equally frequent labels,
+    the true ones would then have the lower count.
+    """
+    tests = np.array_split(shuffled[:most], n_folds)
+    return [(np.setdiff1d(shuffled, test), np.sort(test)) for test in tests if len(test)]
 
 
 def read_label_counts(label_counts: Any, target: Target, fixed: bool) -> tuple[Array, float]:

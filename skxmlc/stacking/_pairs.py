@@ -74,7 +74,10 @@ class PairClassifier(BudgetedClassifier):
         evidence = self._evidence(X, n_proposals)
         pairs = pairs_of(evidence.proposals, len(self.classes_))
         pairs = pairs if asked is None else pairs + asked
-        values = self._probabilities(evidence.describe(pairs), pairs) if pairs.nnz else pairs.data
+        return self._as_matrix(evidence.describe(pairs), pairs) if pairs.nnz else pairs
+
+    def _as_matrix(self, signals: dict[str, Array], pairs: Csr) -> Csr:
+        values = self._probabilities(signals, pairs)
         return make_csr(values.astype(VALUE), pairs.indices, pairs.indptr, pairs.shape[1])
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
@@ -89,7 +92,8 @@ class PairClassifier(BudgetedClassifier):
         def best_of(rows: slice) -> Csr:
             shape = rows.stop - rows.start, n_candidates
             asked = sp.csr_array(np.ones(shape, VALUE)) if every_label else None
-            found = keep_top(self._judge(self._take(X, rows), n_proposals, asked), n_candidates)
+            block = X if shape[0] == n_rows else self._take(X, rows)
+            found = keep_top(self._judge(block, n_proposals, asked), n_candidates)
             found.eliminate_zeros()
             return found
 

@@ -10,10 +10,7 @@ from skxmlc._core.sklearn_private import index_params, safe_indexing
 from skxmlc.adapter import Source, final_estimator
 from skxmlc.labels import CLASSES, NAMES, Target
 from skxmlc.model_selection import make_splits
-from skxmlc.stacking._held_out import (
-    LEAST_OF_EACH,
-    refuse_cv_if_fixed,
-)
+from skxmlc.stacking._held_out import LEAST_OF_EACH, counting_splits, refuse_cv_if_fixed
 
 _N_FOLDS = 5
 _ENOUGH_LABELS, _MOST_LABELS = 10_000, 40_000  # True ones, in the held-out rows.
@@ -48,9 +45,8 @@ def choose_splits(
         return [(order[:0], np.sort(order[:most]))]
     if n_labels < LEAST_OF_EACH or n_rows < _N_FOLDS:
         return []
-    if fixed:  # Labels are counted in the other folds, or a count would give them away.
-        tests = np.array_split(order[:most], _N_FOLDS)
-        return [(np.setdiff1d(order, test), np.sort(test)) for test in tests if len(test)]
+    if fixed:
+        return counting_splits(order, most, _N_FOLDS)
     tests = np.array_split(order, _N_FOLDS)[: round(_N_FOLDS * _ENOUGH_LABELS / n_labels) or 1]
     return [(np.setdiff1d(order, test[:most]), np.sort(test[:most])) for test in tests]
 

@@ -1,5 +1,6 @@
 """The base of the stacks: several sources propose labels, and one learner judges them."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +13,7 @@ from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import HasMethods, num_samples, safe_indexing
-from skxmlc._core.sparse import make_csr, row_ids, stack_rows
+from skxmlc._core.sparse import row_ids, stack_rows
 from skxmlc.adapter import N_CANDIDATES, Evidence, Source, as_source, pairs_of
 from skxmlc.labels import Target
 from skxmlc.model_selection import Fold
@@ -25,7 +26,7 @@ from skxmlc.stacking._held_out import (
     warn_of_training_rows,
 )
 from skxmlc.stacking._learner import Learner, as_table, choose_samples
-from skxmlc.stacking._members import N_PROPOSALS, Member
+from skxmlc.stacking._members import N_PROPOSALS, Member, columns_in
 from skxmlc.stacking._pairs import PairClassifier, row_blocks_for
 from skxmlc.stacking._parts import Part, choose_splits, fit_on_all, fit_on_rows
 from skxmlc.stacking._scores import sum_to_one
@@ -35,13 +36,13 @@ class _Block(NamedTuple):
     """Some held-out rows' pairs."""
 
     pairs: Csr
-    table: Array
+    signals: dict[str, Array]
     hits: Array
     weights: Array
 
 
 class Stack(PairClassifier):
-    """Its checked input is a list that holds each source's rows."""
+    """Its checked input is a list of members, which hold each source's rows."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **PairClassifier._parameter_constraints,
@@ -56,6 +57,10 @@ class Stack(PairClassifier):
     cv: Any
     random_state: Any
     verbose: int
+
+    @abstractmethod
+    def _source_inputs(self, X: Any) -> list[Any]:
+        """Check X, and return the rows as each source takes them."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -83,15 +88,15 @@ class Stack(PairClassifier):
         self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
         self._scales: list[dict[str, Any]] = []
         sources: list[Any] = [None] * len(parts)
+        fixed = all(part.source.is_fixed for part in parts)
         blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
         with progress("Training", n_steps, self.verbose) as advance:
             for train, test in splits:
                 in_fold = [p._replace(X=p.source.inputs_of_fold(p.X, train)) for p in parts]
                 sources = list(fit_on_rows(in_fold, target, train, advance))
-                truth = truth_of(target, weights, train, test, known_counts)
-                if len(train) and all(source.is_fixed for source in sources):
-                    truth.counts[:] *= target.indicator.shape[0] / len(train)  # As for new rows.
-                blocks.append(self._describe(sources, [part.X for part in in_fold], test, truth))
+                members = self._members(sources, [part.X for part in in_fold])
+                truth = truth_of(target, weights, (train, test), fixed, known_counts)
+                blocks.append(self._describe(members, test, truth))
                 advance(1)
             self._learn([block for fold in blocks for block in fold], seed)
             self._held_out_folds = [
@@ -104,7 +109,7 @@ class Stack(PairClassifier):
             advance(1)
             seen = splits[-1][0] if splits else np.arange(0)
             sources = list(fit_on_all(parts, target, seen, sources, advance))
-        self._measure_scales(sources, [part.X for part in parts])
+        self._measure_scales(self._members(sources, [part.X for part in parts]))
         self._source_names = [part.name for part in parts]
         self.estimators_ = [source.model for source in sources]
 
@@ -113,25 +118,29 @@ class Stack(PairClassifier):
         """The fitted sources, by name."""
         return Bunch(**dict(zip(self._source_names, self.estimators_, strict=True)))
 
-    def _measure_scales(self, sources: list[Source], inputs: list[Any]) -> None:
-        if not self._scales:
-            first_rows = self._take(inputs, slice(0, 1000))
-            members = (Member(source, self.label_vocabulary_, {}, True) for source in sources)
-            self._scales = [m.scaled_on(X).scale for m, X in zip(members, first_rows, strict=True)]
+    def _members(self, sources: list[Source], inputs: list[Any]) -> list[Member]:
+        vocabulary = self.label_vocabulary_
+        return [
+            Member(source, X, vocabulary, columns_in(vocabulary, source), self._asks_pairs)
+            for source, X in zip(sources, inputs, strict=True)
+        ]
 
-    def _describe(
-        self, sources: list[Source], inputs: list[Any], test: Array, truth: Truth
-    ) -> list[_Block]:
-        self._measure_scales(sources, inputs)
+    def _inputs(self, X: Any) -> list[Member]:
+        return self._members(list(map(as_source, self.estimators_)), self._source_inputs(X))
+
+    def _measure_scales(self, members: list[Member]) -> None:
+        if not self._scales:
+            self._scales = [one.measure_scale() for one in self._take(members, slice(0, 1000))]
+
+    def _describe(self, members: list[Member], test: Array, truth: Truth) -> list[_Block]:
+        self._measure_scales(members)
 
         def describe(rows: slice) -> _Block:
             own = truth.take(rows)
-            evidence = self._gather(sources, self._take(inputs, test[rows]), None, own.counts_at)
+            evidence = self._gather(self._take(members, test[rows]), None, own.counts_at)
             pairs = pairs_of(evidence.proposals, len(self.classes_))
-            signals = evidence.describe(pairs)
-            table = as_table(list(signals.values()))
-            self._verdicts = [at for at, name in enumerate(signals) if name.endswith(".logit")]
-            return _Block(pairs, table, own.hits(pairs), own.weights[row_ids(pairs)])
+            signals = {name: np.asarray(v, VALUE) for name, v in evidence.describe(pairs).items()}
+            return _Block(pairs, signals, own.hits(pairs), own.weights[row_ids(pairs)])
 
         return list(run_on_threads(describe, zip(row_blocks_for(len(test), None)), self.n_jobs))
 
@@ -145,34 +154,25 @@ class Stack(PairClassifier):
             warn_of_too_little_data("The sources' probabilities are averaged.")
             return
         by_block = np.split(kept, np.cumsum([block.pairs.nnz for block in blocks])[:-1])
-        samples = [b.table[:, np.flatnonzero(k)].T for b, k in zip(blocks, by_block, strict=True)]
+        samples = [
+            np.array([signal[rows] for signal in block.signals.values()]).T
+            for block, rows in zip(blocks, map(np.flatnonzero, by_block), strict=True)
+        ]
         final = self.final_estimator
         final = final if final is None else as_source(final).seeded(seed).model
         self._learner = Learner(np.vstack(samples), hits[kept], share, final, seed)
 
     def _best_of(self, block: _Block) -> Csr:
         pairs = block.pairs
-        if self._learner is None:
-            values = expit(block.table[self._verdicts, : pairs.nnz]).mean(axis=0)
-        else:
-            values = (
-                self._learner.probabilities(block.table, pairs.nnz) if pairs.nnz else pairs.data
-            )
-        found = make_csr(values.astype(VALUE), pairs.indices, pairs.indptr, pairs.shape[1])
+        found = self._as_matrix(block.signals, pairs) if pairs.nnz else pairs
         return keep_top(found, self.n_candidates)
 
     def _gather(
-        self,
-        sources: list[Source],
-        inputs: list[Any],
-        n_proposals: int | None,
-        counts_at: Callable[[Csr], Array],
+        self, members: list[Member], n_proposals: int | None, counts_at: Callable[[Csr], Array]
     ) -> Evidence:
         answers = [
-            Member(source, self.label_vocabulary_, scale, self._asks_pairs).evidence(
-                X, n_proposals, counts_at
-            )
-            for source, scale, X in zip(sources, self._scales, inputs, strict=True)
+            member.evidence(scale, n_proposals, counts_at)
+            for member, scale in zip(members, self._scales, strict=True)
         ]
 
         def describe(pairs: Csr) -> dict[str, Array]:
@@ -188,18 +188,15 @@ class Stack(PairClassifier):
         return Evidence(np.hstack([answer.proposals for answer in answers]), describe)
 
     def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
-        sources = [as_source(model) for model in self.estimators_]
-        return self._gather(
-            sources, X, n_proposals, lambda pairs: self.label_counts_[pairs.indices]
-        )
+        return self._gather(X, n_proposals, lambda pairs: self.label_counts_[pairs.indices])
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         if self._learner is None:
             return np.mean([expit(v) for name, v in signals.items() if name.endswith(".logit")], 0)
         return self._learner.probabilities(as_table(list(signals.values())), pairs.nnz)
 
-    def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
-        found = super()._judge(X, n_proposals, asked)
+    def _as_matrix(self, signals: dict[str, Array], pairs: Csr) -> Csr:
+        found = super()._as_matrix(signals, pairs)
         if self._one_class_a_row:
             sum_to_one(found)
         return found
@@ -210,16 +207,15 @@ class Stack(PairClassifier):
             self._families = families_of(target.vocabulary)
 
     def _share_seen(self, X: Any) -> float:
-        sources = zip(map(as_source, self.estimators_), self._inputs(X), strict=True)
-        return max(source.share_seen(rows) for source, rows in sources)
+        return max(member.source.share_seen(member.X) for member in self._inputs(X))
 
     def _take(self, X: Any, rows: Any) -> Any:
-        taken = {id(rows_of_one): rows_of_one for rows_of_one in X}  # Sources may share their rows.
-        taken = {key: safe_indexing(rows_of_one, rows) for key, rows_of_one in taken.items()}
-        return [taken[id(rows_of_one)] for rows_of_one in X]
+        taken = {id(member.X): member.X for member in X}  # Sources may share their rows.
+        taken = {key: safe_indexing(inputs, rows) for key, inputs in taken.items()}
+        return [member._replace(X=taken[id(member.X)]) for member in X]
 
     def _count_rows(self, X: Any) -> int:
-        return num_samples(X[0])
+        return num_samples(X[0].X)
 
     def _usual_candidates(self) -> int:
         return min(self.n_candidates, N_PROPOSALS)

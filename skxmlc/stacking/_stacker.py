@@ -6,12 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import Composition, StrOptions, fit_context, routing_enabled
 from skxmlc._core.sparse import check_intact
-from skxmlc.adapter import PRECOMPUTED, as_source, vocabulary_of
+from skxmlc.adapter import PRECOMPUTED, as_source, make_router, route_fit, vocabulary_of
 from skxmlc.labels import NAMES, Target, is_frame
 from skxmlc.stacking._held_out import read_label_counts
 from skxmlc.stacking._parts import Part
@@ -136,7 +135,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             raise ValueError(f"X has {len(matrices)} matrices, but fit was given {n_sources}.")
         return matrices
 
-    def _inputs(self, X: Any) -> list[Any]:
+    def _source_inputs(self, X: Any) -> list[Any]:
         return self._split_inputs(X, len(self.estimators_))
 
     def _n_rows(self, X: Any) -> int:
@@ -158,14 +157,15 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             ``groups`` is passed to the splitter. Anything else needs metadata routing.
         """
         with self._all_or_nothing():
-            named = self._named_sources(X)
+            sources = {name: as_source(model) for name, model in self._named_sources(X)}
             target, weights = self._read_target(X, y, sample_weight)
-            fit_params, split_params = self._route(named, weights, params)
+            if not routing_enabled() and (unknown := sorted(set(params) - {"groups"})):
+                raise ValueError(f"fit takes {unknown} only when metadata routing is enabled.")
+            fit_params, split_params = route_fit(self, sources, weights, params)
+            inputs = self._split_inputs(X, len(sources))
             parts = [
-                Part(name, as_source(model), rows, fit_params[name])
-                for (name, model), rows in zip(
-                    named, self._split_inputs(X, len(named)), strict=True
-                )
+                Part(name, source, rows, fit_params[name])
+                for (name, source), rows in zip(sources.items(), inputs, strict=True)
             ]
             target = _join_labels(parts, target)
             self._remember_labels(target, weights)
@@ -195,42 +195,12 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             self.n_samples_fit_ = max(self.n_samples_fit_, n_rows)
         return self.label_counts_
 
-    def _route(
-        self, named: list[tuple[str, Any]], weights: Array | None, params: dict[str, Any]
-    ) -> tuple[dict[str, dict], dict]:
-        weighted = {} if weights is None else {"sample_weight": np.array(weights)}
-        if routing_enabled() and (weighted or params):
-            routed = process_routing(self, "fit", **weighted, **params)
-            by_source = {
-                name: dict(routed[name]["fit"]) if name in routed else {} for name, _ in named
-            }
-            return by_source, dict(routed["splitter"]["split"]) if "splitter" in routed else {}
-        if unknown := set(params) - {"groups"}:
-            raise ValueError(f"fit takes {sorted(unknown)} only when metadata routing is enabled.")
-        owner = type(self).__name__
-        return {
-            name: as_source(model).weight_params(weighted["sample_weight"], owner)
-            if weighted
-            else {}
-            for name, model in named
-        }, params
-
     def get_metadata_routing(self) -> Any:
         """Return how metadata reaches the sources' ``fit`` and the splitter."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for name, model in [] if isinstance(self.estimators, str) else self.estimators:
-            if not as_source(model).is_fixed:
-                router.add(
-                    **{name: model}, method_mapping=MethodMapping().add(caller="fit", callee="fit")
-                )
-        if hasattr(self.cv, "get_metadata_routing"):
-            router.add(
-                splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
-            )
-        return router
+        return make_router(self, {} if isinstance(self.estimators, str) else dict(self.estimators))
 
     def _explain_sources(self, X: Any) -> list[tuple[str, Any, Any, Any]]:
-        sources = zip(self._source_names, self.estimators_, self._inputs(X), strict=True)
+        sources = zip(self._source_names, self.estimators_, self._source_inputs(X), strict=True)
         return [(name, model, inputs, None) for name, model, inputs in sources]
 
     def __sklearn_tags__(self) -> Any:

@@ -217,7 +217,7 @@ class TextTagger(Stack):
             self._count_more(target, weights)
         return self
 
-    def _inputs(self, X: Any) -> list[Any]:
+    def _source_inputs(self, X: Any) -> list[Any]:
         texts = read_texts(X)
         features = self._features.transform(texts, self.n_jobs)
         unknown = np.flatnonzero(np.diff(features.indptr) == 0)
@@ -233,7 +233,7 @@ class TextTagger(Stack):
 
     def _explain_sources(self, X: Any) -> list[tuple[str, Any, Any, Any]]:
         feature_names = self._features.names_in(read_texts(X))
-        sources = zip(self._source_names, self.estimators_, self._inputs(X), strict=True)
+        sources = zip(self._source_names, self.estimators_, self._source_inputs(X), strict=True)
         return [
             (name, model, inputs, None if name == "names" else feature_names)
             for name, model, inputs in sources

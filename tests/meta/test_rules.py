@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
@@ -135,6 +135,15 @@ def test_counting_labels_in_the_held_out_rows_does_not_leak():
     model = TailCalibrator("precomputed", n_candidates=3000).fit(scores, y)
     means = model.predict_proba(scores).mean(axis=0)
     assert means[model.label_counts_ == 0].mean() == pytest.approx(0.002, rel=0.25)
+
+
+@pytest.mark.parametrize("n_rows", [400, 2000])
+def test_equally_frequent_labels_are_not_given_away_by_their_counts(n_rows):
+    rng, n_labels = np.random.default_rng(0), n_rows // 10
+    y = np.tile(np.eye(n_labels, dtype=int), (20, 1))
+    true = softmax(2 * (rng.normal(size=y.shape) + 2 * y), axis=1)  # By Bayes's rule.
+    model = TailCalibrator("precomputed", random_state=0).fit(true[:n_rows], y[:n_rows])
+    assert model.predict_proba(true[n_rows:]).sum() == pytest.approx(n_rows, rel=0.15)
 
 
 def test_calibrator_takes_margins_and_refits_on_all_rows(data):

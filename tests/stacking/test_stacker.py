@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 
 from skxmlc import (
     BCAPredictor,
@@ -102,6 +102,16 @@ def test_each_source_is_asked_about_every_pair(data, tree):
         > set(stack.estimators_[0].predict_candidates(data[2][:1], 50).indices)
     )
     assert stack.score(*data[2:]) > tree.score(*data[2:])
+
+
+def test_a_pipeline_transforms_each_row_once(data):
+    sizes = []
+    counting = FunctionTransformer(lambda X: sizes.append(X.shape[0]) or X)
+    source = FrozenEstimator(make_pipeline(counting, PLTClassifier()).fit(*data[:2]))
+    stack = CandidateStacker([("tree", source)]).fit(*data[2:])
+    sizes.clear()
+    stack.predict(data[2][:7])
+    assert sizes == [7]
 
 
 def test_margins_pipelines_weights_and_groups(data):

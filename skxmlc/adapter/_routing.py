@@ -1,0 +1,41 @@
+"""Pass the extra arguments of a wrapper's `fit` on to its sources and its splitter."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from skxmlc._core.dtypes import Array
+from skxmlc._core.sklearn_private import routing_enabled
+from skxmlc.adapter._source import Source, as_source
+
+
+def route_fit(
+    owner: Any, sources: dict[str, Source], weights: Array | None, params: dict[str, Any]
+) -> tuple[dict[str, dict], dict]:
+    """Return the arguments of each source's `fit`, by its name, and those of the splitter.
+
+    Without metadata routing the splitter gets `groups`, and every source gets the rest.
+    """
+    weighted = {} if weights is None else {"sample_weight": np.array(weights)}
+    if routing_enabled() and (weighted or params):
+        routed = process_routing(owner, "fit", **weighted, **params)
+        by_source = {n: dict(routed[n]["fit"]) if n in routed else weighted for n in sources}
+        return by_source, dict(routed["splitter"]["split"]) if "splitter" in routed else {}
+    by_source = {name: {k: v for k, v in params.items() if k != "groups"} for name in sources}
+    if weighted:
+        for name, source in sources.items():
+            by_source[name] |= source.weight_params(weighted["sample_weight"], type(owner).__name__)
+    return by_source, {"groups": params["groups"]} if "groups" in params else {}
+
+
+def make_router(owner: Any, models: dict[str, Any]) -> MetadataRouter:
+    """Route to the `fit` of the named models that are fitted anew, and to the owner's `cv`."""
+    router = MetadataRouter(owner=type(owner).__name__).add_self_request(owner)
+    for name, model in models.items():
+        if model is not None and not as_source(model).is_fixed:
+            mapping = MethodMapping().add(caller="fit", callee="fit")
+            router.add(**{name: model}, method_mapping=mapping)
+    if hasattr(cv := getattr(owner, "cv", None), "get_metadata_routing"):
+        router.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    return router
