@@ -1,28 +1,63 @@
-"""Write train.csv, test.csv and labels.tsv in the current folder: generated data to try out."""
+"""Write train.csv, test.csv and labels.tsv in the current folder, to try skxmlc out.
+
+They are the catalogue of an imaginary agricultural library. Each title is generated from a few
+crops and topics, and its subjects are pairs of them, such as "apple pests".
+"""
 
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from skxmlc import LabelSets
-from skxmlc.datasets import dump_table, make_extreme_classification
+from skxmlc.datasets import dump_table
 
-syllables = ["".join(pair) for pair in product("bdklmnprst", "aeiou")]
-words = ["".join(pair) for pair in product(syllables, repeat=2)]
-X, Y = make_extreme_classification(
-    4000, n_features=len(words), n_labels=300, words_per_row=40, random_state=0
-)
-texts = [" ".join(row) for row in LabelSets(X.sign(), classes=words)]
-tags = LabelSets(Y, classes=[f"tag-{number}" for number in range(Y.shape[1])])
-dump_table(texts[:3000], tags[:3000], "train.csv")
-dump_table(texts[3000:], tags[3000:], "test.csv")
+CROPS_BY_FAMILY = {
+    "cereal": ["wheat", "maize", "rice", "barley", "oat", "millet"],
+    "orchard": ["apple", "pear", "cherry", "plum", "peach", "quince"],
+    "vegetable": ["potato", "tomato", "onion", "carrot", "cabbage", "leek"],
+    "plantation": ["coffee", "cocoa", "banana", "tea", "rubber", "vanilla"],
+    "legume": ["soy", "bean", "pea", "lentil", "peanut", "lupin"],
+}
+WORDS_BY_TOPIC = {
+    "pests": ["pests", "aphids", "beetles", "insecticides", "damage"],
+    "trade": ["trade", "exports", "tariffs", "prices", "costs"],
+    "diseases": ["diseases", "blight", "mildew", "damage", "resistance"],
+    "breeding": ["breeding", "hybrids", "genes", "resistance", "yields"],
+    "irrigation": ["irrigation", "drought", "sprinklers", "water", "yields"],
+    "harvest": ["harvest", "picking", "ripeness", "machinery", "losses"],
+    "storage": ["storage", "cooling", "warehouses", "losses", "costs"],
+    "history": ["history", "origins", "traditions", "archives", "machinery"],
+}
+KINDS = ["a survey", "a handbook", "field trials", "a review", "new findings", "an annual report"]
+CROPS = [crop for group in zip(*CROPS_BY_FAMILY.values(), strict=True) for crop in group]
+FAMILY = {crop: family for family, crops in CROPS_BY_FAMILY.items() for crop in crops}
+IDS = {pair: f"s{number}" for number, pair in enumerate(product(CROPS, WORDS_BY_TOPIC), 1)}
+rng = np.random.RandomState(0)
 
-# A tag is named after the two words that are most particular to its rows.
-together = (Y.T @ X.sign()).toarray()
-typical = np.argsort(-(together**2) / (1 + X.sign().sum(axis=0)), axis=1, kind="stable")[:, :2]
-lines = [
-    f"{tag}\t{words[a]} {words[b]}\n" for tag, (a, b) in zip(tags.classes, typical, strict=True)
-]
+
+def draw(options, most):
+    """Draw a few of the options. The first are far likelier, which gives the labels a long tail."""
+    weights = np.arange(1, len(options) + 1) ** -1.2
+    return rng.choice(options, rng.randint(1, most + 1), False, weights / weights.sum()).tolist()
+
+
+def listing(words):
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def make_record():
+    crops, topics = draw(CROPS, 2), draw(list(WORDS_BY_TOPIC), 3)
+    # As in a real catalogue, a title may be vague, and a fitting subject may be missing.
+    about = listing(rng.choice(WORDS_BY_TOPIC[topic]) for topic in topics)
+    where = listing(crop if rng.rand() < 0.85 else FAMILY[crop] for crop in crops)
+    title = f"{about} in {where} crops: {rng.choice(KINDS)}".capitalize()
+    subjects = [IDS[pair] for pair in product(crops, topics)]
+    return title, subjects[:1] + [subject for subject in subjects[1:] if rng.rand() < 0.9]
+
+
+for name, n_rows in ("train.csv", 1500), ("test.csv", 500):
+    dump_table(*zip(*(make_record() for _ in range(n_rows)), strict=True), name)
+lines = [f"{label}\t{crop} {topic}\n" for (crop, topic), label in IDS.items()]
 Path("labels.tsv").write_text("id\tname\n" + "".join(lines))
-print("Wrote train.csv, test.csv and labels.tsv. Their words and tags are generated.")
+print("Wrote train.csv, test.csv and labels.tsv. Their titles and subjects are generated.")
