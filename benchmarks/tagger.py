@@ -16,6 +16,7 @@ from skxmlc.metrics import macro_f1_at_k, precision_at_k
 
 BANDS = {"0 rows": (0, 0), "1 to 5": (1, 5), "More": (6, np.inf), "1 or more": (1, np.inf)}
 HEADER = ["", "BCA macro-F1", "Top-5 P@5", *(f"Macro-F1: {band}" for band in BANDS)]
+MORE_COLUMNS = {"quality": ["Frank-Wolfe macro-F1", "Its fit / the tagger's"], "update": ["CPU, s"]}
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -65,6 +66,22 @@ def sources(corpus, args):
         kept = [name for name in every if name != left_out]
         tagger = sk.TextTagger(sources=kept, n_jobs=args.jobs, random_state=0).fit(texts, y)
         yield f"Without {left_out}", figures(tagger, test_texts, y_test)
+
+
+def update(corpus, args):
+    texts, y, test_texts, y_test = read(corpus)
+    order = np.random.default_rng(0).permutation(len(texts))
+    first, rest = np.split(order, [len(order) * 4 // 5])
+    tagger = sk.TextTagger(n_jobs=args.jobs, random_state=0)
+    for title, learn, rows in (
+        ("Fit on 80%", tagger.fit, first),
+        ("Update with the rest", tagger.partial_fit, rest),
+        ("Refit on all", tagger.fit, order),
+    ):
+        start = time.process_time()
+        learn([texts[row] for row in rows], y[rows])
+        seconds = time.process_time() - start
+        yield title, [*figures(tagger, test_texts, y_test), seconds]
 
 
 def calibrated_tree(args):
@@ -121,7 +138,8 @@ def encoder(corpus, args):
 
 
 def main():
-    studies = {study.__name__: study for study in (quality, sources, hard_cases, no_text, encoder)}
+    every = quality, sources, update, hard_cases, no_text, encoder
+    studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("corpora", nargs="*", default=[*NAMES, "finna"])
@@ -129,7 +147,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*no known word")
-    more = ["Frank-Wolfe macro-F1", "Its fit / the tagger's"] * (args.study == "quality")
+    more = MORE_COLUMNS.get(args.study, [])
     for corpus in args.corpora:
         rows = [[title, *values] for title, values in studies[args.study](corpus, args)]
         print_table(f"{corpus}: {args.study}", HEADER + more, rows)

@@ -24,6 +24,7 @@ from skxmlc.metrics import macro_f1_at_k, precision_at_k
 
 N_CHUNKS = 10
 N_FEW_LABELS = 5
+NAPKINXC = {"tree_type": "onlineBestScore", "optimizer": "adagrad", "seed": 0}
 
 
 def timed(function, *args, **options):
@@ -34,9 +35,9 @@ def timed(function, *args, **options):
 class Corpus:
     """The training rows in a random order, and the scores on the test rows."""
 
-    def __init__(self, name):
+    def __init__(self, name, n_rows=None):
         X, Y, self.X_test, self.Y_test = corpora.features(name)
-        order = np.random.default_rng(0).permutation(X.shape[0])
+        order = np.random.default_rng(0).permutation(X.shape[0])[:n_rows]
         self.name, self.X, self.Y, self.n_rows = name, X[order], Y[order], len(order)
 
     def chunk(self, rows):
@@ -50,7 +51,9 @@ class Corpus:
 
     def scores(self, model, rows=slice(None)):
         ranking = model.predict_ranking(self.X_test[rows])
-        picks = ranking.classes[ranking.indices].tolist()
+        return self.judge(ranking.classes[ranking.indices].tolist(), rows)
+
+    def judge(self, picks, rows=slice(None)):
         classes = np.arange(self.Y.shape[1])
         truth, picks = LabelSets(self.Y_test[rows], classes), LabelSets(picks, classes)
         return [100 * metric(truth, picks, k=5) for metric in (precision_at_k, macro_f1_at_k)]
@@ -90,12 +93,18 @@ def peak_memory(function, *args):
     return peak / 1e6
 
 
-def learn_in_chunks(corpus, refit):
+def fit_chunks(corpus):
+    """Return the model, the one before the last chunk, and the time of all ten."""
     model, seconds = PLTClassifier(random_state=0), 0.0
     for rows in corpus.chunks():
         previous = copy.copy(model)
         seconds += timed(model.partial_fit, *corpus.chunk(rows))[1]
-    peak = peak_memory(previous.partial_fit, *corpus.chunk(rows))
+    return model, previous, seconds
+
+
+def learn_in_chunks(corpus, refit):
+    model, previous, seconds = fit_chunks(corpus)
+    peak = peak_memory(previous.partial_fit, *corpus.chunk(corpus.chunks()[-1]))
     sizes = [len(pickle.dumps(one)) / 1e6 for one in (model, refit)]
     rows = [
         ["Ten chunks", *corpus.scores(model), seconds, sizes[0], peak],
@@ -146,35 +155,34 @@ def time_loading(corpus, model):
     corpora.print_table(corpus.name, header, [times])
 
 
-def run_napkinxc(corpus):
-    """Its online tree, with one pass over the same rows in the same order."""
+def compare_with_napkinxc(corpus):
+    """Its online tree sees the same rows in the same order, once and three times."""
     from napkinxc.models import Model
 
     X, Y, X_test = map(sp.csr_matrix, (corpus.X, corpus.Y.astype(np.float32), corpus.X_test))
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"tree_type": "onlineBestScore", "optimizer": "adagrad", "epochs": 1}
-        model = Model(output=folder, model="oplt", threads=1, seed=0, **options)
-        seconds = timed(model.fit, X, Y)[1]
-        classes = np.arange(Y.shape[1])
-        truth, picks = (
-            LabelSets(corpus.Y_test, classes),
-            LabelSets(model.predict(X_test, 5), classes),
-        )
-    scores = [100 * metric(truth, picks, k=5) for metric in (precision_at_k, macro_f1_at_k)]
-    header = ["", "P@5", "Macro-F1@5", "Time, s"]
-    corpora.print_table(corpus.name, header, [["napkinXC's online tree", *scores, seconds]])
+    ours, _, seconds = fit_chunks(corpus)
+    rows = [["skxmlc, ten chunks", *corpus.scores(ours), seconds]]
+    for epochs in 1, 3:
+        with tempfile.TemporaryDirectory() as folder:
+            model = Model(output=folder, model="oplt", threads=1, epochs=epochs, **NAPKINXC)
+            seconds = timed(model.fit, X, Y)[1]
+            scores = corpus.judge(model.predict(X_test, 5))
+        rows.append([f"napkinXC's online tree, epochs={epochs}", *scores, seconds])
+    title = f"{corpus.name}, {corpus.n_rows:,} rows"
+    corpora.print_table(title, ["", "P@5", "Macro-F1@5", "Time, s"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", nargs="*", default=["eurlex", "tib"])
-    parser.add_argument("--napkinxc", action="store_true", help="run only napkinXC's online tree")
+    parser.add_argument("--napkinxc", action="store_true", help="compare with its online tree")
+    parser.add_argument("--rows", type=int, help="train on only so many rows")
     args = parser.parse_args()
     if args.napkinxc and not find_spec("napkinxc"):
         parser.error("napkinxc is not installed.")
-    for corpus in map(Corpus, args.corpora):
+    for corpus in (Corpus(name, args.rows) for name in args.corpora):
         if args.napkinxc:
-            run_napkinxc(corpus)
+            compare_with_napkinxc(corpus)
             continue
         first, refit = compare_with_refit(corpus)
         learn_in_chunks(corpus, refit)

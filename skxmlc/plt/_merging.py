@@ -17,6 +17,7 @@ from skxmlc._core.lanes import (
     round_fairly,
     splat,
     store,
+    where_less,
 )
 from skxmlc.plt._problem import Features
 from skxmlc.plt._weights import (
@@ -27,7 +28,6 @@ from skxmlc.plt._weights import (
     Entries,
     Group,
     encode,
-    make_entries,
     padded,
     value_size,
 )
@@ -35,20 +35,26 @@ from skxmlc.plt._weights import (
 
 @helper
 def _write_sums(sums: Array, size: int, threshold: float, out: Entries, end: int) -> int:
-    """Write the sums above the threshold as one entry, and return its length."""
-    count = 0
+    """Write the sums above the threshold as one entry, and return its length.
+
+    A dense entry gets no slots, since `encode` reads none.
+    """
+    at, least = np.uint64(end), splat(threshold)
     for first in range(0, size, LANES):
-        count += count_bits(bits_less(splat(threshold), absolute(load(sums, first))))
-    dense, at = count * DENSE_SHARE >= size, end
-    for first in range(0, size if count else 0, LANES):
-        bits = bits_less(splat(threshold), absolute(load(sums, first)))
+        bits = bits_less(least, absolute(load(sums, first)))
+        if (np.int64(at) - end + count_bits(bits)) * DENSE_SHARE >= size:
+            for place in range(0, size, LANES):
+                values = load(sums, place)
+                store(
+                    out.values, end + place, where_less(least, absolute(values), values, splat(0))
+                )
+            return size
         while bits:
-            slot = first + lowest_bit(bits)
+            slot = np.uint64(first + lowest_bit(bits))
             bits &= bits - 1
-            place = np.uint64(end + slot if dense else at)
-            out.values[place], out.slots[place] = sums[np.uint64(slot)], slot
-            at += 1
-    return size if dense else count
+            out.values[at], out.slots[at] = sums[slot], slot
+            at += np.uint64(1)
+    return np.int64(at) - end
 
 
 @kernel
@@ -56,12 +62,12 @@ def _merge(
     old: Entries, changes: Array, changed: Features, threshold: float, rounds: bool, sums: Array,
     out: Entries,
 ) -> int:  # fmt: skip
-    """Walk both sorted lists of features. Fill a zeroed `out`, and return its number of entries.
+    """Walk both sorted lists of features. Fill `out`, and return its number of entries.
 
     Rounding to the nearest would lose every small change, however many updates made it.
     """
     size, n_old, n_changed = LANES * len(changes), len(old.features), len(changed.ids)
-    i = j = n_entries = end = 0
+    i = j = n_entries = end = out.starts[0] = 0
     while i < n_old or j < n_changed:
         in_old = j == n_changed or (i < n_old and old.features[i] <= changed.ids[j])
         in_changed = i == n_old or (j < n_changed and changed.ids[j] <= old.features[i])
@@ -97,8 +103,13 @@ def _merge(
 
 def _merged(old: Entries, changes: Array, changed: Features, threshold: float) -> Entries:
     n_entries = len(old.features) + len(changed.ids)
-    # Most of the room for values is never touched, and takes no memory.
-    out = make_entries(n_entries, n_entries * LANES * len(changes))
+    room = (n_entries * len(changes) + 1) * LANES  # Most is never touched, and takes no memory.
+    out = Entries(
+        np.empty(n_entries, INDEX),
+        np.empty(n_entries + 1, np.uint32),
+        np.empty(room, VALUE),
+        np.empty(room, np.uint8),
+    )
     rounds, sums = value_size(threshold) == HALF, np.empty(GROUP_SIZE, VALUE)
     n_entries = _merge(old, changes, changed, threshold, rounds, sums, out)
     return out._replace(features=out.features[:n_entries], starts=out.starts[: n_entries + 1])

@@ -18,12 +18,12 @@ from skxmlc.plt._weights import padded
 _TINY = 1e-12
 _MAX_FIRST_BIAS = 3.0
 # An anchor weighs less than the rows that it stands for, most of which were far from the boundary.
-_ANCHOR_POWER = 0.7
+_ANCHOR_POWER = 0.6
 # The model was surer of the rows that it trained on than of new ones, so their loss bent less.
 _CURVATURE_SHARE = 0.3
 # New rows resemble old ones closely only for a node with many positives, so only there do they
 # weigh much as anchors.
-_MANY_POSITIVES = 100.0
+_MANY_POSITIVES = 500.0
 _MAX_OLD_PER_NEW = 20.0  # A small chunk's curvature is too noisy to scale up further.
 
 
@@ -61,7 +61,7 @@ def update_group(chunk: Chunk, past: Past, settings: Settings, number: int) -> T
 
     typical = typical_row(chunk.X, chunk.weights / n_new, entries, width, likeness)
     anchors = make_anchors(
-        past.stored, entries, first_biases, typical, chunk.row_length, chunk.signed
+        chunk.X, past.stored, entries, first_biases, typical, chunk.row_length, chunk.signed
     )
     anchor_weights = np.append(past.counts, past.n_rows) ** _ANCHOR_POWER
     anchor_targets = np.eye(width + 1, width, dtype=bool) | (biases == np.inf)
@@ -105,6 +105,8 @@ def update_group(chunk: Chunk, past: Past, settings: Settings, number: int) -> T
 def _first_biases(biases: Array, n_rows: float) -> Array:
     """A node without positives starts like its siblings, and one without negatives nearly sure."""
     finite = biases[np.isfinite(biases)]
+    if len(finite) == len(biases):
+        return biases.copy()
     low = min(0.0, np.median(finite)) if len(finite) else -min(np.log1p(n_rows), _MAX_FIRST_BIAS)
     return np.nan_to_num(biases, neginf=low, posinf=min(np.log1p(n_rows), _MAX_FIRST_BIAS))
 

@@ -19,7 +19,7 @@ from skxmlc.tree import MAX_FEATURES, GrowingForest, Grown, Splitting, label_vec
 # probability, and those that its rows also have, with a part of their share of these rows.
 _N_VOTERS = 10
 _COMPANION_VOTE = 0.5
-_BEAM_WIDTH = 10
+_BEAM_WIDTH = 4
 
 
 class Growth(NamedTuple):
