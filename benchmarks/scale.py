@@ -25,9 +25,9 @@ class Shape(NamedTuple):
 
 SHAPES = {
     # Users' tags: the labels are those of the training rows, and half of them have one row.
-    "long_tail": Shape(21_000, 5_000, 98_000, 30_000, 11, 20, 1.07, keeps_unused_labels=False),
-    "amazon_67k": Shape(49_000, 15_300, 67_000, 135_000, 5.4, 92, 0.55),
-    "amazon_670k": Shape(490_000, 153_000, 670_000, 135_000, 5.4, 92, 0.55),
+    "long_tail": Shape(21_000, 5_000, 98_000, 30_000, 11, 20.5, 1.07, keeps_unused_labels=False),
+    "amazon_67k": Shape(49_000, 15_300, 67_000, 135_000, 5.4, 94, 0.55),
+    "amazon_670k": Shape(490_000, 153_000, 670_000, 135_000, 5.4, 94, 0.55),
     "three_million": Shape(1_700_000, 100_000, 3_000_000, 337_000, 10, 57, 0.55),
 }
 FIGURES = {

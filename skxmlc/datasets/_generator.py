@@ -21,9 +21,9 @@ _WORDS_PER_BLOCK = 1 << 20
 
 # Nested topics have levels. A topic of level 0 is one label, and the last level is one topic.
 _BRANCHING = 7  # Topics in a topic of the next level.
-_WIDER_LABEL = 0.12  # The chance that a further label comes from a topic one more level up.
-_WIDER_WORD = 0.8  # The same for a word.
-_NARROWEST_WORDS, _WORD_GROWTH = 6, 2  # A label's own words, and their growth with each level.
+_WIDER_LABEL = 0.07  # The chance that a further label comes from a topic one more level up.
+_WIDER_WORD = 0.82  # The same for a word.
+_NARROWEST_WORDS, _WORD_GROWTH = 6, 1.5  # A label's own words, and their growth with each level.
 _ON_TOPIC_WORDS = 2.2, 2.0  # A beta distribution of the share of a row's words that is not noise.
 
 
@@ -131,7 +131,8 @@ class _NestedTopics:
         """Draw a word of each label, or of one of its topics below the last level."""
         levels = (self.rng.geometric(1 - _WIDER_WORD, len(places)) - 1) % self.top
         topics = places // self.widths[levels] * self.top + levels
-        picks = _own_words(topics, _NARROWEST_WORDS * _WORD_GROWTH**levels, self.key, self.rng)
+        n_words = (_NARROWEST_WORDS * _WORD_GROWTH**levels).astype(np.int64)
+        picks = _own_words(topics, n_words, self.key, self.rng)
         return _zipf(picks, self.shape.n_features, 0.7)
 
     def draw(self, n_rows: int) -> tuple[Csr, Csr]:
