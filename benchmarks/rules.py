@@ -1,13 +1,14 @@
 """The decision rules beside xCOLUMNs, and their memory on a million rows."""
 
-import sys
+import argparse
 import time
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from corpora import features, print_table
-from systems import memory_mb, reset_peak_memory, timed
+from corpora import PARTS, feature_folder, print_table
+from scale import SHAPES, generated_folder
+from systems import load, memory_mb, reset_peak_memory
 from xcolumns.block_coordinate import predict_optimizing_macro_f1_score_using_bc as their_bca
 from xcolumns.frank_wolfe import find_classifier_using_fw
 from xcolumns.metrics import macro_f1_score_on_conf_matrix
@@ -15,39 +16,90 @@ from xcolumns.metrics import macro_f1_score_on_conf_matrix
 from skxmlc import PLTClassifier, Utility
 from skxmlc.inference import block_coordinate_ascent, frank_wolfe, greedy, reweighted_top_k
 
+TOLERANCE = 1e-6  # The default of xCOLUMNs. Both stop once a pass gains less.
+HEADER = [
+    "Corpus",
+    "Macro-F1@5 by",
+    "Ours, ms",
+    "xCOLUMNs, ms",
+    "Ratio",
+    "Our utility",
+    "Its utility",
+]
+
+
+def race(ours, theirs, matrices, repeats):
+    """Warm both sides, run them in turn with each seed, and return mean times and all results."""
+    for side in ours, theirs:
+        side(*(matrix[:50] for matrix in matrices), seed=0)
+    seconds, results = np.zeros(2), ([], [])
+    for seed in range(repeats):
+        for number, side in enumerate((ours, theirs)):
+            start = time.process_time()  # Both run on one thread.
+            results[number].append(side(*matrices, seed=seed))
+            seconds[number] += time.process_time() - start
+    return seconds / repeats, results
+
+
+def cells(seconds, utilities):
+    percentages = (f"{100 * np.mean(side):.4f}" for side in utilities)
+    return [*(1e3 * seconds), seconds[1] / seconds[0], *percentages]
+
 
 def expected_f1(proba, picked):
     counts = (
-        np.asarray(m.sum(axis=0, dtype=float)).ravel()
+        np.asarray(m.astype(float).sum(axis=0)).ravel()
         for m in (proba.multiply(picked), picked, proba)
     )
-    return f"{100 * Utility('macro_f1')(*counts, proba.shape[0]):.4f}"
+    return Utility("macro_f1")(*counts, proba.shape[0])
 
 
-def compare(corpus):
-    X, Y, X_test, Y_test = features(corpus)
+def reweighted_start(proba):
+    """Return the first prediction of our default start, which xCOLUMNs takes as a matrix."""
+    positives = np.asarray(proba.astype(float).sum(axis=0)).ravel()
+    start = reweighted_top_k(proba, slopes=1 / (positives + 0.1)).to_indicator()
+    return sp.csr_matrix(start, dtype=np.float32)
+
+
+def compare_bca(proba, init, repeats):
+    """Both time the making of their start. Their random starts differ, so neither is used."""
+
+    def ours(proba, seed):
+        return block_coordinate_ascent(
+            proba, expectation="semi-empirical", init=init, tol=TOLERANCE, random_state=seed
+        ).ranking.to_indicator()
+
+    def theirs(proba, seed):
+        start = "top" if init == "top_k" else reweighted_start(proba)
+        return their_bca(proba, 5, init_y_pred=start, tolerance=TOLERANCE, seed=seed)
+
+    seconds, results = race(ours, theirs, [proba], repeats)
+    return cells(seconds, ([expected_f1(proba, picked) for picked in side] for side in results))
+
+
+def compare_frank_wolfe(proba, truth, repeats):
+    def ours(proba, truth, seed):
+        return frank_wolfe(proba, truth, smoothing=0).history[1:]
+
+    def theirs(proba, truth, seed):
+        options = {"init_classifier": "top", "return_meta": True, "seed": seed}
+        _, meta = find_classifier_using_fw(
+            truth, proba, macro_f1_score_on_conf_matrix, 5, **options
+        )
+        return meta["utilities"]
+
+    seconds, results = race(ours, theirs, [proba, truth], repeats)
+    iterations = [np.mean([len(history) for history in side]) for side in results]
+    return cells(seconds / iterations, ([max(history) for history in side] for side in results))
+
+
+def compare(name, repeats):
+    folder = generated_folder(name) if name in SHAPES else feature_folder(name)
+    X, Y, X_test, truth = (load(folder, part) for part in PARTS)
     proba = sp.csr_matrix(PLTClassifier(n_jobs=2, random_state=0).fit(X, Y).predict_proba(X_test))
-    truth = sp.csr_matrix(Y_test, dtype=np.float32)
-    ours = partial(block_coordinate_ascent, expectation="semi-empirical", random_state=0)
-    their_bca(proba[:50], 5)  # Both sides compile first.
-    our_s, decision = timed(ours, proba, repeats=3)
-    their_s, picked = timed(partial(their_bca, seed=0), proba, 5)
-    utilities = expected_f1(proba, decision.ranking.to_indicator()), expected_f1(proba, picked)
-    yield [corpus, "BCA", 1e3 * our_s, 1e3 * their_s, their_s / our_s, *utilities]
-
-    theirs = partial(
-        find_classifier_using_fw,
-        metric_func=macro_f1_score_on_conf_matrix,
-        k=5,
-        init_classifier="top",
-        return_meta=True,
-    )
-    theirs(truth[:50], proba[:50], max_iters=1)
-    our_s, result = timed(partial(frank_wolfe, smoothing=0), proba, truth, repeats=3)
-    their_s, (_, meta) = timed(theirs, truth, proba)
-    our_s, their_s = our_s / (len(result.history) - 1), their_s / len(meta["utilities"])
-    utilities = (f"{100 * value:.4f}" for value in (result.history[-1], max(meta["utilities"])))
-    yield [corpus, "Frank-Wolfe iteration", 1e3 * our_s, 1e3 * their_s, their_s / our_s, *utilities]
+    for init in "top_k", "reweighted":
+        yield [name, f"BCA from {init}", *compare_bca(proba, init, repeats)]
+    yield [name, "Frank-Wolfe iteration", *compare_frank_wolfe(proba, truth, repeats)]
 
 
 def a_million_rows(n_rows=1_000_000, n_labels=670_000, width=100):
@@ -79,22 +131,16 @@ def a_million_rows(n_rows=1_000_000, n_labels=670_000, width=100):
         yield [name, time.perf_counter() - start, 1 + (memory_mb("VmHWM") - before) / size]
 
 
-header = [
-    "Corpus",
-    "Macro-F1@5 by",
-    "Ours, ms",
-    "xCOLUMNs, ms",
-    "Ratio",
-    "Our utility",
-    "Its utility",
-]
-print_table(
-    "Test probabilities",
-    header,
-    [row for name in sys.argv[1:] or ("eurlex", "tib") for row in compare(name)],
-)
-print_table(
-    "1,000,000 x 100 of 670,000",
-    ["Rule", "Time, s", "Peak with input / input"],
-    list(a_million_rows()),
-)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="*", default=["eurlex", "tib", "long_tail"])
+    parser.add_argument("--repeats", type=int, default=3, help="of each side, with different seeds")
+    args = parser.parse_args()
+    rows = [row for name in args.corpora for row in compare(name, args.repeats)]
+    print_table("Test probabilities", HEADER, rows)
+    header = ["Rule", "Time, s", "Peak with input / input"]
+    print_table("1,000,000 x 100 of 670,000", header, list(a_million_rows()))
+
+
+if __name__ == "__main__":
+    main()
