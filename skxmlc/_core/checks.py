@@ -59,7 +59,7 @@ def as_vector(values: Any, name: str) -> Array:
 
 def check_per_label(values: Any, n_labels: int, name: str) -> Array:
     """Return one finite float64 for each label, from a vector or a single number."""
-    if keys_of(values) not in (None, list(range(n_labels))):
+    if (keys := keys_of(values)) is not None and keys != list(range(n_labels)):
         raise ValueError(
             f"{name} is keyed by name, but is matched to the labels by position here. Pass its "
             "numbers alone, in the order of the classes."

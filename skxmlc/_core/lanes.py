@@ -173,6 +173,18 @@ def round_fairly(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.and_(builder.add(bits, noise), _ints(-0x10000)), _FLOATS)
 
 
+@_instruction_of(Lanes, Lanes)
+def upper_halves(builder: Any, pairs: Any) -> Any:
+    """The first numbers of lanes that each hold two bfloat16."""
+    return builder.bitcast(builder.and_(builder.bitcast(pairs, _INTS), _ints(-0x10000)), _FLOATS)
+
+
+@_instruction_of(Lanes, Lanes)
+def lower_halves(builder: Any, pairs: Any) -> Any:
+    """The second numbers of lanes that each hold two bfloat16."""
+    return builder.bitcast(builder.shl(builder.bitcast(pairs, _INTS), _ints(16)), _FLOATS)
+
+
 @_instruction_of(types.int64, types.int64)
 def count_bits(builder: Any, bits: Any) -> Any:
     return _call(builder, "llvm.ctpop.i64", bits.type, bits)

@@ -9,15 +9,17 @@ from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, aligned_zeros, readonl
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import blocks, look_up_padded, row_ids, rows_of
 from skxmlc.constraints import Constraints
-from skxmlc.inference import _ascent_kernel as at
-from skxmlc.inference._ascent_arrays import Limits, Picks, Scratch, State, Terms
-from skxmlc.inference._ascent_kernel import sweep
+from skxmlc.inference import _label_table as layout
+from skxmlc.inference._ascent_arrays import Limits, Picks, State, Terms, make_scratch
+from skxmlc.inference._ascent_kernel import N_SPARES, sweep
 from skxmlc.inference._candidates import row_width
 from skxmlc.inference._linear import ROWS_PER_CALL
 from skxmlc.utilities import Objective, formulas
 
 EXPECTATIONS = ("auto", "semi-empirical")
 _NONE = np.empty(0)
+# Under both expectations, one more prediction gains these a convex function of its probability.
+_CONVEX = formulas.PRECISION, formulas.RECALL, formulas.FBETA, formulas.COVERAGE
 
 
 def empty_picks(n_rows: int, width: int) -> Picks:
@@ -68,8 +70,9 @@ class Ascent:
             raise ValueError("priors must be each label's share of the training rows, from 0 to 1.")
         self.objective, self.terms = objective, _terms_of(objective, corrected)
         table, total = aligned_zeros((n_labels, 8), np.float64), float(priors.sum())
-        table[:, at.MISS] = 1
-        self.state = State(table, np.zeros(8), readonly(priors / (total or 1)), total)
+        table[:, layout.MISS] = 1
+        lines = np.zeros(n_labels, VALUE)
+        self.state = State(table, np.zeros(8), lines, readonly(priors / (total or 1)), total)
         self.at_most = at_most
         self._by_offset = readonly(np.argsort(-objective.offsets, kind="stable"), INDEX)
 
@@ -98,68 +101,51 @@ class Ascent:
     def sweep(
         self, batch: Batch, order: Array, picks: Picks, *, online: bool, all_gains: Array = _NONE
     ) -> None:
-        room = max(row_width(batch.candidates, None), at.N_SPARES + picks.columns.shape[1])
-        rows, order = rows_of(batch.candidates), readonly(order, INDEX)
-        scratch = Scratch(
-            np.empty(room),
-            np.empty(room, INDEX),
-            np.empty(room, INDEX),
-            readonly(np.zeros(room), VALUE),
+        scratch = make_scratch(
+            row_width(batch.candidates, None) + N_SPARES + 2 * picks.columns.shape[1]
         )
+        rows, order = rows_of(batch.candidates), readonly(order, INDEX)
         rest = online, self._limits(batch), scratch, all_gains
         for part in blocks(len(order), ROWS_PER_CALL):
             sweep(rows, order[part], self.terms, self.state, picks, *rest)
-            for term in self.objective.macro:
-                if term.user:
-                    term.user.raise_pending()
+            self._raise_user_errors()
+
+    def _raise_user_errors(self) -> None:
+        for term in self.objective.macro:
+            if term.user:
+                term.user.raise_pending()
 
     def add_positives(self, probabilities: Csr, sign: int) -> float:
         """Add or remove rows' probabilities or true labels, and return their sum."""
         _, labels, values = rows_of(probabilities)
-        total = at.count_positives(self.state.table, labels, values, float(sign))
-        self.state.totals[at.CP] += sign * total
+        total = layout.count_positives(self.state.table, layout.CP, labels, values, float(sign))
+        self.state.totals[layout.CP] += sign * total
         return total
 
     def add_picks(self, columns: Array, probabilities: Array, sign: int) -> None:
-        table, present = self.state.table, columns >= 0
-        labels, p = columns[present].astype(np.intp), probabilities[present].astype(np.float64)
-        parts = {at.TP: p, at.PP: None, at.SQUARES: p * p}
-        if self.terms.needs_miss:
-            parts[at.LOG_MISS] = np.log(np.maximum(1 - p, at.LEAST_MISS))
-        for column, values in parts.items():
-            table[:, column] += sign * np.bincount(labels, values, len(table))
-        if self.terms.needs_miss:
-            table[:, at.MISS] = np.exp(np.minimum(table[:, at.LOG_MISS], 0))
-        self.state.totals[[at.TP, at.PP]] += sign * p.sum(), sign * len(p)
+        picked = readonly(columns, INDEX).ravel(), readonly(probabilities, VALUE).ravel()
+        layout.count_picks(self.terms, self.state, *picked, float(sign))
 
     def start_batch(self, batch: Batch) -> Array:
         """Count and return each label's positives, unlisted ones too, with nothing predicted."""
-        candidates, table, totals = batch.candidates, self.state.table, self.state.totals
-        table[:], totals[:] = 0, 0
-        table[:, at.MISS], totals[at.N_ROWS] = 1, candidates.shape[0]
-        listed = self.add_positives(candidates, 1) + batch.excluded_mass.sum()
-        unlisted = max(candidates.shape[0] * self.state.labels_per_row - listed, 0)
-        table[:, [at.CP, at.VARIANCE]] += unlisted * self.state.shares[:, None]
-        totals[at.CP] += unlisted
-        return table[:, at.CP]
+        candidates, state = batch.candidates, self.state
+        _, labels, values = rows_of(candidates)
+        positives = np.zeros((len(state.table), 2))  # It stays in the cache better than the table.
+        total = layout.count_positives(positives, 0, labels, values, 1.0)
+        listed = total + batch.excluded_mass.sum()
+        unlisted = max(candidates.shape[0] * state.labels_per_row - listed, 0)
+        if unlisted:
+            positives += unlisted * state.shares[:, None]
+        state.totals[:] = 0
+        state.totals[[layout.N_ROWS, layout.CP]] = candidates.shape[0], total + unlisted
+        layout.reset_labels(state.table, positives)
+        return positives[:, 0]
 
     def count_picks(self, picks: Picks) -> None:
         """Count a batch's first picks."""
-        table = self.state.table
         self.add_picks(picks.columns, picks.probabilities, 1)
-        tp, pp, squares, _, miss, cp, variance, _ = np.ascontiguousarray(table.T)
-        objective, n = self.objective, self.state.totals[at.N_ROWS]
-        values = np.zeros(len(table))
-        for term in objective.macro:
-            if term.kind == formulas.COVERAGE:
-                by_label = -miss
-            elif self.terms.corrected and not term.user:
-                counts = tp, pp, cp, n, objective.smoothing, squares, variance, miss
-                by_label = formulas.corrected_expectation(term.kind, term.beta, *counts)
-            else:
-                by_label = objective.by_label(term, tp, pp, cp, n)
-            values += term.weights * by_label
-        table[:, at.VALUE] = values
+        layout.refresh_labels(self.terms, self.state)
+        self._raise_user_errors()
 
     def utility(self) -> float:
         """Return the expected utility of a batch's present picks."""
@@ -167,22 +153,29 @@ class Ascent:
         constant = sum(
             term.weights.sum() for term in objective.macro if term.kind == formulas.COVERAGE
         )
-        counts = table[:, at.TP], table[:, at.PP], table[:, at.CP], self.state.totals[at.N_ROWS]
-        return float(table[:, at.VALUE].sum() + constant + objective.shared_value(*counts))
+        counts = (
+            table[:, layout.TP],
+            table[:, layout.PP],
+            table[:, layout.CP],
+            self.state.totals[layout.N_ROWS],
+        )
+        return float(self.state.totals[layout.VALUE] + constant + objective.shared_value(*counts))
 
 
 def _terms_of(objective: Objective, corrected: bool) -> Terms:
     macro, linear = objective.macro, objective.slopes.any() or objective.offsets.any()
     micro = [(term.kind, term.beta, term.weights[0]) for term in objective.micro]
+    weights = np.array([term.weights for term in macro]).reshape(-1, objective.n_labels)
     return Terms(
         kinds=np.array([term.kind for term in macro], np.int64),
         betas=np.array([term.beta for term in macro], np.float64),
         addresses=np.array([term.user.address if term.user else 0 for term in macro], np.int64),
-        weights=np.array([term.weights for term in macro]).reshape(-1, objective.n_labels),
+        weights=weights[:, :1].copy() if (weights == weights[:, :1]).all() else weights,
         micro=np.array(micro, np.float64).reshape(-1, 3),
         slopes=objective.slopes if linear else np.empty(0),
         offsets=objective.offsets if linear else np.empty(0),
         smoothing=objective.smoothing,
         corrected=corrected,
         needs_miss=objective.has(formulas.COVERAGE, formulas.G_MEAN, formulas.H_MEAN),
+        convex=not micro and all(term.kind in _CONVEX for term in macro),
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, readonly
+from skxmlc._core.lanes import LANES
 from skxmlc._core.sparse import Rows
 
 
@@ -14,18 +15,20 @@ class Terms(NamedTuple):
     kinds: Array
     betas: Array
     addresses: Array  # Of users' functions.
-    weights: Array  # (macro terms, labels)
+    weights: Array  # (macro terms, labels), or one column if all labels weigh the same.
     micro: Array  # A row of kind, beta and weight for each micro term.
     slopes: Array  # Empty, like `offsets`, if there is no linear part.
     offsets: Array
     smoothing: float
     corrected: bool
     needs_miss: bool
+    convex: bool  # Whether each label's gain is convex in its probability, and so has a bound.
 
 
 class State(NamedTuple):
     table: Array
     totals: Array
+    lines: Array  # By label: a line in p that its gain does not exceed; see `pack_line`.
     shares: Array  # Of each label in the positives that are not among the candidates.
     labels_per_row: float  # In training; what the candidates leave of it is unlisted.
 
@@ -53,9 +56,35 @@ class Limits(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Each has room for a row's candidates, and for the spares."""
+    """Room for the work on one row. An entry is a label that the row had or that it may get."""
 
-    gains: Array
-    positions: Array
-    labels: Array
-    zeros: Array
+    lines: Array  # By offered label.
+    offered: Array  # By offered label: its probability, with room to read whole lanes.
+    bounds: Array  # By offered label: what it gains at most.
+    places: Array  # By rival: its place among the offered labels.
+    held_lines: Array  # By label that the row has.
+    labels: Array  # By entry, like the next two.
+    probabilities: Array
+    changes: Array  # 1 if the row gains the label, and -1 if it loses it.
+    items: Array  # Of the heap of the best entries.
+    spares: Array
+    readonly_spares: Array  # The same memory, with the type that the candidates have.
+    zeros: Array  # The probabilities of the spares.
+
+
+def make_scratch(room: int) -> Scratch:
+    spares = np.empty(room, INDEX)
+    return Scratch(
+        lines=np.zeros(room + LANES, VALUE),
+        offered=np.zeros(room + LANES, VALUE),
+        bounds=np.zeros(room + LANES, VALUE),
+        places=np.empty(room, np.uint32),
+        held_lines=np.empty(room, VALUE),
+        labels=np.empty(room, INDEX),
+        probabilities=np.empty(room, VALUE),
+        changes=np.empty(room, INDEX),
+        items=np.empty(room, np.int64),
+        spares=spares,
+        readonly_spares=readonly(spares),
+        zeros=readonly(np.zeros(room), VALUE),
+    )

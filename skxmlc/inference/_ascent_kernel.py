@@ -1,149 +1,95 @@
-"""One pass of block coordinate ascent, or of the greedy rule, over some rows."""
+"""One pass of block coordinate ascent, or of the greedy rule, over some rows.
+
+A row's labels compete with its other candidates, their rivals. Most rivals are ruled out by
+bounds, which take four bytes per label, and a label's counts are written only if they change.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from skxmlc._core import heap
 from skxmlc._core.dtypes import Array
 from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import call_address, prefetch
-from skxmlc._core.sparse import Rows
+from skxmlc._core.lanes import (
+    LANES,
+    bits_less,
+    load,
+    lower_halves,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+    upper_halves,
+)
+from skxmlc._core.sparse import Rows, row_entries
 from skxmlc.inference._ascent_arrays import Limits, Picks, Scratch, State, Terms
-from skxmlc.utilities import COVERAGE, FBETA, USER, corrected_expectation, formula
+from skxmlc.inference._label_table import (
+    CP,
+    LARGEST_BOUND,
+    N_ROWS,
+    N_UNOBSERVED,
+    PP,
+    TP,
+    UNOBSERVED_CP,
+    VALUE,
+    count_pick,
+    count_positives,
+    label_value,
+    linear_gain,
+    pack_line,
+    prefetch_counts,
+    read_counts,
+    recounted,
+    refresh,
+    with_pick,
+)
+from skxmlc.utilities import formula
 
-# Columns of the table of labels, whose rows are one cache line each. The first five are over a
-# label's predicted rows, the next two over all rows, and VALUE caches its present utility.
-TP, PP, SQUARES, LOG_MISS, MISS, CP, VARIANCE, VALUE = range(8)
-# Elements of `totals`: TP, PP and CP summed over labels, and these.
-N_ROWS, N_UNOBSERVED, UNOBSERVED_CP, N_UNOBSERVED_WITH_EXCLUSIONS = 2, 3, 4, 6
 _CLOSE = 0.25  # A rival within this share of a row's weakest pick makes the row contested.
 N_SPARES = 1024  # A short row is filled with the best of this many other labels.
-LEAST_MISS = 1e-12  # Lets a certain label's factor be divided out again.
+_RIVALS_AHEAD = 12  # A rival's counts are fetched so many rivals before their use.
+
+
+class _Offer(NamedTuple):
+    """Some labels for one row."""
+
+    labels: Array
+    probabilities: Array
+    gains: Array  # Receives the gain of each, unless it is empty.
+    upcoming: Array  # The next row's labels, whose lines are fetched meanwhile.
+
+
+class _Prices(NamedTuple):
+    """What the gains of one row's labels have in common."""
+
+    online: bool
+    n_rows: float
+    unlisted: float  # The positives outside the candidates that the table does not hold.
+    slope: float  # Of the micro terms, like `offset`.
+    offset: float
 
 
 @helper
-def _term_value(
-    terms: Terms, term: int, kind: int, beta: float, corrected: bool, table: Array, label: int,
-    p: float, count: float, n: float, unlisted: float,
-) -> float:  # fmt: skip
-    """A label's part of one term, with `count` more predictions of probability `p`."""
-    tp, pp, cp = table[label, TP] + p, table[label, PP] + count, table[label, CP] + unlisted
-    miss = table[label, MISS] * (1 - p)
-    if kind == COVERAGE:
-        value = -miss  # The constant 1 would swallow small gains.
-    elif kind == USER:
-        value = call_address(terms.addresses[term], tp, pp, cp, n)
-        value = value if np.isfinite(value) else 0.0
-    elif corrected:
-        squares, variance = table[label, SQUARES] + p * p, table[label, VARIANCE] + unlisted
-        value = corrected_expectation(
-            kind, beta, tp, pp, cp, n, terms.smoothing, squares, variance, miss
-        )
-    else:
-        value = formula(kind, beta, tp, pp, cp, n, terms.smoothing)
-    return terms.weights[term, label] * value
-
-
-@helper
-def _label_value(
-    terms: Terms, table: Array, label: int, p: float, count: float, n: float, unlisted: float
+def _gain(
+    terms: Terms, state: State, prices: _Prices, label: int, p: float, is_held: bool
 ) -> float:
-    total = 0.0
-    for term in range(len(terms.kinds)):
-        total += _term_value(
-            terms,
-            term,
-            terms.kinds[term],
-            terms.betas[term],
-            terms.corrected,
-            table,
-            label,
-            p,
-            count,
-            n,
-            unlisted,
-        )
-    return total
-
-
-@helper
-def _fbeta_gains(
-    terms: Terms, corrected: bool, table: Array, labels: Array, probabilities: Array, gains: Array
-) -> None:
-    """The usual case. With the kind and `corrected` constant, this loop has no branch."""
-    beta = terms.betas[0]
-    for at in range(len(labels)):
-        label, p = np.uint32(labels[at]), np.float64(probabilities[at])
-        value = _term_value(
-            terms, np.int64(0), np.int64(FBETA), beta, corrected, table, label, p, 1.0, 0.0, 0.0
-        )
-        gains[at] = value - table[label, VALUE]
-
-
-@helper
-def _list_gains(
-    terms: Terms, state: State, labels: Array, probabilities: Array, online: bool, gains: Array
-) -> None:
-    """Write what each label would add to the utility, given that the row has none of them."""
-    table, totals = state.table, state.totals
-    n = totals[N_ROWS]
-    unlisted = online * max(
-        totals[N_UNOBSERVED] * state.labels_per_row - totals[UNOBSERVED_CP], 0.0
-    )
-    usual = not online and len(terms.kinds) == 1 and terms.kinds[0] == FBETA
-    if usual and terms.corrected:
-        _fbeta_gains(terms, np.bool_(True), table, labels, probabilities, gains)
-    elif usual:
-        _fbeta_gains(terms, np.bool_(False), table, labels, probabilities, gains)
-    else:
-        for at in range(len(labels)):
-            label, p = np.uint32(labels[at]), np.float64(probabilities[at])
-            extra, before = 0.0, table[label, VALUE]
-            if online:
-                extra = unlisted * state.shares[label]
-                before = _label_value(terms, table, label, 0.0, 0.0, n, extra)
-            gains[at] = _label_value(terms, table, label, p, 1.0, n, extra) - before
-    if len(terms.micro):
-        slope, offset = _micro_gradient(terms, totals, unlisted)
-        for at in range(len(labels)):
-            gains[at] += slope * probabilities[at] + offset
-    if len(terms.slopes):
-        for at in range(len(labels)):
-            label = np.uint32(labels[at])
-            gains[at] += (terms.slopes[label] * probabilities[at] + terms.offsets[label]) * (1 / n)
-
-
-@helper
-def _count_pick(terms: Terms, state: State, label: int, p: float, sign: float) -> None:
-    counts = state.table[label]
-    counts[PP] += sign
-    left = counts[PP] > 0.5  # Else clear the rounding errors, which 0 would divide.
-    counts[TP] = max(counts[TP] + sign * p, 0.0) * left
-    counts[SQUARES] = max(counts[SQUARES] + sign * p * p, 0.0) * left
-    if terms.needs_miss:
-        counts[LOG_MISS] = min(counts[LOG_MISS] + sign * np.log(max(1 - p, LEAST_MISS)), 0.0) * left
-        counts[MISS] = np.exp(counts[LOG_MISS])
-    state.totals[TP] += sign * p
-    state.totals[PP] += sign
-    counts[VALUE] = _label_value(
-        terms, state.table, np.uint32(label), 0.0, 0.0, state.totals[N_ROWS], 0.0
-    )
-
-
-@kernel
-def count_positives(table: Array, labels: Array, probabilities: Array, sign: float) -> float:
-    """Add or remove probabilities, or true labels, and return their sum."""
-    total = 0.0
-    for at in range(len(labels)):
-        label, p = np.uint32(labels[at]), np.float64(probabilities[at])
-        table[label, CP] += sign * p
-        table[label, VARIANCE] += sign * p * (1 - p)
-        total += p
-    return total
+    """Return what a label adds to the utility if the row has it."""
+    n, before = prices.n_rows, state.table[label, VALUE]
+    unlisted = prices.unlisted * state.shares[label] if prices.online else 0.0
+    counts, after = read_counts(state.table, label, unlisted), before
+    if is_held:
+        counts = recounted(terms, counts, p, -1.0)
+    if is_held or prices.online:
+        before = label_value(terms, label, counts, n)
+    if not is_held or terms.needs_miss:  # A stored miss is rounded otherwise than a rival's.
+        after = label_value(terms, label, with_pick(counts, p), n)
+    return after - before + (prices.slope * p + prices.offset) + linear_gain(terms, label, p, n)
 
 
 @helper
 def _count_row(state: State, labels: Array, probabilities: Array) -> None:
-    total = count_positives(state.table, labels, probabilities, np.float64(1))
+    total = count_positives(state.table, np.int64(CP), labels, probabilities, np.float64(1))
     state.totals[CP] += total
     state.totals[UNOBSERVED_CP] += total
     state.totals[N_ROWS] += 1
@@ -151,10 +97,14 @@ def _count_row(state: State, labels: Array, probabilities: Array) -> None:
 
 
 @helper
-def _micro_gradient(terms: Terms, totals: Array, unlisted: float) -> tuple[float, float]:
+def _micro_gradient(
+    terms: Terms, totals: Array, held: Array, unlisted: float
+) -> tuple[float, float]:
     """Linearise the terms that do not decompose over labels, at the counts without this row."""
     slope = offset = 0.0
-    tp, pp, cp = max(totals[TP], 0.0), totals[PP], totals[CP] + unlisted
+    tp, pp, cp = totals[TP], totals[PP] - len(held), totals[CP] + unlisted
+    for p in held:
+        tp = max(tp - p, 0.0)
     step = 1e-6 * (pp + cp) + 1e-9
     for term in range(len(terms.micro)):
         kind, beta, weight = int(terms.micro[term, 0]), terms.micro[term, 1], terms.micro[term, 2]
@@ -162,6 +112,18 @@ def _micro_gradient(terms: Terms, totals: Array, unlisted: float) -> tuple[float
         slope += weight * (formula(kind, beta, tp + step, pp, cp, 0.0, 0.0) - here) / step
         offset += weight * (formula(kind, beta, tp, pp + step, cp, 0.0, 0.0) - here) / step
     return slope, offset
+
+
+@helper
+def _price(terms: Terms, state: State, held: Array, online: bool) -> _Prices:
+    totals = state.totals
+    unlisted = online * max(
+        totals[N_UNOBSERVED] * state.labels_per_row - totals[UNOBSERVED_CP], 0.0
+    )
+    slope, offset = (
+        _micro_gradient(terms, totals, held, unlisted) if len(terms.micro) else (0.0, 0.0)
+    )
+    return _Prices(online, totals[N_ROWS], unlisted, slope, offset)
 
 
 @helper
@@ -173,18 +135,6 @@ def _find(labels: Array, label: int) -> int:
         low += half * (labels[low + half] <= label)
         size -= half
     return low if size and labels[low] == label else -1
-
-
-@helper
-def _bar(labels: Array, columns: Array, gains: Array) -> float:
-    """Return a gain that all of the row's best picks reach: a little under its weakest old one."""
-    bar = np.inf
-    for column in columns:
-        place = _find(labels, column)
-        if place < 0:
-            return heap.kth_lower_bound(gains, len(columns))
-        bar = min(bar, gains[place])
-    return bar - _CLOSE * abs(bar)
 
 
 @helper
@@ -213,14 +163,186 @@ def _other_labels(labels: Array, limits: Limits, table: Array, row: int, out: Ar
 
 
 @helper
-def _withhold(
-    limits: Limits, table: Array, labels: Array, probabilities: Array, gains: Array
+def _prefetch_rows(candidates: Rows, order: Array, i: int, picks: Picks, table: Array) -> None:
+    """Fetch what the next rows need, in three stages, since each tells where the next one lies."""
+    last, width = len(order) - 1, picks.columns.shape[1]
+    prefetch(candidates.indptr, order[min(i + 5, last)])
+    row = order[min(i + 3, last)]
+    for at in range(candidates.indptr[row], candidates.indptr[row + 1] + LANES, LANES):
+        prefetch(candidates.indices, at)
+        prefetch(candidates.data, at)
+    for at in row * width, (row + 1) * width - 1:
+        prefetch(picks.columns, at)
+        prefetch(picks.probabilities, at)
+        prefetch(picks.gains, at)
+    prefetch(picks.contested, row)
+    for label in picks.columns[order[min(i + 1, last)]]:
+        prefetch_counts(table, label)
+
+
+@helper
+def _gather_lines(lines: Array, offer: _Offer, held: Array, scratch: Scratch) -> None:
+    """Copy the offered labels' lines and probabilities. A held label's line is minus infinity."""
+    for at in range(len(held)):
+        scratch.held_lines[at] = lines[np.uint32(held[at])]
+        lines[np.uint32(held[at])] = pack_line(0.0, -np.inf)
+    for at in range(len(offer.labels)):
+        if at < len(offer.upcoming):
+            prefetch(lines, offer.upcoming[at])
+        scratch.lines[at] = lines[np.uint32(offer.labels[at])]
+    for at in range(len(held)):
+        lines[np.uint32(held[at])] = scratch.held_lines[at]
+    for at in range(len(offer.labels)):
+        scratch.offered[at] = offer.probabilities[at]
+
+
+@helper
+def _find_rivals(n_offered: int, least: float, scratch: Scratch) -> int:
+    """Bound the gains by the gathered lines, list the places above `least`, and count them."""
+    size, threshold = np.int64(0), splat(np.float32(min(least, LARGEST_BOUND)))
+    for first in range(0, n_offered, LANES):
+        lines = load(scratch.lines, first)
+        bounds = upper_halves(lines) * load(scratch.offered, first) + lower_halves(lines)
+        store(scratch.bounds, first, bounds)
+        bits = bits_less(threshold, bounds)
+        bits &= (1 << min(LANES, n_offered - first)) - 1
+        while bits:
+            scratch.places[np.uint64(size)] = first + lowest_bit(bits)
+            size, bits = size + 1, bits & (bits - 1)
+    return size
+
+
+@helper
+def _enter(scratch: Scratch, entry: int, label: int, p: float, change: int) -> None:
+    at = np.uint64(entry)
+    scratch.labels[at], scratch.probabilities[at], scratch.changes[at] = label, p, change
+
+
+@helper
+def _item(label: int, entry: int) -> int:
+    """Name an entry for the heap, which then gives ties to the lower label."""
+    return np.int64(label) << 32 | entry
+
+
+@helper
+def _enter_held(terms: Terms, state: State, columns: Array, picked: Array, scratch: Scratch) -> int:
+    """Enter the candidates that a row has, weakest first, and give up its spares."""
+    n_held = np.int64(0)
+    for at in range(len(columns) - 1, -1, -1):
+        if columns[at] >= 0 and picked[at] > 0:
+            _enter(scratch, n_held, columns[at], picked[at], np.int64(-1))
+            n_held += 1
+        elif columns[at] >= 0:
+            count_pick(terms, state, np.uint32(columns[at]), 0.0, -1.0)
+            refresh(terms, state, np.uint32(columns[at]))
+    return n_held
+
+
+@helper
+def _rank_held(
+    terms: Terms, state: State, prices: _Prices, floor: float, offer: _Offer, n_held: int,
+    scratch: Scratch, keys: Array,
+) -> int:  # fmt: skip
+    """Make a heap of the held labels that still gain enough, and return its size."""
+    size = np.int64(0)
+    for entry in range(n_held):
+        label, p = np.uint32(scratch.labels[entry]), np.float64(scratch.probabilities[entry])
+        gain = _gain(terms, state, prices, label, p, np.bool_(True))
+        if len(offer.gains):
+            offer.gains[_find(offer.labels, label)] = gain
+        if gain > floor:
+            size = heap.push(keys, scratch.items, size, gain, _item(label, entry))
+    return size
+
+
+@helper
+def _challenge(
+    terms: Terms, state: State, prices: _Prices, limits: Limits, offer: _Offer, held: Array,
+    scratch: Scratch, keys: Array, items: Array, size: int, n_entries: int,
+) -> tuple[int, int, bool]:  # fmt: skip
+    """Let the offered labels compete for a heap.
+
+    Return its new size, the new number of entries, and whether any rival came close.
+    """
+    bounded = terms.convex and not prices.online and not len(offer.gains)
+    weakest = keys[0] if size == len(keys) else limits.floor
+    close, contested = weakest - _CLOSE * abs(weakest), False
+    _gather_lines(state.lines, offer, held, scratch)
+    n_rivals = _find_rivals(len(offer.labels), close if bounded else -np.inf, scratch)
+    rivals = scratch.places[:n_rivals]
+    for at in rivals[:_RIVALS_AHEAD]:
+        prefetch_counts(state.table, offer.labels[at])
+    for i in range(len(rivals)):
+        at, later = rivals[i], rivals[np.uint64(min(i + _RIVALS_AHEAD, len(rivals) - 1))]
+        is_needed = (scratch.bounds[later] >= weakest) | (not bounded)
+        prefetch_counts(state.table, offer.labels[later] * is_needed)  # A branch would cost more.
+        if bounded and contested and scratch.bounds[at] < weakest:
+            continue
+        label, p = np.uint32(offer.labels[at]), np.float64(offer.probabilities[at])
+        gain = _gain(terms, state, prices, label, p, np.bool_(False))
+        if len(offer.gains):
+            offer.gains[at] = gain
+        if gain < close or p < limits.min_proba or _is_full(limits.caps, state.table, label):
+            continue
+        contested = True
+        if gain >= weakest and gain > limits.floor:
+            _enter(scratch, n_entries, label, p, np.int64(0))
+            size = heap.offer(keys, items, size, gain, _item(label, n_entries))
+            weakest, n_entries = keys[0] if size == len(keys) else limits.floor, n_entries + 1
+    return size, n_entries, contested
+
+
+@helper
+def _store_picks(picks: Picks, row: int, size: int, scratch: Scratch) -> None:
+    for at in range(size):
+        entry = np.uint32(scratch.items[at])
+        picks.columns[row, at] = scratch.labels[entry]
+        picks.probabilities[row, at] = scratch.probabilities[entry]
+        scratch.changes[entry] += 1
+    for at in range(size, picks.columns.shape[1]):
+        picks.columns[row, at], picks.probabilities[row, at], picks.gains[row, at] = -1, 0, 0
+
+
+@helper
+def _count_changes(
+    terms: Terms, state: State, online: bool, n_entries: int, scratch: Scratch
 ) -> None:
-    """Give the candidates that may not be chosen a gain that no floor lets through."""
-    if len(limits.caps) or limits.min_proba > 0:
-        for at in range(len(labels)):
-            if probabilities[at] < limits.min_proba or _is_full(limits.caps, table, labels[at]):
-                gains[at] = -np.inf
+    for entry in range(n_entries):
+        if scratch.changes[entry]:
+            label, p = np.uint32(scratch.labels[entry]), np.float64(scratch.probabilities[entry])
+            count_pick(terms, state, label, p, np.float64(scratch.changes[entry]))
+            if not online:  # Else every new row changes the values, so none is stored.
+                refresh(terms, state, label)
+
+
+@helper
+def _decide_row(
+    terms: Terms, state: State, limits: Limits, offer: _Offer, row: int, online: bool,
+    picks: Picks, scratch: Scratch,
+) -> None:  # fmt: skip
+    width = np.int64(limits.budgets[row]) if len(limits.budgets) else picks.columns.shape[1]
+    n_entries = _enter_held(terms, state, picks.columns[row], picks.probabilities[row], scratch)
+    held, gains = scratch.labels[:n_entries], picks.gains[row]
+    prices = _price(terms, state, scratch.probabilities[:n_entries], online)
+    size = _rank_held(terms, state, prices, limits.floor, offer, n_entries, scratch, gains)
+    n_picked, contested = np.int64(0), False
+    for filling in range(1 + (limits.floor < 0)):
+        if n_picked == width:
+            break
+        if filling:  # The spares compete only for the places that the candidates left.
+            room = scratch.spares[: N_SPARES + width]
+            n_spares = _other_labels(offer.labels, limits, state.table, row, room)
+            spares, size = scratch.readonly_spares[:n_spares], np.int64(0)
+            offer = _Offer(spares, scratch.zeros, offer.gains[:0], spares[:0])
+        keys, items = gains[n_picked:width], scratch.items[n_picked:width]
+        size, n_entries, contested = _challenge(
+            terms, state, prices, limits, offer, held, scratch, keys, items, size, n_entries
+        )
+        heap.sort_best_first(keys, items, size)
+        n_picked += size
+    picks.contested[row] = contested or n_picked < width
+    _store_picks(picks, row, n_picked, scratch)
+    _count_changes(terms, state, online, n_entries, scratch)
 
 
 @kernel
@@ -233,45 +355,15 @@ def sweep(
     Online, a row is new and first joins the counts. Unless `all_gains` is empty, it receives the
     gain of every candidate.
     """
-    floor = limits.floor
     for i in range(len(order)):
-        row, ahead = order[i], candidates.indptr[order[min(i + 1, len(order) - 1)]]
-        for line in range(7):
-            prefetch(candidates.indices, ahead + 16 * line)
-            prefetch(candidates.data, ahead + 16 * line)
-        start, stop = candidates.indptr[row], candidates.indptr[row + 1]
-        labels, probabilities = candidates.indices[start:stop], candidates.data[start:stop]
-        width = np.int64(limits.budgets[row]) if len(limits.budgets) else picks.columns.shape[1]
-        columns, best = picks.columns[row][:width], picks.gains[row][:width]
-        picked = picks.probabilities[row]
+        _prefetch_rows(candidates, order, i, picks, state.table)
+        row = np.uint32(order[i])
+        labels, probabilities = row_entries(candidates, row)
+        gains = all_gains[candidates.indptr[row] : candidates.indptr[row + 1]]
+        upcoming = row_entries(candidates, order[min(i + 1, len(order) - 1)])[0]
+        offer = _Offer(labels, probabilities, gains, upcoming)
         if online:
             _count_row(state, labels, probabilities)
             if len(limits.excluded_mass):
                 state.totals[UNOBSERVED_CP] += limits.excluded_mass[row]
-        for at in range(width):
-            if columns[at] >= 0:
-                _count_pick(terms, state, columns[at], picked[at], -1.0)
-        size = 0
-        for filling in range(1 + (floor < 0)):
-            if size == width:
-                break
-            if filling:
-                room = scratch.labels[: N_SPARES + width]
-                labels = scratch.labels[: _other_labels(labels, limits, state.table, row, room)]
-                probabilities = scratch.zeros
-            gains = scratch.gains[: len(labels)]
-            _list_gains(terms, state, labels, probabilities, online, gains)
-            if len(all_gains) and not filling:
-                for at in range(len(labels)):
-                    all_gains[start + at] = gains[at]
-            _withhold(limits, state.table, labels, probabilities, gains)
-            bar = -np.inf if filling else _bar(labels, columns, gains)
-            n_left = heap.choose(gains, bar, floor, scratch.positions, best[size:], columns[size:])
-            for at in range(size, min(size + n_left, width)):
-                columns[at], picked[at] = labels[columns[at]], probabilities[columns[at]]
-            size = min(size + n_left, width)
-            picks.contested[row] = n_left > width or size < width
-        for at in range(size):
-            _count_pick(terms, state, columns[at], picked[at], 1.0)
-        for at in range(size, width):
-            columns[at], best[at] = -1, 0
+        _decide_row(terms, state, limits, offer, row, online, picks, scratch)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from skxmlc._core.checks import check_count
@@ -55,8 +56,9 @@ def decide(
         history, converged = [ascent.utility()], True
     else:
         picks, history, converged = ascend(ascent, batch, schedule)
-    picked = trimmed(picks.columns, picks.gains, constraints.k)
-    return Decision(make_ranking(*picked, candidates, classes), history, converged)
+    columns, gains = trimmed(picks.columns, picks.gains, constraints.k)
+    probabilities = picks.probabilities[:, : columns.shape[1]].astype(np.float64)
+    return Decision(make_ranking(columns, gains, probabilities, classes), history, converged)
 
 
 def block_coordinate_ascent(

@@ -8,6 +8,7 @@ from skxmlc._core import heap
 from skxmlc._core.checks import check_per_label, keys_of
 from skxmlc._core.dtypes import INDEX, Array, Csr, readonly
 from skxmlc._core.jit import kernel
+from skxmlc._core.lanes import prefetch
 from skxmlc._core.sparse import Rows, blocks, rows_of
 from skxmlc.constraints import Constraints, make_constraints
 from skxmlc.inference._candidates import read_candidates, row_width, trimmed
@@ -24,6 +25,7 @@ from skxmlc.utilities import check_gains, linear_rule
 
 WEIGHTINGS = ("none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy")
 ROWS_PER_CALL = 1 << 16  # Keeps a kernel call short, so that Ctrl-C is noticed.
+_AHEAD = 64  # A label's slope is fetched so many candidates before its use.
 
 
 @kernel
@@ -31,12 +33,14 @@ def _pick(
     candidates: Rows, rows: Array, slopes: Array, offsets: Array, floor: float, gains: Array,
     scratch: Array, columns: Array, scores: Array,
 ) -> None:  # fmt: skip
+    last = len(candidates.indices) - 1
     for i in range(len(rows)):
         start, stop = candidates.indptr[rows[i]], candidates.indptr[rows[i] + 1]
         indices, values = candidates.indices[start:stop], candidates.data[start:stop]
         for at in range(len(indices)):
+            prefetch(slopes, candidates.indices[np.uint64(min(start + at + _AHEAD, last))])
             label = np.uint32(indices[at])
-            gains[at] = slopes[label] * values[at] + offsets[label]
+            gains[at] = slopes[label] * values[at] + (offsets[label] if len(offsets) else 0.0)
         keys, best = gains[: len(indices)], columns[i]
         bar = heap.kth_lower_bound(keys, len(best))
         for at in range(min(heap.choose(keys, bar, floor, scratch, scores[i], best), len(best))):
@@ -65,19 +69,17 @@ def pick_linear(
         np.full((len(rows), k or longest), -1, INDEX),
         np.zeros((len(rows), k or longest)),
     )
-    rule = (
-        readonly(slopes, np.float64),
-        readonly(offsets, np.float64),
-        -np.inf if exactly_k else 0.0,
-    )
+    slopes, offsets = readonly(slopes, np.float64), readonly(offsets, np.float64)
+    # Offsets of 0 are left out, since with many labels each read of one misses the cache.
+    rule = slopes, offsets if offsets.any() else offsets[:0], -np.inf if exactly_k else 0.0
     data, scratch = rows_of(candidates), (np.empty(longest), np.empty(longest, INDEX))
     for part in blocks(len(rows), ROWS_PER_CALL):
         _pick(data, rows[part], *rule, *scratch, columns[part], scores[part])
     constraints.cut(columns, scores)
     if exactly_k and (empty := columns < 0).any():
-        constraints.fill(columns, candidates.shape[1], rule[1])
+        constraints.fill(columns, candidates.shape[1], offsets)
         filled = empty & (columns >= 0)
-        scores[filled] = rule[1][columns[filled]]
+        scores[filled] = offsets[columns[filled]]
     return trimmed(columns, scores, k)
 
 

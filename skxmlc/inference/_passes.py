@@ -7,7 +7,7 @@ import numpy as np
 from skxmlc._core.parallel import progress
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import make_csr
-from skxmlc.inference import _ascent_kernel as at
+from skxmlc.inference import _label_table as layout
 from skxmlc.inference._ascent import Ascent, Batch
 from skxmlc.inference._ascent_arrays import Picks
 from skxmlc.inference._auction import assign
@@ -42,7 +42,7 @@ def decide_in_order(ascent: Ascent, batch: Batch) -> Picks:
         return picks
     table, totals = state.table.copy(), state.totals.copy()
     ascent.sweep(batch, order, picks, online=True)
-    columns, room = picks.columns.copy(), batch.caps - table[:, at.PP].round()
+    columns, room = picks.columns.copy(), batch.caps - table[:, layout.PP].round()
     try:  # Early rows may have taken the only labels that a later one can have.
         complete_rows(columns, picks.gains, room, batch.constraints)
     except ValueError:

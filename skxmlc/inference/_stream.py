@@ -9,7 +9,7 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import look_up_padded, rows_of
 from skxmlc.constraints import make_constraints
-from skxmlc.inference import _ascent_kernel as at
+from skxmlc.inference import _label_table as layout
 from skxmlc.inference._ascent import Ascent, make_batch
 from skxmlc.inference._candidates import read_candidates, trimmed
 from skxmlc.inference._caps import check_room, read_caps
@@ -113,11 +113,11 @@ class GreedyStream(Versioned):
         k = ascent.objective.k if isinstance(k, str) and k == "auto" else k
         constraints = make_constraints(self._vocabulary, n_rows, k, exclude, min_proba)
         if self._caps is not None and ascent.fills(constraints):
-            check_room(self._caps - state.table[:, at.PP].round(), constraints, n_rows)
+            check_room(self._caps - state.table[:, layout.PP].round(), constraints, n_rows)
         picks = decide_in_order(ascent, make_batch(candidates, constraints, self._caps))
         if constraints.excludes:
             n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
-            state.totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] += n_affected
+            state.totals[layout.N_UNOBSERVED_WITH_EXCLUSIONS] += n_affected
         picked = trimmed(picks.columns, picks.gains, constraints.k)
         return make_ranking(*picked, candidates, self._vocabulary)
 
@@ -138,28 +138,28 @@ class GreedyStream(Versioned):
         if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._vocabulary):
             raise ValueError("ranking must be what this stream's predict returned for these rows.")
         n_rows, totals = candidates.shape[0], ascent.state.totals
-        if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[at.N_UNOBSERVED]:
+        if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[layout.N_UNOBSERVED]:
             raise ValueError(
                 f"proba, ranking and y_true have {n_rows}, {len(ranking)} and {truth.shape[0]} "
-                f"rows. They must be the same rows, among the {totals[at.N_UNOBSERVED]:.0f} not "
-                "yet observed."
+                f"rows. They must be the same rows, among the {totals[layout.N_UNOBSERVED]:.0f} "
+                "not yet observed."
             )
         constraints = make_constraints(self._vocabulary, n_rows, None, exclude)
         n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
-        still_affected = totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] - n_affected
-        if not 0 <= still_affected <= totals[at.N_UNOBSERVED] - n_rows:
+        still_affected = totals[layout.N_UNOBSERVED_WITH_EXCLUSIONS] - n_affected
+        if not 0 <= still_affected <= totals[layout.N_UNOBSERVED] - n_rows:
             raise ValueError("observe needs the same exclude that predict had for these rows.")
         batch, truth = make_batch(candidates, constraints), constraints.without_excluded(truth)
-        totals[at.N_UNOBSERVED] -= n_rows
-        totals[at.N_UNOBSERVED_WITH_EXCLUSIONS] = still_affected
+        totals[layout.N_UNOBSERVED] -= n_rows
+        totals[layout.N_UNOBSERVED_WITH_EXCLUSIONS] = still_affected
         listed = ascent.add_positives(batch.candidates, -1)
-        totals[at.UNOBSERVED_CP] -= listed + batch.excluded_mass.sum()
+        totals[layout.UNOBSERVED_CP] -= listed + batch.excluded_mass.sum()
         ascent.add_positives(truth, 1)
         for matrix, sign in (candidates, -1), (truth, 1):
             ascent.add_picks(
                 ranking.indices, look_up_padded(rows_of(matrix), ranking.indices), sign
             )
-        counts = [at.TP, at.SQUARES, at.CP, at.VARIANCE]
+        counts = [layout.TP, layout.SQUARES, layout.CP, layout.VARIANCE]
         ascent.state.table[:, counts] = np.maximum(ascent.state.table[:, counts], 0)
 
     @property
@@ -168,5 +168,5 @@ class GreedyStream(Versioned):
         if self._counts is None:
             raise ValueError("The stream has no counts before its first batch.")
         table, totals = self._counts
-        tp, pp, cp = table[:, [at.TP, at.PP, at.CP]].T
-        return LabelConfusion(self._vocabulary.ids, tp, pp, cp, float(totals[at.N_ROWS]))
+        tp, pp, cp = table[:, [layout.TP, layout.PP, layout.CP]].T
+        return LabelConfusion(self._vocabulary.ids, tp, pp, cp, float(totals[layout.N_ROWS]))

@@ -76,13 +76,11 @@ class Objective:
         self.n_labels, self.k, self.smoothing = n_labels, k, smoothing
         self.macro: list[Term] = []
         self.micro: list[Term] = []
-        gains = np.zeros((n_labels, 4))
-        for term in terms:
-            if term["weight"] > 0:
-                gains += self._add(term)
+        linear = sum(self._add(term) for term in terms if term["weight"] > 0)
+        gains = np.broadcast_to(np.asarray(linear, np.float64), (n_labels, 4))
         self.slopes, self.offsets = linear_rule(gains)
         self._per_positive, self._per_row = gains[:, 2] - gains[:, 0], gains[:, 0].sum()
-        self._has_linear = bool(gains.any())
+        self._has_linear = bool(np.any(linear))
 
     def _add(self, term: dict[str, Any]) -> Array | float:
         """List a term, or return its gain matrix if it is linear."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from skxmlc import Utility
 from skxmlc.inference import (
     GreedyStream,
+    _ascent,
     block_coordinate_ascent,
     frank_wolfe,
     greedy,
@@ -140,6 +141,35 @@ def test_utility_never_falls_on_odd_shapes(seed, n_rows, n_labels, k, utility, e
     np.testing.assert_array_equal(
         picked(decision), picked(block_coordinate_ascent(sp.coo_array(proba), **options))
     )
+
+
+@pytest.mark.parametrize("expectation", ["auto", "semi-empirical"])
+@pytest.mark.parametrize(
+    "utility",
+    [
+        *map(Utility, ["macro_precision", "macro_recall", "macro_f1", "coverage"]),
+        Utility("macro_fbeta", beta=0.3, label_weights=np.arange(1, 401)) + Utility("hamming"),
+        Utility("gain", gains=1e45 * np.random.default_rng(0).normal(size=(400, 4))),
+    ],
+    ids=["precision", "recall", "f1", "coverage", "mixed", "beyond float32"],
+)
+def test_bounds_rule_out_only_labels_that_would_lose(utility, expectation, monkeypatch):
+    proba = sp.random(150, 400, density=0.1, random_state=0).power(6)
+    options = {"utility": utility, "expectation": expectation, "init": "random", "random_state": 0}
+    bounded = block_coordinate_ascent(proba, **options)
+    terms_of = _ascent._terms_of
+    monkeypatch.setattr(_ascent, "_terms_of", lambda *args: terms_of(*args)._replace(convex=False))
+    unbounded = block_coordinate_ascent(proba, **options)
+    np.testing.assert_array_equal(bounded.ranking.indices, unbounded.ranking.indices)
+    assert bounded.history == unbounded.history
+
+
+@pytest.mark.parametrize("k", [2, None])
+def test_picks_carry_their_probabilities(k):
+    proba = (PROBA * (PROBA > 0.6)).astype(np.float32)
+    ranking = block_coordinate_ascent(proba, k=k, random_state=0).ranking
+    wanted = np.take_along_axis(proba, ranking.indices, axis=1) * (ranking.indices >= 0)
+    np.testing.assert_array_equal(ranking.probabilities, wanted)
 
 
 def test_linear_utilities_give_their_closed_forms():
