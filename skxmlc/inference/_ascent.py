@@ -101,9 +101,8 @@ class Ascent:
     def sweep(
         self, batch: Batch, order: Array, picks: Picks, *, online: bool, all_gains: Array = _NONE
     ) -> None:
-        scratch = make_scratch(
-            row_width(batch.candidates, None) + N_SPARES + 2 * picks.columns.shape[1]
-        )
+        n_offered = row_width(batch.candidates, None) + N_SPARES + picks.columns.shape[1]
+        scratch = make_scratch(picks.columns.shape[1] + n_offered)
         rows, order = rows_of(batch.candidates), readonly(order, INDEX)
         rest = online, self._limits(batch), scratch, all_gains
         for part in blocks(len(order), ROWS_PER_CALL):
@@ -149,17 +148,13 @@ class Ascent:
 
     def utility(self) -> float:
         """Return the expected utility of a batch's present picks."""
-        table, objective = self.state.table, self.objective
+        table, totals, objective = self.state.table, self.state.totals, self.objective
         constant = sum(
             term.weights.sum() for term in objective.macro if term.kind == formulas.COVERAGE
         )
-        counts = (
-            table[:, layout.TP],
-            table[:, layout.PP],
-            table[:, layout.CP],
-            self.state.totals[layout.N_ROWS],
-        )
-        return float(self.state.totals[layout.VALUE] + constant + objective.shared_value(*counts))
+        tp, pp, cp = (table[:, column] for column in (layout.TP, layout.PP, layout.CP))
+        shared = objective.shared_value(tp, pp, cp, totals[layout.N_ROWS])
+        return float(totals[layout.VALUE] + constant + shared)
 
 
 def _terms_of(objective: Objective, corrected: bool) -> Terms:
