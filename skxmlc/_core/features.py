@@ -10,6 +10,7 @@ from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
 from skxmlc._core.sparse import as_csr, check_intact, is_canonical
 
 _OPTIONS = {"accept_sparse": ["csr", "csc", "coo"], "dtype": VALUE}
+_MIN_DENSE_FEATURES = 32
 
 
 def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr | Array:
@@ -29,6 +30,19 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr
         if estimator is not None:  # Only the frame has the names.
             validate_data(estimator, X, reset=reset, skip_check_array=True)
     return as_csr(checked, "X") if sp.issparse(checked) else checked
+
+
+def counts_as_dense(n_nonzeros: float, n_features: int) -> bool:
+    """Tell whether rows with this many non-zeros on average are better read without indices."""
+    return n_features >= _MIN_DENSE_FEATURES and 2 * n_nonzeros >= n_features
+
+
+def in_fastest_form(X: Any) -> Csr | Array:
+    """Choose between a C-contiguous array and CSR by the values alone, whatever holds them."""
+    n_nonzeros = X.nnz if sp.issparse(X) else np.count_nonzero(X)
+    if not counts_as_dense(n_nonzeros / X.shape[0], X.shape[1]):
+        return X if sp.issparse(X) else as_csr(X, "X")
+    return X.toarray() if sp.issparse(X) else np.ascontiguousarray(X)
 
 
 def is_plain_csr(X: Any, fitted: Any) -> bool:

@@ -170,7 +170,7 @@ class NeuralPLTClassifier(TreeClassifier):
             sparse = sp.issparse(X) or has_sparse_columns(X)
             self._encoder_kind = ("bag" if sparse else "dense") if kind == "auto" else kind
             self._sparse_input = sp.issparse(X) if kind == "own" else self._encoder_kind == "bag"
-            X = self._check_X(X, reset=True)
+            X = as_csr(self._check_X(X, reset=True), "X")
             target, weights = self._read_target(X, y, sample_weight)
             forest, seed = self._build_forest(X, target, weights)
             weights = np.ones(X.shape[0]) if weights is None else weights
@@ -251,7 +251,7 @@ class NeuralPLTClassifier(TreeClassifier):
                 check_saved_array(self._encoder_state[name], f"the encoder's {name}", VALUE, shape)
 
     def _inputs(self, X: Any) -> Csr:
-        X, encoder = self._check_X(X), self._new_encoder(self._link["n_features"])
+        X, encoder = as_csr(self._check_X(X), "X"), self._new_encoder(self._link["n_features"])
         with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             state = {

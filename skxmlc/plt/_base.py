@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from skxmlc._base import BudgetedClassifier
 from skxmlc._core.checks import check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
-from skxmlc._core.features import check_features, is_plain_csr
+from skxmlc._core.features import check_features, in_fastest_form, is_plain_csr
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc._core.sparse import as_csr, make_csr
+from skxmlc._core.sparse import make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
@@ -57,11 +57,11 @@ class TreeClassifier(BudgetedClassifier):
     random_state: Any
     verbose: int
 
-    def _check_X(self, X: Any, *, reset: bool = False) -> Csr:
-        """Return canonical float32 CSR. Input that is so already skips the slower checks."""
+    def _check_X(self, X: Any, *, reset: bool = False) -> Csr | Array:
+        """Return canonical CSR or a dense array. Canonical CSR skips the slower checks."""
         if not reset and is_plain_csr(X, self):
             return X
-        return as_csr(check_features(X, self, reset=reset), "X")
+        return in_fastest_form(check_features(X, self, reset=reset))
 
     def _build_forest(self, X: Csr, target: Target, weights: Array | None) -> tuple[Forest, int]:
         """Return the forest, and a seed for the training of its nodes."""
@@ -69,9 +69,8 @@ class TreeClassifier(BudgetedClassifier):
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_trees + 1)
         by_label = target.indicator.T.tocsr()
         if weights is not None:
-            by_label = make_csr(
-                weights[by_label.indices], by_label.indices, by_label.indptr, X.shape[0]
-            )
+            shares = weights[by_label.indices] / weights.max()
+            by_label = make_csr(shares, by_label.indices, by_label.indptr, X.shape[0])
         sizes = {"arity": self.arity, "max_leaves": self.max_leaves}
         trees = build_trees(
             self.tree, X, target, by_label, seeds=seeds[1:].tolist(), n_jobs=self.n_jobs, **sizes

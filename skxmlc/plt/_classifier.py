@@ -8,6 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skxmlc._core.checks import check_row_weights, draw_seed
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.features import counts_as_dense
+from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr
 from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
@@ -21,7 +24,10 @@ from skxmlc.plt._regularisation import (
     RowScale,
     automatic_C,
     blend_scales,
+    check_costs,
+    even_out_columns,
     measure_rows,
+    scale_columns,
 )
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._training import list_examples, train_forest
@@ -63,19 +69,22 @@ class PLTClassifier(TreeClassifier):
         is the best order for recall at k.
     C : float or "auto", default="auto"
         The inverse strength of the penalty. A number holds in every node. "auto" is
-        ``sqrt(non-zeros a row) * cbrt(node's rows / its positives) / squared row length`` for
-        the log loss, and ``1 / squared row length`` for the hinge.
+        ``sqrt(non-zeros per row) * cbrt(node's rows / its positives) / squared row length`` for
+        the log loss, and ``1 / squared row length`` for the hinge. For dense rows, 6 replaces the
+        square root, and length is measured from the mean row. "auto" also scales down columns that
+        dwarf the others, and scales up sample weights whose mean is below 1.
     intercept_scaling : float or "auto", default="auto"
         The value of the constant feature, whose weight is penalised like any other. "auto" is
         0.3 of a row's length for the log loss and a whole one for the hinge.
-    tol : float, default=0.4
+    tol : float, default=0.6
         A node is done when its dual variables differ from those that its margins imply by less
         than this share of their sum. Lower values rarely change the predictions.
     max_iter : int, default=100
         The most passes of the dual solver, and then the most Newton steps of the primal one.
     weight_threshold : float or "auto", default="auto"
         Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.3
-        for the log loss and 0.1 for the hinge. The rest are stored in 16 bits, unless this is 0.
+        for the log loss and 0.1 for the hinge, and keeps the weights of dense rows. The rest are
+        stored in 16 bits, unless this is 0.
     search : {"exact", "beam"}, default="exact"
         Beam search is faster and may miss labels.
     beam_width : int, default=10
@@ -138,7 +147,7 @@ class PLTClassifier(TreeClassifier):
         reduction: str = "none",
         C: float | str = "auto",
         intercept_scaling: float | str = "auto",
-        tol: float = 0.4,
+        tol: float = 0.6,
         max_iter: int = 100,
         weight_threshold: float | str = "auto",
         search: str = "exact",
@@ -230,13 +239,18 @@ class PLTClassifier(TreeClassifier):
         if classes is not None:
             target = on_joined_labels(target, read_classes(classes, target))
             self._remember_labels(target, weights)
-        forest, seed = self._build_forest(X, target, weights)
-        scale, link = measure_rows(X, weights), self._wanted_link()
-        examples, indicator = list_examples(X, target.indicator, weights, self.reduction)
-        fitted, self.n_iter_, n_failed = train_forest(
-            forest, examples, indicator, self._settings(scale, seed), self.n_jobs, self.verbose
+        inputs, self._column_factors, scale = (
+            even_out_columns(X, weights)
+            if self.C == "auto"
+            else (X, None, measure_rows(X, weights))
         )
-        self._keep_model(X, forest, fitted, link)
+        settings = self._settings(scale, weights)
+        forest, seed = self._build_forest(inputs, target, weights)
+        examples, indicator = list_examples(inputs, target.indicator, weights, self.reduction)
+        fitted, self.n_iter_, n_failed = train_forest(
+            forest, examples, indicator, settings._replace(seed=seed), self.n_jobs, self.verbose
+        )
+        self._keep_model(X, forest, fitted, self._wanted_link())
         self._row_scale: dict[str, float] | None = scale._asdict()
         return n_failed
 
@@ -251,6 +265,7 @@ class PLTClassifier(TreeClassifier):
         target = read_chunk(y, X.shape[0], self.label_vocabulary_, classes, self._one_class_a_row)
         weights = check_row_weights(sample_weight, X.shape[0])
         n_earlier, fingerprint = self.n_samples_fit_, extend_fingerprint(self._fingerprint, X)
+        X = scale_columns(X, self._column_factors)
         counts = np.pad(self.label_counts_, (0, len(target.vocabulary) - len(self.classes_)))
         self._remember_labels(target, weights)
         self._thresholds()  # Those given per label must cover the new labels too.
@@ -258,7 +273,7 @@ class PLTClassifier(TreeClassifier):
         if self._row_scale is not None:
             share = self.n_samples_fit_ / (self.n_samples_fit_ + n_earlier)
             scale = blend_scales(RowScale(**self._row_scale), scale, share)
-        settings = self._settings(scale, draw_seed(self.random_state))
+        settings = self._settings(scale, weights)._replace(seed=draw_seed(self.random_state))
         growth = Growth(
             keeps_shape=not isinstance(self.tree, str) or self.tree == "flat",
             arity=self.arity,
@@ -277,6 +292,9 @@ class PLTClassifier(TreeClassifier):
         self.n_samples_fit_ += n_earlier
         return n_failed
 
+    def _inputs(self, X: Any) -> Csr | Array:
+        return scale_columns(self._check_X(X), self._column_factors)
+
     def _wanted_link(self) -> Link:
         exclusive = self.reduction == "pick_one_label" or self._one_class_a_row
         return Link(self.loss == "squared_hinge", exclusive, self.n_features_in_)
@@ -285,24 +303,31 @@ class PLTClassifier(TreeClassifier):
         super()._migrate(state, version)
         if "_forest" in state:
             state["_row_scale"] = None  # The first update measures its own rows.
+            state["_column_factors"] = None
 
     def _check_loaded(self) -> None:
         if hasattr(self, "_forest") or hasattr(self, "_weights"):
             check_tree_model(self, self.n_features_in_)
+            if self._column_factors is not None:
+                shape = (self.n_features_in_,)
+                check_saved_array(self._column_factors, "its columns' factors", VALUE, shape)
 
-    def _settings(self, scale: RowScale, seed: int) -> Settings:
+    def _settings(self, scale: RowScale, weights: Array | None) -> Settings:
         hinge = self.loss == "squared_hinge"
         intercept = scale.typical_square**0.5 * (1.0 if hinge else INTERCEPT_SHARE)
-        threshold = _unless_auto(self.weight_threshold, 0.1 if hinge else 0.3)
+        dense = counts_as_dense(scale.n_nonzeros, self.n_features_in_)
+        # Dropping some of a dense entry's weights would save no memory.
+        threshold = _unless_auto(self.weight_threshold, 1e-6 if dense else 0.1 if hinge else 0.3)
+        C = _unless_auto(self.C, automatic_C(scale, hinge, dense))
+        check_costs(C, self.C == "auto", weights, scale)
         return Settings(
-            C=_unless_auto(self.C, automatic_C(scale, hinge)),
+            C=C,
             by_imbalance=self.C == "auto" and not hinge,
             intercept=_unless_auto(self.intercept_scaling, intercept),
             hinge=hinge,
             tol=float(self.tol),
             max_iter=int(self.max_iter),
             weight_threshold=threshold / scale.mean_square**0.5,
-            seed=seed,
         )
 
 

@@ -1,10 +1,10 @@
 """Dual coordinate descent for sixteen siblings at once, one in each lane."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array
+from skxmlc._core.dtypes import Array
 from skxmlc._core.hashing import shuffle
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import (
@@ -22,13 +22,33 @@ from skxmlc._core.lanes import (
     where_bits,
     where_less,
 )
-from skxmlc._core.parallel import check_cancelled
 from skxmlc.plt._problem import Problem
 
 _MAX_LOGIT = 25.0
 _ENTRIES_PER_CALL = 20_000_000  # Keeps a call short, so that Ctrl-C is noticed.
 # Rows whose errors together stay below this share of the tolerance are not worth an update.
-_NEGLIGIBLE = 0.5
+_NEGLIGIBLE = 0.6
+# A block that needs more passes than this has rows that pull against each other. Its steps are then
+# taken as if rows were shorter by this factor, which is successive over-relaxation.
+_PLAIN_PASSES = 2
+_RELAXATION = 0.7
+# In the first passes, errors show that the weights are still noisy. Later ones mostly show that
+# similar rows have yet to share out their dual variables, which changes the weights little.
+_EARLY_TOLERANCE = 2 / 3
+
+
+class Block(NamedTuple):
+    """Sixteen siblings' problems, and where their solution stands."""
+
+    positives: Array  # By row, with a bit for each lane.
+    factors: Array  # By lane: what multiplies the rows' costs.
+    used: int  # A bit for each lane that holds a sibling.
+    hinge: bool
+    order: Array  # The rows, in the order of the current pass.
+    logits: Array  # By row and lane.
+    # LANES columns, with a row for each of the problem's columns and then one for each of its
+    # rows, which holds the signed dual variable.
+    solution: Array
 
 
 @helper
@@ -92,74 +112,93 @@ def _add_row(problem: Problem, row: int, step: Any, solution: Array) -> None:
         store(solution, where, load(solution, where) + splat(values[at]) * step)
 
 
-@kernel
-def _run_passes(
-    problem: Problem, positives: Array, factors: Array, used: int, hinge: bool, tol: float,
-    seed: int, n_passes: int, order: Array, logits: Array, solution: Array,
-) -> int:  # fmt: skip
-    """Return the number of passes that convergence took, or 0 if `n_passes` were too few.
+@helper
+def dual_at(block: Block, row: int) -> int:
+    return LANES * (len(block.solution) - len(block.order) + row)
 
-    `solution` has LANES columns, a row for each of the problem's columns and then one for each
-    of its rows, which holds the signed dual variable. `used` has a bit for each lane in use.
+
+@helper
+def start_pass(block: Block, seed: int, number: int) -> Any:
+    """Shuffle the rows, and return the factor for their squared lengths in this pass."""
+    if number == 0:
+        for row in range(len(block.order)):
+            block.order[row] = row
+            store(block.logits, LANES * row, splat(-_MAX_LOGIT))
+    shuffle(block.order, seed + number)
+    return np.float32(1.0 if number < _PLAIN_PASSES else _RELAXATION)
+
+
+@helper
+def negligible_error(block: Block, tol: float, mass: Any) -> Any:
+    return mass * splat(_NEGLIGIBLE * tol / len(block.order))
+
+
+@helper
+def has_converged(block: Block, tol: float, number: int, residual: Any, mass: Any) -> bool:
+    tol *= _EARLY_TOLERANCE if number <= _PLAIN_PASSES else 1.0
+    return bits_less(residual, splat(tol) * mass) & block.used == block.used
+
+
+@helper
+def visit_row(
+    block: Block, row: int, row_cost: float, square: float, margin: Any, negligible: Any
+) -> tuple[bool, Any, Any, Any]:
+    """Update a row's dual variables, unless their errors are negligible in every lane.
+
+    Return whether they moved, the multiple of the row that the weights must gain, the errors, and
+    the sizes of the variables.
     """
-    n_rows = len(order)
-    first_dual = len(solution) - n_rows
     zero, one = splat(0), splat(1)
-    negligible = zero
-    for done in range(n_passes):
-        shuffle(order, seed + done)
-        residual = mass = zero
+    cost = load(block.factors, 0) * splat(row_cost)
+    sign = where_bits(block.positives[row], one, splat(-1))
+    dual = load(block.solution, dual_at(block, row))
+    old, wanted = dual * sign, zero - sign * margin
+    if block.hinge:
+        wanted = (cost + cost) * (one + wanted)
+        error = absolute(maximum(wanted, zero) - old)
+    else:
+        error = absolute(cost * _sigmoid(_clip(wanted)) - old)
+    if not bits_less(negligible, error) & block.used:
+        return False, zero, error, old
+    stiffness = cost * splat(square)
+    if block.hinge:
+        new = maximum(old + (wanted - old) / (one + stiffness + stiffness), zero)
+    else:
+        logit = _logistic_step(old / cost, load(block.logits, LANES * row), wanted, stiffness)
+        store(block.logits, LANES * row, logit)
+        new = cost * _sigmoid(logit)
+    step = where_bits(block.used, sign * (new - old), zero)
+    store(block.solution, dual_at(block, row), dual + step)
+    return True, step, error, new
+
+
+@kernel
+def run_passes(problem: Problem, block: Block, tol: float, seed: int, first: int, stop: int) -> int:
+    """Return the number of passes after which the block converged, or 0 if `stop` came first."""
+    order, solution, n_rows = block.order, block.solution, len(block.order)
+    negligible = splat(0)
+    for number in range(first, stop):
+        relaxation = start_pass(block, seed, number)
+        residual = mass = splat(0)
         for i in range(n_rows):
             row, ahead = order[i], order[min(i + 2, n_rows - 1)]
             prefetch(problem.indptr, order[min(i + 4, n_rows - 1)])
             for line in range(2):
                 prefetch(problem.columns, problem.indptr[ahead] + 16 * line)
                 prefetch(problem.values, problem.indptr[ahead] + 16 * line)
-            prefetch(solution, LANES * (first_dual + ahead))
-            prefetch(logits, LANES * ahead)
-            cost, square = load(factors, 0) * splat(problem.costs[row]), splat(problem.squares[row])
-            sign = where_bits(positives[row], one, splat(-1))
-            dual = load(solution, LANES * (first_dual + row))
-            margin = _margins(problem, row, solution) + splat(problem.private_squares[row]) * dual
-            old, logit = dual * sign, load(logits, LANES * row)
-            if hinge:
-                wanted = (cost + cost) * (one - sign * margin)
-                new = maximum(old + (wanted - old) / (one + (cost + cost) * square), zero)
-                error = absolute(maximum(wanted, zero) - old)
-            else:
-                wanted = zero - sign * margin
-                logit = _logistic_step(old / cost, logit, wanted, cost * square)
-                new = cost * _sigmoid(logit)
-                error = absolute(cost * _sigmoid(_clip(wanted)) - old)
+            prefetch(solution, dual_at(block, ahead))
+            prefetch(block.logits, LANES * ahead)
+            private = splat(problem.private_squares[row]) * load(solution, dual_at(block, row))
+            moved, step, error, size = visit_row(
+                block, row, problem.costs[row], relaxation * problem.squares[row],
+                _margins(problem, row, solution) + private,
+                maximum(negligible, negligible_error(block, tol, mass)),
+            )  # fmt: skip
             residual += error
-            mass += new
-            step = where_bits(used, sign * (new - old), zero)
-            if bits_less(negligible, error) & used:
-                store(logits, LANES * row, logit)
-                store(solution, LANES * (first_dual + row), dual + step)
+            mass += size
+            if moved:
                 _add_row(problem, row, step, solution)
-        if bits_less(residual, splat(tol) * mass) & used == used:
-            return done + 1
-        negligible = mass * splat(_NEGLIGIBLE * tol / n_rows)
-    return 0
-
-
-def solve_dual(
-    problem: Problem, positives: Array, factors: Array, solution: Array,
-    hinge: bool, tol: float, max_iter: int, seed: int,
-) -> int:  # fmt: skip
-    """Fill a zero `solution`, and return the number of passes, or 0 without convergence.
-
-    `factors` multiplies C, and has one number for each lane in use.
-    """
-    n_rows, used = len(problem.costs), (1 << len(factors)) - 1
-    lanes = np.ones(LANES, VALUE)
-    lanes[: len(factors)] = factors
-    state = np.arange(n_rows, dtype=INDEX), np.full((n_rows, LANES), -_MAX_LOGIT, VALUE), solution
-    per_call = max(1, _ENTRIES_PER_CALL // len(problem.columns))
-    for before in range(0, max_iter, per_call):
-        check_cancelled()
-        limits = tol, seed + before, min(per_call, max_iter - before)
-        if done := _run_passes(problem, positives, lanes, used, hinge, *limits, *state):
-            return before + done
+        if has_converged(block, tol, number, residual, mass):
+            return number + 1
+        negligible = negligible_error(block, tol, mass)
     return 0

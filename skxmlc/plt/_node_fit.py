@@ -1,17 +1,22 @@
 """Train one group of siblings."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from skxmlc._core.dtypes import VALUE, Array, Csr, aligned_zeros
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, aligned_zeros, readonly
+from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES
+from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.sparse import Rows, rows_of
-from skxmlc.plt._dual import solve_dual
+from skxmlc.plt._dense_dual import DenseProblem, as_sparse, make_dense_problem, run_dense_passes
+from skxmlc.plt._dual import _ENTRIES_PER_CALL, Block, run_passes
 from skxmlc.plt._primal import solve_primal
-from skxmlc.plt._problem import Problem, Workspace, make_problem, make_workspace, mark_positives
+from skxmlc.plt._problem import Problem, make_problem, make_workspace
 from skxmlc.plt._regularisation import imbalance_factors
-from skxmlc.plt._weights import Group, make_group, pack_group
+from skxmlc.plt._weights import Group, make_group, pack_group, padded
 
 _MAX_DUAL_STIFFNESS = 2000.0  # Of the mean of C times a row's squared length.
 
@@ -24,13 +29,13 @@ class Settings(NamedTuple):
     tol: float
     max_iter: int
     weight_threshold: float
-    seed: int
+    seed: int = 0
 
 
 class Examples(NamedTuple):
     """What is trained on: weighted rows of X, of which one may occur several times."""
 
-    X: Csr
+    X: Csr | Array
     rows: Array
     weights: Array
 
@@ -59,31 +64,50 @@ class Trained(NamedTuple):
 
 
 def train_job(job: Job) -> list[Trained]:
-    X, work = rows_of(job.examples.X), make_workspace(job.examples.X.shape[1])
-    positives = rows_of(job.positives, bool)
-    return [_train_group(job, X, positives, siblings, work) for siblings in job.groups]
+    X = job.examples.X
+    problem_of: Callable[..., tuple]
+    if isinstance(X, np.ndarray):
+        problem_of = partial(make_dense_problem, readonly(X))
+    else:
+        problem_of = partial(make_problem, rows_of(X), work=make_workspace(X.shape[1]))
+    positives, places = rows_of(job.positives, bool), np.empty(job.positives.shape[1], INDEX)
+    return [_train_group(job, siblings, problem_of, positives, places) for siblings in job.groups]
+
+
+@kernel
+def _mark_positives(
+    members: Array, positives: Rows, children: Array, weights: Array, places: Array, masks: Array,
+    totals: Array,
+) -> None:  # fmt: skip
+    """Set bit b of `masks[a, i]` if member i is positive for child 16 a + b; sum their weights."""
+    for i in range(len(members)):
+        places[members[i]] = i
+    for lane in range(len(children)):
+        for at in range(positives.indptr[children[lane]], positives.indptr[children[lane] + 1]):
+            i = places[positives.indices[at]]
+            masks[lane // LANES, i] |= 1 << (lane % LANES)
+            totals[lane] += weights[i]
 
 
 def _train_group(
-    job: Job, X: Rows, positives: Rows, siblings: Siblings, work: Workspace
+    job: Job, siblings: Siblings, problem_of: Callable[..., tuple], positives: Rows, places: Array
 ) -> Trained:
-    settings, weights, (number, parent, first, width) = job.settings, job.examples.weights, siblings
+    settings, (number, parent, first, width) = job.settings, siblings
     members = positives.indices[positives.indptr[parent] : positives.indptr[parent + 1]]
-    bounds = positives.indptr[first : first + width + 1]
-    n_positives = np.diff(bounds)
+    n_positives = np.diff(positives.indptr[first : first + width + 1])
     biases = np.where(n_positives > 0, np.inf, -np.inf).astype(VALUE)
     slots = np.flatnonzero((n_positives > 0) & (n_positives < len(members)))
     if not len(slots):
         return Trained(make_group(), biases, 0, 0)
+    weights, totals = job.examples.weights[members], np.zeros(len(slots))
+    masks = np.zeros((padded(len(slots)) // LANES, len(members)), np.uint16)
+    _mark_positives(members, positives, first + slots, weights, places, masks, totals)
     factors = np.ones(len(slots))
     if settings.by_imbalance:
-        by_child = weights[positives.indices[bounds[0] : bounds[-1]]]
-        totals = np.bincount(np.repeat(np.arange(width), n_positives), by_child, width)
-        factors = imbalance_factors(weights[members].sum(), totals[slots])
-    problem, features, n_columns = make_problem(
-        X, job.examples.rows[members], settings.C * weights[members], settings.intercept, work
+        factors = imbalance_factors(weights.sum(), totals)
+    problem, features, n_columns = problem_of(
+        job.examples.rows[members], settings.C * weights, settings.intercept
     )
-    masks = mark_positives(members, positives, first + slots)
     solutions = aligned_zeros((len(masks), n_columns + len(members), LANES))
     n_iter, n_failed = _solve(problem, masks, factors, solutions, settings, number)
     biases[slots] = settings.intercept * solutions[:, 0].ravel()[: len(slots)]
@@ -93,24 +117,43 @@ def _train_group(
 
 
 def _solve(
-    problem: Problem,
-    masks: Array,
-    factors: Array,
-    solutions: Array,
-    settings: Settings,
-    number: int,
-) -> tuple[int, int]:
+    problem: Problem | DenseProblem, masks: Array, factors: Array, solutions: Array,
+    settings: Settings, number: int,
+) -> tuple[int, int]:  # fmt: skip
     """Solve each block of sixteen: in the dual where that is quick, else in the primal."""
-    stiffness = np.mean(problem.costs * problem.squares, dtype=np.float64)
-    limits = settings.hinge, settings.tol, settings.max_iter
+    n_rows, lanes = masks.shape[1], np.ones((len(masks), LANES), VALUE)
+    lanes.ravel()[: len(factors)] = factors
+    stiffness = np.sum(problem.costs * problem.squares, dtype=np.float64) / n_rows
+    is_quick = (stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS).tolist()
+    scratch = np.empty(n_rows, INDEX), aligned_zeros((n_rows, LANES))
     most = n_failed = 0
-    for block, (mask, solution) in enumerate(zip(masks, solutions, strict=True)):
-        lanes = factors[LANES * block : LANES * (block + 1)]
-        n_iter = 0
-        if stiffness * lanes.max() < _MAX_DUAL_STIFFNESS:
-            seed = settings.seed + (number << 32) + (block << 24)
-            n_iter = solve_dual(problem, mask, lanes, solution, *limits, seed)
-        n_iter = n_iter or solve_primal(problem, mask, lanes, solution, *limits)
+    for at, (mask, solution) in enumerate(zip(masks, solutions, strict=True)):
+        n_lanes, n_iter = min(LANES, len(factors) - LANES * at), 0
+        if is_quick[at]:
+            block = Block(mask, lanes[at], (1 << n_lanes) - 1, settings.hinge, *scratch, solution)
+            seed = settings.seed + (number << 32) + (at << 24)
+            n_iter = solve_dual(problem, block, settings.tol, settings.max_iter, seed)
+        if not n_iter:
+            rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
+            limits = settings.hinge, settings.tol, settings.max_iter
+            n_iter = solve_primal(rows, mask, lanes[at, :n_lanes], solution, *limits)
         most = max(most, n_iter or settings.max_iter)
-        n_failed += 0 if n_iter else len(lanes)
+        n_failed += 0 if n_iter else n_lanes
     return most, n_failed
+
+
+def solve_dual(
+    problem: Problem | DenseProblem, block: Block, tol: float, max_iter: int, seed: int
+) -> int:
+    """Fill a zero solution, and return the number of passes, or 0 without convergence."""
+    run: Callable[..., int]
+    if isinstance(problem, DenseProblem):
+        run, n_entries = run_dense_passes, len(problem.rows) * problem.X.shape[1]
+    else:
+        run, n_entries = run_passes, len(problem.columns)
+    per_call = max(1, _ENTRIES_PER_CALL // n_entries)
+    for first in range(0, max_iter, per_call):
+        check_cancelled()
+        if n_passes := run(problem, block, tol, seed, first, min(first + per_call, max_iter)):
+            return n_passes
+    return 0

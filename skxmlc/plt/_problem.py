@@ -6,7 +6,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, readonly
 from skxmlc._core.jit import kernel
-from skxmlc._core.lanes import LANES, lowest_bit, prefetch
+from skxmlc._core.lanes import lowest_bit, prefetch
 from skxmlc._core.sparse import Rows
 
 
@@ -49,18 +49,20 @@ def make_workspace(n_features: int) -> Workspace:
 
 
 @kernel
-def _count_features(X: Rows, rows: Array, work: Workspace) -> int:
-    n_seen = 0
+def _count_features(X: Rows, rows: Array, work: Workspace) -> tuple[int, int]:
+    """Return the number of distinct features, and the number of entries."""
+    n_seen = n_entries = 0
     for i in range(len(rows)):
         ahead = X.indptr[rows[min(i + 2, len(rows) - 1)]]
         for line in range(4):
             prefetch(X.indices, ahead + 16 * line)
-        for at in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
+        n_entries += X.indptr[rows[i] + 1] - X.indptr[rows[i]]
+        for at in range(np.uint64(X.indptr[rows[i]]), np.uint64(X.indptr[rows[i] + 1])):
             feature = np.uint32(X.indices[at])
             n_seen += work.counts[feature] == 0
             work.counts[feature] += 1
-            work.seen[feature >> 5] |= np.uint32(1) << (feature & 31)
-    return n_seen
+            work.seen[np.uint32(feature >> 5)] |= np.uint32(1) << (feature & 31)
+    return n_seen, n_entries
 
 
 @kernel
@@ -86,20 +88,21 @@ def _copy_rows(
     X: Rows, rows: Array, work: Workspace, intercept: float, n_columns: int, problem: Problem,
     features: Features,
 ) -> None:  # fmt: skip
-    end = 0
+    end = np.uint64(0)
     for i in range(len(rows)):
         ahead = X.indptr[rows[min(i + 2, len(rows) - 1)]]
         for line in range(4):
+            prefetch(X.indices, ahead + 16 * line)
             prefetch(X.data, ahead + 16 * line)
         problem.columns[end], problem.values[end] = 0, intercept
-        end += 1
+        end += np.uint64(1)
         square, private_square = intercept * intercept, 0.0
-        for at in range(X.indptr[rows[i]], X.indptr[rows[i] + 1]):
+        for at in range(np.uint64(X.indptr[rows[i]]), np.uint64(X.indptr[rows[i] + 1])):
             column, value = work.counts[np.uint32(X.indices[at])], X.data[at]
             square += value * value
             if column > 0:
                 problem.columns[end], problem.values[end] = column, value
-                end += 1
+                end += np.uint64(1)
             else:
                 private_square += value * value
                 features.sources[~column], features.multipliers[~column] = n_columns + i, value
@@ -114,10 +117,10 @@ def make_problem(
 ) -> tuple[Problem, Features, int]:
     """Return the problem over `rows` of X, its features, and its number of columns."""
     rows = readonly(rows, INDEX)
-    n_seen = _count_features(X, rows, work)
+    n_seen, n_entries = _count_features(X, rows, work)
     features = Features(np.empty(n_seen, INDEX), np.empty(n_seen, INDEX), np.ones(n_seen, VALUE))
     n_columns = _number_features(work, features)
-    size = int((X.indptr[rows + 1] - X.indptr[rows]).sum()) + len(rows)
+    size = n_entries + len(rows)
     problem = Problem(
         np.zeros(len(rows) + 1, OFFSET),
         np.empty(size, np.uint32),
@@ -128,21 +131,3 @@ def make_problem(
     )
     _copy_rows(X, rows, work, intercept, n_columns, problem, features)
     return problem, features, n_columns
-
-
-def mark_positives(rows: Array, positives: Rows, children: Array) -> Array:
-    """Return (blocks, rows) bit masks: bit b of block a is set for child 16 a + b's rows."""
-    masks = np.zeros((-(-len(children) // LANES), len(rows)), np.uint16)
-    _mark(readonly(rows, INDEX), positives, readonly(children, INDEX), masks)
-    return masks
-
-
-@kernel
-def _mark(rows: Array, positives: Rows, children: Array, masks: Array) -> None:
-    """Each child's positives are a sorted subset of the sorted `rows`."""
-    for lane in range(len(children)):
-        i = 0
-        for at in range(positives.indptr[children[lane]], positives.indptr[children[lane] + 1]):
-            while rows[i] != positives.indices[at]:
-                i += 1
-            masks[lane // LANES, i] |= 1 << (lane % LANES)

@@ -1,6 +1,6 @@
 """Assign rows to nodes, and share the groups of siblings out among workers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -10,12 +10,12 @@ from skxmlc._core.lanes import LANES
 from skxmlc._core.parallel import count_workers, progress, run_tasks, shares_memory
 from skxmlc._core.sparse import make_csr
 from skxmlc.plt._node_fit import Examples, Job, Settings, Siblings, Trained, train_job
-from skxmlc.plt._weights import GROUP_SIZE, Weights, count_groups, join_groups
+from skxmlc.plt._weights import GROUP_SIZE, Weights, WeightWriter, count_groups
 from skxmlc.tree import Forest, label_paths
 
 
 def list_examples(
-    X: Csr, indicator: Csr, weights: Array | None, reduction: str
+    X: Csr | Array, indicator: Csr, weights: Array | None, reduction: str
 ) -> tuple[Examples, Csr]:
     """Drop rows of weight zero. To pick one label, share a row's weight among its labels."""
     rows = np.arange(X.shape[0], dtype=INDEX)
@@ -47,34 +47,38 @@ def assign_examples(forest: Forest, indicator: Csr) -> Csr:
 
 
 def list_groups(forest: Forest, first_group: Array) -> Iterator[Siblings]:
-    """Go depth first, so that a run of groups is nearly a subtree, whose nodes share rows."""
-    stack = [0]
-    while stack:
-        parent = stack.pop()
+    """Go in the order of the groups' numbers, in which neighbours on one level share rows."""
+    for parent in np.flatnonzero(forest.columns < 0).tolist():
         start, stop = forest.first_child[parent : parent + 2].tolist()
         for number, first in enumerate(range(start, stop, GROUP_SIZE), int(first_group[parent])):
             yield Siblings(number, parent, first, min(GROUP_SIZE, stop - first))
-        stack += (start + np.flatnonzero(forest.columns[start:stop] < 0))[::-1].tolist()
 
 
 def _estimate_work(groups: list[Siblings], positives: Csr) -> Array:
+    """Return each group's rows, times one more than its blocks of siblings that need a model."""
+    _, parents, firsts, widths = np.array(groups).T
     sizes = np.diff(positives.indptr)
-    work = np.ones(len(groups))
-    for at, (_, parent, first, width) in enumerate(groups):
-        children = sizes[first : first + width]
-        n_lanes = np.count_nonzero((children > 0) & (children < sizes[parent]))
-        work[at] += sizes[parent] * (1 + -(-n_lanes // LANES)) if n_lanes else 0
-    return work
+    children = sizes[1:]  # The groups cover them in order.
+    is_learnt = (children > 0) & (children < np.repeat(sizes[parents], widths))
+    n_lanes = np.add.reduceat(is_learnt, firsts - 1, dtype=np.int64)
+    return 1.0 + np.where(n_lanes, sizes[parents] * (1 + -(-n_lanes // LANES)), 0)
+
+
+def _renumber(items: Array, n_items: int) -> tuple[Array, Array]:
+    """Return the distinct items and each one's place among them, without sorting."""
+    is_used = np.zeros(n_items, bool)
+    is_used[items] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=INDEX) - 1)[items]
 
 
 def _only_what_it_needs(job: Job) -> Job:
     """Cut a job down to its own nodes and rows, to send it to another process."""
-    spans = [[g.parent, *range(g.first, g.first + g.width)] for g in job.groups]
-    nodes = np.unique(np.concatenate(spans))
+    children = np.arange(job.groups[0].first, job.groups[-1].first + job.groups[-1].width)
+    nodes = np.union1d([group.parent for group in job.groups], children)
     positives = job.positives[nodes]
-    used, indices = np.unique(positives.indices, return_inverse=True)
-    rows, places = np.unique(job.examples.rows[used], return_inverse=True)
-    examples = Examples(job.examples.X[rows], places.astype(INDEX), job.examples.weights[used])
+    used, indices = _renumber(positives.indices, positives.shape[1])
+    rows, places = _renumber(job.examples.rows[used], job.examples.X.shape[0])
+    examples = Examples(job.examples.X[rows], places, job.examples.weights[used])
     groups = [
         group._replace(
             parent=int(nodes.searchsorted(group.parent)), first=int(nodes.searchsorted(group.first))
@@ -108,20 +112,21 @@ def train_forest(
     parts = [slice(*ends) for ends in pairwise(np.unique(cuts))]
     jobs = (Job(examples, positives, groups[part], settings) for part in parts)
     tasks = ((job if local else _only_what_it_needs(job),) for job in jobs)
-    trained: list[Trained] = []
-    with progress("Training", work.sum(), verbose) as advance:
-        for results, part in zip(run_tasks(train_job, tasks, n_jobs), parts, strict=True):
-            trained += results
-            results.clear()
-            advance(work[part].sum())
-    trained = [trained[at] for at in np.argsort([group.number for group in groups])]
-    return join_trained(trained, first_group)
+
+    def trained() -> Iterator[Trained]:
+        with progress("Training", work.sum(), verbose) as advance:
+            for results, part in zip(run_tasks(train_job, tasks, n_jobs), parts, strict=True):
+                yield from results
+                advance(work[part].sum())
+
+    return join_trained(trained(), first_group)
 
 
-def join_trained(trained: list[Trained], first_group: Array) -> tuple[Weights, int, int]:
-    """Join groups that are in the order of their numbers, and empty the list."""
-    biases = np.concatenate([np.array([np.inf], VALUE), *(one.biases for one in trained)])
-    n_iter, n_failed = max(one.n_iter for one in trained), sum(one.n_failed for one in trained)
-    packed = [one.group for one in trained]
-    trained.clear()
-    return join_groups(biases, first_group, packed), max(n_iter, 1), n_failed
+def join_trained(trained: Iterable[Trained], first_group: Array) -> tuple[Weights, int, int]:
+    """Join groups as they come, in the order of their numbers."""
+    biases, writer, n_iter, n_failed = [np.array([np.inf], VALUE)], WeightWriter(), 1, 0
+    for one in trained:
+        biases.append(one.biases)
+        writer.add(one.group)
+        n_iter, n_failed = max(n_iter, one.n_iter), n_failed + one.n_failed
+    return writer.finish(np.concatenate(biases), first_group), n_iter, n_failed

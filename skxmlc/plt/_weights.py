@@ -6,6 +6,7 @@ width. A sparse one is shorter, and holds its values and then a byte for the *sl
 each. A group's values are float32, or bfloat16 if its small weights were dropped anyway.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ SPARE = 16 * LANES  # Zeros after the last entry, since entries are read in whol
 HALF, FULL = 2, 4  # The bytes of a value.
 BASE_STEP = 128  # So many entries take at most 2**16 bytes.
 _BITMAP_SHARE = 128  # A group gets a bitmap when it uses one in this many features.
+_BLOCK_BYTES = 32 << 20  # Allocators return a freed block of this size to the system.
 
 # Columns of Weights.groups, each saying where the group's part of an array starts.
 DIRECTORY, STARTS, BASES, VALUES = range(4)
@@ -282,15 +284,43 @@ def pack_dense(first_child: Array, matrix: Array, biases: Array) -> Weights:
     return join_groups(biases.astype(VALUE), count_groups(first_child), groups)
 
 
-def join_groups(biases: Array, first_group: Array, groups: list[Group]) -> Weights:
-    """Concatenate the groups, emptying the list on the way to keep the peak of memory low."""
-    bounds = np.column_stack([offsets_of([len(g[part]) for g in groups]) for part in range(4)])
-    parts = DIRECTORY, STARTS, BASES, VALUES
-    arrays = [
-        np.zeros(bounds[-1, part] + SPARE, like.dtype)
-        for part, like in zip(parts, groups[0], strict=True)
-    ]
-    while groups:
-        for array, part, piece in zip(arrays, parts, groups.pop(), strict=True):
-            array[bounds[len(groups), part] : bounds[len(groups) + 1, part]] = piece
-    return Weights(biases, first_group, bounds, *arrays)
+class WeightWriter:
+    """Joins groups in little more memory than the result takes.
+
+    Small arrays that are freed stay with the process, while large ones go back to the system. So
+    groups are gathered into large blocks as they come, and each block is freed once it is copied.
+    """
+
+    def __init__(self) -> None:
+        self._lengths: list[list[int]] = []
+        self._blocks: list[list[Array]] = [[] for _ in Group._fields]
+        self._pieces: list[list[Array]] = [[] for _ in Group._fields]
+        self._n_bytes = [0] * len(Group._fields)
+
+    def add(self, group: Group) -> None:
+        self._lengths.append([len(piece) for piece in group])
+        for part, piece in enumerate(group):
+            self._pieces[part].append(piece)
+            self._n_bytes[part] += piece.nbytes
+            if self._n_bytes[part] > _BLOCK_BYTES:
+                self._blocks[part].append(np.concatenate(self._pieces[part]))
+                self._pieces[part], self._n_bytes[part] = [], 0
+
+    def finish(self, biases: Array, first_group: Array) -> Weights:
+        bounds = np.column_stack([offsets_of(part) for part in zip(*self._lengths, strict=True)])
+        arrays = []
+        for end, blocks, pieces in zip(bounds[-1], self._blocks, self._pieces, strict=True):
+            blocks += pieces
+            pieces.clear()
+            arrays.append(np.zeros(end + SPARE, blocks[0].dtype))
+            while blocks:
+                start = end - len(blocks[-1])
+                arrays[-1][start:end], end = blocks.pop(), start
+        return Weights(biases, first_group, bounds, *arrays)
+
+
+def join_groups(biases: Array, first_group: Array, groups: Iterable[Group]) -> Weights:
+    writer = WeightWriter()
+    for group in groups:
+        writer.add(group)
+    return writer.finish(biases, first_group)

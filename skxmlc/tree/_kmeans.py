@@ -1,16 +1,19 @@
 """Order labels by hierarchical balanced spherical 2-means."""
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.hashing import random_below
 from skxmlc._core.jit import helper, kernel
+from skxmlc._core.lanes import LANES, load, prefetch, splat, store, total
 from skxmlc._core.packed import item_of, pack, partition
 from skxmlc._core.parallel import check_cancelled, count_threads, run_on_threads
 from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of
 from skxmlc.tree._shapes import BalancedShape
 
-MAX_FEATURES = 128  # Of a label's vector. More cost time, and gave no better trees.
+MAX_FEATURES = 128  # Of a label's vector. More cost time, and make no better trees.
+_N_BUCKETS = 1 << 15  # Sparse features share so many sums, which then stay in the cache.
 _MAX_ROUNDS = 20
 _SETTLED = 0.02  # The share of labels that may still change sides in the last round.
 
@@ -26,12 +29,16 @@ def _sum_rows(
         n_touched = 0
         for entry in range(by_label.indptr[label], by_label.indptr[label + 1]):
             row, weight = by_label.indices[entry], by_label.data[entry]
-            for at in range(X.indptr[row], X.indptr[row + 1]):
+            ahead = X.indptr[by_label.indices[min(entry + 2, len(by_label.indices) - 1)]]
+            for line in range(2):
+                prefetch(X.indices, ahead + 16 * line)
+                prefetch(X.data, ahead + 16 * line)
+            for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
                 feature = np.uint32(X.indices[at])
-                touched[n_touched] = feature
+                touched[np.uint64(n_touched)] = feature
                 n_touched += sums[feature] == 0
-                total = sums[feature] + weight * X.data[at]
-                sums[feature] = total if total != 0 else 1e-300  # Zero means untouched.
+                new = sums[feature] + weight * X.data[at]
+                sums[feature] = new if new != 0 else 1e-300  # Zero means untouched.
         start, size = starts[label], min(n_touched, starts[label + 1] - starts[label])
         for at in range(n_touched):
             keys[at] = pack(abs(sums[touched[at]]), touched[at])
@@ -46,36 +53,73 @@ def _sum_rows(
             sums[touched[at]] = 0
 
 
-def label_vectors(X: Csr, rows_by_label: Csr, n_jobs: int | None) -> Csr:
-    """Return each label's weighted sum of rows, cut to its largest entries, at unit length."""
+def label_vectors(X: Csr | Array, rows_by_label: Csr, n_jobs: int | None) -> Any:
+    """Return each label's weighted sum of rows at unit length; if sparse, its largest entries."""
     n_labels, n_features = rows_by_label.shape[0], X.shape[1]
+    if isinstance(X, np.ndarray):
+        return normalize(rows_by_label.astype(VALUE) @ X, copy=False)
     lengths = np.diff(offsets_of(np.diff(X.indptr)[rows_by_label.indices])[rows_by_label.indptr])
     room = np.minimum(lengths, MAX_FEATURES)
-    starts = readonly(offsets_of(room))
+    starts = offsets_of(room)
     out = np.zeros(starts[-1], INDEX), np.zeros(starts[-1], VALUE)
     data = rows_of(X), rows_of(rows_by_label)
 
     def fill(labels: slice) -> None:
         work = np.zeros(n_features), np.empty(n_features + 1, INDEX), np.empty(n_features, np.int64)
-        _sum_rows(*data, labels.start, labels.stop, starts, work, out)
+        _sum_rows(*data, labels.start, labels.stop, readonly(starts), work, out)
 
     list(run_on_threads(fill, zip(blocks(n_labels, max(256, n_labels // 32))), n_jobs))
-    vectors = make_csr(out[1], out[0], starts, n_features).copy()
+    vectors = make_csr(out[1], out[0], starts, n_features)
     vectors.eliminate_zeros()
     return vectors
 
 
 @helper
+def _is_dense(vectors: Rows) -> bool:
+    """Dense vectors fill whole lanes, and their two sums lie one after the other."""
+    return len(vectors.indices) < len(vectors.data)
+
+
+@helper
+def _bucket(vectors: Rows, at: int) -> int:
+    """Return where a sparse entry's left sum is. The right one follows it."""
+    return np.uint64(2 * (vectors.indices[at] & (_N_BUCKETS - 1)))
+
+
+@helper
+def _products(vectors: Rows, label: int, sums: Array) -> tuple[float, float]:
+    """Return a vector's products with the left and the right sum."""
+    start, stop = vectors.indptr[label], vectors.indptr[label + 1]
+    if _is_dense(vectors):
+        left = right = splat(0)
+        for at in range(0, stop - start, LANES):
+            left += load(vectors.data, start + at) * load(sums, at)
+            right += load(vectors.data, start + at) * load(sums, stop - start + at)
+        return total(left), total(right)
+    a = b = c = d = np.float32(0)
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        where, value = _bucket(vectors, entry), vectors.data[entry]
+        # The pairs take turns, since each addition waits for the one before it.
+        a, b, c, d = c, d, a + sums[where] * value, b + sums[where + np.uint64(1)] * value
+    return a + c, b + d
+
+
+@helper
 def _add_vector(vectors: Rows, label: int, sums: Array, to_left: float, to_right: float) -> tuple:
-    """Add multiples of a vector to both sums; return how their squared lengths change."""
-    left_change = right_change = 0.0
-    for at in range(vectors.indptr[label], vectors.indptr[label + 1]):
-        pair, value = sums[np.uint32(vectors.indices[at])], vectors.data[at]
-        left_change += to_left * value * (2 * pair[0] + to_left * value)
-        right_change += to_right * value * (2 * pair[1] + to_right * value)
-        pair[0] += to_left * value
-        pair[1] += to_right * value
-    return left_change, right_change
+    """Add multiples of a unit vector to both sums; return how their squared lengths change."""
+    start, stop = vectors.indptr[label], vectors.indptr[label + 1]
+    with_left, with_right = _products(vectors, label, sums)
+    if _is_dense(vectors):
+        for at in range(0, stop - start, LANES):
+            values, other = load(vectors.data, start + at), stop - start + at
+            store(sums, at, load(sums, at) + splat(to_left) * values)
+            store(sums, other, load(sums, other) + splat(to_right) * values)
+    else:
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            where, value = _bucket(vectors, entry), vectors.data[entry]
+            sums[where] += np.float32(to_left) * value
+            sums[where + np.uint64(1)] += np.float32(to_right) * value
+    return to_left * (2 * with_left + to_left), to_right * (2 * with_right + to_right)
 
 
 @helper
@@ -86,11 +130,7 @@ def _preference(
 
     In many dimensions a label's own share of its centroid would hold it where it started.
     """
-    to_left = to_right = np.float32(0)
-    for at in range(vectors.indptr[label], vectors.indptr[label + 1]):
-        feature, value = np.uint32(vectors.indices[at]), vectors.data[at]
-        to_left += sums[feature, 0] * value
-        to_right += sums[feature, 1] * value
+    to_left, to_right = _products(vectors, label, sums)
     own_left, own_right = 1.0 * (side == 0), 1.0 * (side == 1)
     left += own_left * (own_left - 2 * to_left)
     right += own_right * (own_right - 2 * to_right)
@@ -99,16 +139,27 @@ def _preference(
     )
 
 
+@helper
+def _prefetch_vector(vectors: Rows, label: int) -> None:
+    start = vectors.indptr[label]
+    for at in range(start, min(vectors.indptr[label + 1], start + MAX_FEATURES), LANES):
+        prefetch(vectors.data, at)
+        if not _is_dense(vectors):
+            prefetch(vectors.indices, at)
+
+
 @kernel
 def _bisect(
     vectors: Rows, labels: Array, n_left: int, seed: int, sums: Array, sides: Array, keys: Array
 ) -> None:
-    """Reorder two or more `labels` into two clusters. `sums` is zero on entry and on return."""
+    """Reorder two or more `labels` into two clusters."""
     n = len(labels)
     first = random_below(n, seed, 0)
     second = (first + 1 + random_below(n - 1, seed, 1)) % n
     for label in labels:
         sides[label] = -1
+    for at in range(len(sums)):
+        sums[at] = 0
     left = right = 0.0
     for round_ in range(_MAX_ROUNDS):
         n_moved = 0
@@ -127,25 +178,28 @@ def _bisect(
             break
         for at in range(n):
             label = labels[at]
+            _prefetch_vector(vectors, labels[min(at + 2, n - 1)])
             keys[at] = pack(_preference(vectors, label, sides[label], sums, left, right), label)
         partition(keys, n, n_left)
         for at in range(n):
             labels[at] = item_of(keys[at])
-    for label in labels:
-        for at in range(vectors.indptr[label], vectors.indptr[label + 1]):
-            sums[vectors.indices[at], 0] = sums[vectors.indices[at], 1] = 0
 
 
 def cluster(
-    vectors: Csr, labels: Array, shape: BalancedShape, seed: int, n_jobs: int | None
+    vectors: Csr | Array, labels: Array, shape: BalancedShape, seed: int, n_jobs: int | None
 ) -> Array:
     """Return `labels` in the order that puts similar unit vectors under the same nodes."""
     order = labels.astype(INDEX)
+    n_sums = min(vectors.shape[1], _N_BUCKETS)
+    if isinstance(vectors, np.ndarray):
+        if n_missing := -vectors.shape[1] % LANES:
+            vectors = np.pad(vectors, [(0, 0), (0, n_missing)])
+        n_sums = vectors.shape[1]
     rows = rows_of(vectors)
     sides, keys = np.empty(vectors.shape[0], np.int8), np.empty(len(order), np.int64)
 
     def bisect_all(cuts: list[tuple[int, int, int]]) -> None:
-        sums = np.zeros((vectors.shape[1], 2), VALUE)
+        sums = np.empty(2 * n_sums, VALUE)
         for start, cut, stop in cuts:
             check_cancelled()
             _bisect(

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_random_state
 
 from skxmlc._core.checks import as_vector, check_count, check_per_label, draw_seed, keys_of
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
-from skxmlc._core.features import check_features
+from skxmlc._core.features import check_features, in_fastest_form
 from skxmlc._core.saving import FORMAT_VERSION, Versioned, check_format
 from skxmlc._core.sparse import as_csr
 from skxmlc.labels import LabelVocabulary, as_vocabulary, per_label, read_target
@@ -96,7 +96,7 @@ class LabelTree(Versioned):
         ``y`` has any form that the estimators take. See :meth:`from_vectors` for the rest.
         """
         target = read_target(y)
-        X = as_csr(check_features(X), "X")
+        X = in_fastest_form(check_features(X))
         if X.shape[0] != target.indicator.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but y has {target.indicator.shape[0]}.")
         vectors = _kmeans.label_vectors(X, target.indicator.T.tocsr(), n_jobs)
@@ -132,7 +132,7 @@ class LabelTree(Versioned):
             Seeds the first centroids.
         """
         vectors = check_array(vectors, accept_sparse=True, dtype=VALUE, input_name="vectors")
-        vectors = normalize(as_csr(vectors, "vectors"))
+        vectors = normalize(in_fastest_form(as_csr(vectors, "vectors")))
         nodes = clustered_nodes(vectors, arity, max_leaves, draw_seed(random_state), n_jobs)
         return cls(*nodes, classes)
 
@@ -216,10 +216,10 @@ class LabelTree(Versioned):
 
 
 def clustered_nodes(
-    vectors: Csr, arity: int, max_leaves: int, seed: int, n_jobs: int | None
+    vectors: Csr | Array, arity: int, max_leaves: int, seed: int, n_jobs: int | None
 ) -> _shapes.Nodes:
     """Cluster unit vectors. Zero vectors, which would only dilute the groups, are set aside."""
-    known = np.diff(vectors.indptr) > 0
+    known = vectors.any(axis=1) if isinstance(vectors, np.ndarray) else np.diff(vectors.indptr) > 0
     known |= not known.any()
     shape = _checked_shape(int(known.sum()), arity, max_leaves)
     order = _kmeans.cluster(vectors, np.flatnonzero(known), shape, seed, n_jobs)

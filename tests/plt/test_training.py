@@ -200,10 +200,10 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(data, n_jobs, monkeyp
     model = PLTClassifier(n_jobs=n_jobs, random_state=0).fit(X, Y[:, :20])
     before, solve, once = model.predict_proba(X).toarray(), _node_fit.solve_dual, threading.Lock()
 
-    def endless(problem, mask, lanes, solution, hinge, *_):
+    def endless(problem, block, *_):
         if once.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGINT)
-        return solve(problem, mask, lanes, solution, hinge, 0.0, 10**9, 0)
+        return solve(problem, block, 0.0, 10**9, 0)
 
     monkeypatch.setattr(_node_fit, "solve_dual", endless)
     threads = set(threading.enumerate())
