@@ -1,5 +1,7 @@
 """Order labels by hierarchical balanced spherical 2-means."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.preprocessing import normalize
 
