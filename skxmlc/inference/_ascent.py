@@ -19,7 +19,7 @@ from skxmlc.utilities import Objective, formulas
 EXPECTATIONS = ("auto", "semi-empirical")
 _NONE = np.empty(0)
 # Under both expectations, one more prediction gains these a convex function of its probability.
-_CONVEX = formulas.PRECISION, formulas.RECALL, formulas.FBETA, formulas.COVERAGE
+_CONVEX = formulas.PRECISION, formulas.RECALL, formulas.FBETA, formulas.JACCARD, formulas.COVERAGE
 
 
 def empty_picks(n_rows: int, width: int) -> Picks:

@@ -285,9 +285,10 @@ def _challenge(
         if gain < close or p < limits.min_proba or _is_full(limits.caps, state.table, label):
             continue
         contested = True
-        if gain >= weakest and gain > limits.floor:
+        item = _item(label, n_entries)
+        if gain > weakest or (gain == weakest and size == len(keys) and item < items[0]):
             _enter(scratch, n_entries, label, p, np.int64(0))
-            size = heap.offer(keys, items, size, gain, _item(label, n_entries))
+            size = heap.offer(keys, items, size, gain, item)
             weakest, n_entries = keys[0] if size == len(keys) else limits.floor, n_entries + 1
     return size, n_entries, contested
 

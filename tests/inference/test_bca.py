@@ -147,11 +147,11 @@ def test_utility_never_falls_on_odd_shapes(seed, n_rows, n_labels, k, utility, e
 @pytest.mark.parametrize(
     "utility",
     [
-        *map(Utility, ["macro_precision", "macro_recall", "macro_f1", "coverage"]),
+        *map(Utility, ["macro_precision", "macro_recall", "macro_f1", "macro_jaccard", "coverage"]),
         Utility("macro_fbeta", beta=0.3, label_weights=np.arange(1, 401)) + Utility("hamming"),
         Utility("gain", gains=1e45 * np.random.default_rng(0).normal(size=(400, 4))),
     ],
-    ids=["precision", "recall", "f1", "coverage", "mixed", "beyond float32"],
+    ids=["precision", "recall", "f1", "jaccard", "coverage", "mixed", "beyond float32"],
 )
 def test_bounds_rule_out_only_labels_that_would_lose(utility, expectation, monkeypatch):
     proba = sp.random(150, 400, density=0.1, random_state=0).power(6)
