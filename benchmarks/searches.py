@@ -1,4 +1,7 @@
-"""BF* search against the top 100 and then reweighting (the dissertation's Table 9.4)."""
+"""BF* search against the top 100 and then reweighting (the dissertation's Table 9.4).
+
+It also times the exact search of an ensemble, and one that excludes the likeliest labels.
+"""
 
 import sys
 from functools import partial
@@ -17,10 +20,18 @@ def two_steps(model, slopes, k, X):
     return reweighted_top_k(model.predict_proba(X), k=k, slopes=slopes)
 
 
-rows = []
+def time_harder_searches(model, X, Y, X_test):
+    plain, top = timed(model.predict_proba, X_test, repeats=3)
+    ensemble = PLTClassifier(n_trees=3, n_jobs=2, random_state=0).fit(X, Y)
+    without_top = partial(model.predict_ranking, k=5, exclude=top.astype(bool))
+    return [timed(f, X_test, repeats=3)[0] / plain for f in (ensemble.predict_proba, without_top)]
+
+
+rows, harder = [], []
 for corpus in sys.argv[1:] or NAMES:
     X, Y, X_test, _ = features(corpus)
     model, X_test = PLTClassifier(n_jobs=2, random_state=0).fit(X, Y), X_test[:6000]
+    harder.append([corpus, *time_harder_searches(model, X, Y, X_test)])
     for weighting in WEIGHTINGS:
         slopes, _ = label_weighting(weighting, model.label_counts_, model.n_samples_fit_)
         cells = []
@@ -35,4 +46,9 @@ print_table(
     "Two-step time / BF* time",
     ["Corpus", "Weighting", "k=1", "k=3", "k=5", "Same picks at 5, %"],
     rows,
+)
+print_table(
+    "Time over that of one tree's exact top 100",
+    ["Corpus", "Three trees", "Without each row's top 100"],
+    harder,
 )

@@ -127,6 +127,15 @@ def total(builder: Any, a: Any) -> Any:
     return builder.extract_element(a, _INT(0))
 
 
+@_instruction_of(types.float32, Lanes)
+def largest(builder: Any, a: Any) -> Any:
+    """The largest of the lanes, of which none is NaN."""
+    for width in (8, 4, 2, 1):
+        upper = builder.shuffle_vector(a, a, _INTS([(i + width) % LANES for i in range(LANES)]))
+        a = builder.select(builder.fcmp_ordered(">", a, upper), a, upper)
+    return builder.extract_element(a, _INT(0))
+
+
 @_instruction_of(types.int64, Lanes, Lanes)
 def bits_less(builder: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i tells whether a[i] < b[i]."""
@@ -245,7 +254,7 @@ def load_packed(typing_context: Any, array: Any, at: Any, size: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = context, builder, signature.args[0], *args[:2]
+        place = context, builder, signature.args[0], args[0], args[1]
         result = cgutils.alloca_once(builder, _FLOATS)
         with builder.if_else(builder.icmp_signed("==", args[2], args[2].type(2))) as (half, whole):
             with half:
@@ -259,11 +268,35 @@ def load_packed(typing_context: Any, array: Any, at: Any, size: Any) -> Any:
 
 
 @intrinsic
+def load_alternate(typing_context: Any, array: Any, at: Any) -> Any:
+    """Read 32 bfloat16 numbers from a byte position, as the even ones and the odd ones.
+
+    That takes half the instructions of `load_packed`. `interleave` restores the order.
+    """
+    pair = types.UniTuple(Lanes, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context, builder, signature.args[0], args[0], args[1]
+        bits = builder.load(_vector_at(*place, _INTS), align=1)
+        halves = builder.shl(bits, _ints(16)), builder.and_(bits, _ints(-0x10000))
+        return context.make_tuple(builder, pair, [builder.bitcast(h, _FLOATS) for h in halves])
+
+    return (pair(array, types.int64), emit) if _holds_bytes(array) else None
+
+
+@_instruction_of(types.UniTuple(Lanes, 2), Lanes, Lanes)
+def interleave(builder: Any, even: Any, odd: Any) -> Any:
+    order = [at // 2 + LANES * (at % 2) for at in range(2 * LANES)]
+    halves = _INTS(order[:LANES]), _INTS(order[LANES:])
+    return cgutils.pack_array(builder, [builder.shuffle_vector(even, odd, h) for h in halves])
+
+
+@intrinsic
 def store_packed(typing_context: Any, array: Any, at: Any, size: Any, value: Any) -> Any:
     """Write what `load_packed` reads, rounding to the nearest."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        place = context, builder, signature.args[0], *args[:2]
+        place = context, builder, signature.args[0], args[0], args[1]
         with builder.if_else(builder.icmp_signed("==", args[2], args[2].type(2))) as (half, whole):
             with half:
                 bits = builder.add(builder.bitcast(args[3], _INTS), _ints(0x8000))

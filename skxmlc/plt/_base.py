@@ -19,8 +19,8 @@ from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
 from skxmlc.plt._fingerprint import fingerprint, share_seen
 from skxmlc.plt._integrity import repack_format_1
+from skxmlc.plt._query import Query, bound_subtrees
 from skxmlc.plt._scoring import Link
-from skxmlc.plt._search import Query, bound_subtrees
 from skxmlc.plt._weights import Weights
 from skxmlc.tree import TREE_KINDS, Forest, LabelTree, build_trees, join_trees, split_forest
 

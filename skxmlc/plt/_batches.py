@@ -14,15 +14,16 @@ from skxmlc._core.parallel import (
     run_tasks,
     shares_memory,
 )
-from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of, stack_rows
-from skxmlc.plt._batch_search import most_rows, search_batch
+from skxmlc._core.sparse import blocks, make_csr, rows_of, stack_rows
+from skxmlc.plt._means import score_pairs
+from skxmlc.plt._query import Query
 from skxmlc.plt._scoring import Link
-from skxmlc.plt._search import Query, score_pairs, search
+from skxmlc.plt._search import search
 from skxmlc.plt._weights import Weights
 from skxmlc.tree import Forest
 
 _BLOCK_ROWS = 256
-_CACHE_BYTES = 2 << 20  # A smaller model is searched row by row, which wastes no node.
+_MOST_ROWS = 10_000  # Of one task. More rows share more of the weights that are in the cache.
 _REMOTE_ROWS = 2048
 
 
@@ -42,37 +43,20 @@ def _to_csr(parts: list[tuple[Array, Array, Array]], model: Model, query: Query)
     return found
 
 
-def _search_block(
-    model: Model, X: Rows, rows: slice, query: Query, by_node: bool
-) -> tuple[Array, Array, Array]:
-    ids = np.arange(rows.start, rows.stop, dtype=INDEX)
-    if not by_node:
-        return search(*model, X, ids, query)
-    labels, probabilities = search_batch(*model, X, rows, query.k, query.beam_width)
-    if (left := labels[:, 0] < 0).any():
-        found = search(*model, X, ids[left], query)
-        labels[left], probabilities[left] = (part.reshape(-1, query.k) for part in found[1:])
-    return np.full(len(ids), query.k), labels.ravel(), probabilities.ravel()
-
-
 def _search_here(
     model: Model, X: Csr | Array, query: Query, n_jobs: int | None, verbose: int
 ) -> Csr:
-    rows, n_rows = rows_of(X), X.shape[0]
+    rows, n_rows, ids = rows_of(X), X.shape[0], np.arange(X.shape[0], dtype=INDEX)
     if n_rows <= _BLOCK_ROWS:
-        return _to_csr([_search_block(model, rows, slice(0, n_rows), query, False)], model, query)
-    plain = len(model.forest.leaves) == 1 and not len(query.slopes) and not len(query.floors)
-    by_node = plain and query.k <= MAX_SORTED and model.weights.values.nbytes > _CACHE_BYTES
-    size = _BLOCK_ROWS
-    if by_node:  # The same number of batches for each thread.
-        n_threads, most = count_threads(n_jobs), most_rows(model.forest, query.beam_width)
-        size = -(-n_rows // (n_threads * -(-n_rows // (n_threads * most))))
-    tasks = [(model, rows, block, query, by_node) for block in blocks(n_rows, size)]
+        return _to_csr(search(*model, rows, ids, query), model, query)
+    n_threads = count_threads(n_jobs)
+    n_tasks = n_threads * -(-n_rows // (n_threads * _MOST_ROWS))  # The same for each thread.
+    tasks = [(*model, rows, ids[block], query) for block in blocks(n_rows, -(-n_rows // n_tasks))]
     parts = []
     with progress("Searching", n_rows, verbose) as advance:
-        for part in run_on_threads(_search_block, tasks, n_jobs):
-            parts.append(part)
-            advance(len(part[0]))
+        for found in run_on_threads(search, tasks, n_jobs):
+            parts += found
+            advance(sum(len(part[0]) for part in found))
     return _to_csr(parts, model, query)
 
 

@@ -135,4 +135,6 @@ def pack_entries(matrix: Any) -> Group:
     no_changes = np.zeros((padded(matrix.shape[0]) // LANES, 1, LANES), VALUE)
     nothing = Features(np.empty(0, INDEX), np.empty(0, INDEX), np.empty(0, VALUE))
     size = FULL if (entries.values.view(np.uint32) & 0xFFFF).any() else HALF
-    return encode(_merged(entries, no_changes, nothing, 0.0), *matrix.shape, size)
+    return encode(
+        _merged(entries, no_changes, nothing, 0.0), matrix.shape[0], matrix.shape[1], size
+    )

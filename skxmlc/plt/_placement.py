@@ -10,7 +10,7 @@ from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
 from skxmlc._core.sparse import blocks, make_csr, stack_rows
 from skxmlc.plt._batches import Model, search_rows
 from skxmlc.plt._node_fit import Examples
-from skxmlc.plt._search import Query
+from skxmlc.plt._query import Query
 from skxmlc.plt._thawing import largest_weights, thaw
 from skxmlc.plt._weights import GROUP_SIZE
 from skxmlc.tree import MAX_FEATURES, GrowingForest, Grown, Splitting, label_vectors

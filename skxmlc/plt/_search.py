@@ -1,238 +1,337 @@
-"""Best-first search, of which top-k, threshold, beam and BF* search are all settings."""
+"""The search of a forest, of which top-k, threshold, beam and BF* search are all settings.
+
+Row by row, nearly every weight that a search reads would come from main memory. So each row of a
+batch asks for its best few nodes, the requests are grouped by node, whose weights then stay in the
+cache, and that repeats until no row asks. A row's answer does not depend on the other rows.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skxmlc._core import heap
-from skxmlc._core.dtypes import INDEX, VALUE, Array, readonly
+from skxmlc._core.dtypes import INDEX, VALUE, Array
 from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, splat
-from skxmlc._core.packed import pack, partition, score_of, write_by_item
-from skxmlc._core.sparse import Rows
-from skxmlc.plt._scoring import Link, Scratch, expand, make_scratch
+from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, splat
+from skxmlc._core.packed import item_of, pack, partition, score_of, write_by_item
+from skxmlc._core.parallel import check_cancelled
+from skxmlc._core.sparse import Rows, blocks
+from skxmlc.plt._means import SEARCHED, Known, choose_by_means, make_known
+from skxmlc.plt._query import NO_BAR, Query, gain_of, keep_best
+from skxmlc.plt._scoring import (
+    TILE,
+    Link,
+    Scratch,
+    bound_children,
+    fill_margins,
+    link_children,
+    make_scratch,
+    read_biases,
+    save_children,
+    warm_up,
+)
 from skxmlc.plt._weights import Weights
-from skxmlc.tree import Forest, reduce_up
+from skxmlc.tree import Forest
 
-_NONE = readonly(np.empty(0))
-
-
-class Query(NamedTuple):
-    """Find the k labels of highest slope * probability + offset among those above their floor.
-
-    The arrays are by node, and bound everything below it. Empty ones mean 1, 0 and no floor.
-    """
-
-    k: int
-    beam_width: int  # 0 for exact search.
-    slopes: Array = _NONE
-    offsets: Array = _NONE
-    floors: Array = _NONE
+_BATCH_BYTES = 1 << 27  # Of room for the worst case, most of which is never touched.
+_LARGE_QUOTA = 16  # From here on a row's bar hardly rises, so rounds need not be small.
 
 
-def bound_subtrees(forest: Forest, by_label: Array, combine: np.ufunc, start: float) -> Array:
-    at_leaves = np.where(forest.columns >= 0, by_label[forest.columns], start)
-    return readonly(reduce_up(forest.parents, at_leaves, combine), np.float64)
+class _Batch(NamedTuple):
+    """The state of each row's search. Nodes and labels are packed with their probabilities."""
+
+    rows: Array  # Of X.
+    frontiers: Array  # Inner nodes that may yet be expanded.
+    n_open: Array
+    quotas: Array  # How many of them exact search may ask for in a round.
+    n_asked: Array  # The last so many of the frontier are this round's requests.
+    found: Array  # Labels, among them the best so far.
+    n_found: Array
+    bars: Array  # What a gain must reach: the k-th best at the last count.
 
 
-class _State(NamedTuple):
-    queue_keys: Array  # Nodes to visit, keyed by minus their bound.
-    queue_nodes: Array
-    found: Array  # Packed gains and labels, among them the k best so far.
-    unsorted: Array  # k labels
-    chosen: Array  # By label: its probability, once it has been among the best.
-    expanded: Array  # By node, and...
-    scored: Array  # ...by label: the last visit that did so. Ensembles only.
-    beams: Array  # By tier: how many nodes were expanded.
+class _Round(NamedTuple):
+    nodes: Array  # Those that some row asks for.
+    ends: Array  # By a node's first group: where its requests end. Zero between rounds.
+    requests: Array  # Packed probabilities and places in the batch.
+    tile: Array  # The requests that are being scored together.
+    keys: Array  # Twice as long as a frontier or a row's labels.
+    gains: Array  # Of a node's children.
 
 
 @helper
-def _gain(query: Query, node: int, probability: float) -> float:
-    if len(query.slopes):
-        return np.float32(query.slopes[node] * probability + query.offsets[node])
-    return np.float32(probability)
+def _has_several_beams(forest: Forest, query: Query) -> bool:
+    """An ensemble's beams keep nodes below the bar, which says too little about the means."""
+    return query.beam_width > 0 and len(forest.leaves) > 1
 
 
 @helper
-def _passes(query: Query, node: int, probability: float) -> bool:
-    return len(query.floors) == 0 or probability > query.floors[node]
+def _ask(forest: Forest, query: Query, frontier: Array, quota: int, tree: int, keys: Array) -> int:
+    """Move the best nodes of one tree, or of any if it is -1, to the end; return their number."""
+    if tree < 0 and quota >= len(frontier):
+        return len(frontier)
+    size, least = np.uint64(len(frontier)), pack(np.float32(NO_BAR), 0)
+    for at in range(size):
+        node = item_of(frontier[at])
+        key = pack(gain_of(query, node, score_of(frontier[at])), node)
+        counts = tree < 0 or forest.tiers[node] % len(forest.leaves) == tree
+        keys[at] = keys[size + at] = key if counts else least - 1
+    if quota < len(frontier):
+        partition(keys, len(frontier), quota)
+        least = max(least, keys[quota - 1])
+    n_left = np.uint64(0)
+    for at in range(size):
+        frontier[at], frontier[n_left] = frontier[n_left], frontier[at]
+        n_left += np.uint64(keys[size + at] < least)
+    return np.int64(size - n_left)
 
 
 @helper
-def _mean_probability(
-    forest: Forest, weights: Weights, link: Link, X: Rows, row: int, label: int, scratch: Scratch,
-    expanded: Array, visit: int,
-) -> float:  # fmt: skip
-    """Return a label's mean over the trees, expanding what its paths still need."""
-    total = 0.0
-    for tree in range(len(forest.leaves)):
-        leaf = forest.leaves[tree, label]
-        while expanded[forest.parents[leaf]] != visit:
-            node = np.int64(forest.parents[leaf])
-            while node > 0 and expanded[forest.parents[node]] != visit:
-                node = np.int64(forest.parents[node])
-            expand(forest, weights, link, X, row, node, scratch)
-            expanded[node] = visit
-        total += scratch.probabilities[leaf]
-    return np.float32(total / len(forest.leaves))
+def _next_quota(forest: Forest, batch: _Batch, i: int, frontier: Array) -> int:
+    """Return how many nodes exact search asks for: few until there is a bar, and then ever more."""
+    if batch.bars[i] == NO_BAR:
+        batch.quotas[i] += len(forest.leaves) / 2
+        n_possible = 0  # Labels without training rows hang under a node of probability 0.
+        for packed in frontier:
+            n_possible += score_of(packed) > 0
+        return max(1, min(int(batch.quotas[i]), n_possible or len(frontier)))
+    quota = batch.quotas[i] = min(2 * batch.quotas[i], len(forest.parents))
+    takes_rest = quota >= _LARGE_QUOTA * len(forest.leaves) and len(frontier) <= 4 * quota
+    return len(frontier) if takes_rest else int(quota)
 
 
 @helper
-def _count_above(found: Array, gain: float) -> int:
-    bar, count = pack(gain, 0), 0
-    for i in range(len(found)):
-        count += found[i] > bar
-    return count
+def _raise_bar(forest: Forest, query: Query, batch: _Batch, i: int, keys: Array) -> None:
+    size, batch.bars[i] = keep_best(batch.found[i], batch.n_found[i], query.k, query, forest, keys)
+    batch.n_found[i] = size
 
 
 @helper
-def _search_row(
-    forest: Forest, weights: Weights, link: Link, X: Rows, row: int, query: Query, width: int,
-    scratch: Scratch, state: _State, visit: int,
-) -> tuple[int, bool]:  # fmt: skip
-    """Leave the best labels in `state.found`; return their number and whether the beam cut any.
+def _plan_row(forest: Forest, query: Query, batch: _Batch, i: int, keys: Array) -> None:
+    """Drop the nodes below the bar, and choose the row's requests among the rest."""
+    if batch.n_found[i] > query.k + query.k // 4:
+        _raise_bar(forest, query, batch, i, keys)
+    frontier, n_open, by_tree = batch.frontiers[i], np.uint64(0), _has_several_beams(forest, query)
+    bar = np.float32(NO_BAR) if by_tree else batch.bars[i]
+    for at in range(np.uint64(batch.n_open[i])):
+        packed = frontier[n_open] = frontier[at]
+        n_open += np.uint64(gain_of(query, item_of(packed), score_of(packed)) >= bar)
+    n_left = np.int64(n_open)
+    quota = query.beam_width or _next_quota(forest, batch, i, frontier[:n_left])
+    for tree in range(len(forest.leaves) if by_tree else 1):
+        n_left -= _ask(forest, query, frontier[:n_left], quota, tree if by_tree else -1, keys)
+    batch.n_open[i], batch.n_asked[i] = n_open, np.int64(n_open) - n_left
 
-    Nodes leave the queue in falling order of their bound, so the first `width` of a level are
-    that level's beam. In an ensemble a label's mean gain cannot beat a value unless its gain in
-    some tree does, so one queue serves all trees.
-    """
-    keys, nodes, found = state.queue_keys, state.queue_nodes, state.found
-    single, cut = len(forest.leaves) == 1, False
-    for tier in range(len(state.beams)):
-        state.beams[tier] = 0
-    keys[0], nodes[0] = -np.inf, 0
-    n_queued, n_found, bar = np.int64(1), np.int64(0), np.float32(-np.inf)
-    while n_queued:
-        if n_found >= query.k and _count_above(found[:n_found], -keys[0]) >= query.k:
-            break
-        if n_found >= 2 * query.k:
-            partition(found, n_found, query.k)
-            n_found, bar = query.k, score_of(found[query.k - 1])
-        n_queued = heap.pop(keys, nodes, n_queued)
-        node = np.int64(nodes[n_queued])
-        label = forest.columns[node]
-        if label >= 0:
-            if state.scored[label] != visit:
-                state.scored[label] = visit
-                mean = _mean_probability(
-                    forest, weights, link, X, row, label, scratch, state.expanded, visit
-                )
-                state.chosen[label], found[n_found] = mean, pack(_gain(query, node, mean), label)
-                n_found += _passes(query, node, mean)
-            continue
-        state.beams[forest.tiers[node]] += 1
-        if 0 < width < state.beams[forest.tiers[node]]:
-            cut = True
-            continue
-        if single or state.expanded[node] != visit:
-            expand(forest, weights, link, X, row, node, scratch)
-            if not single:
-                state.expanded[node] = visit
-        stop = forest.first_child[node + 1]
-        for first in range(forest.first_child[node], stop, LANES):
-            bits = (1 << min(LANES, stop - first)) - 1
-            if len(query.slopes) == 0:
-                bits &= ~bits_less(load(scratch.probabilities, first), splat(bar))
-            while bits:
-                child = np.uint32(first + lowest_bit(bits))
-                bits &= bits - 1
-                probability, label = scratch.probabilities[child], forest.columns[child]
-                gain = _gain(query, child, probability)
-                if gain < bar or not _passes(query, child, probability):
+
+@helper
+def _group_requests(first_group: Array, batch: _Batch, beam: bool, round_: _Round) -> int:
+    """Sort the requests by node, by counting, and return the number of nodes."""
+    ends, n_nodes, total = round_.ends, np.uint64(0), 0
+    for i in range(len(batch.rows)):
+        for packed in batch.frontiers[i, batch.n_open[i] - batch.n_asked[i] : batch.n_open[i]]:
+            node = round_.nodes[n_nodes] = np.uint32(item_of(packed))
+            n_nodes += np.uint64(ends[np.uint32(first_group[node])] == 0)
+            ends[np.uint32(first_group[node])] += 1
+    for node in round_.nodes[:n_nodes]:
+        total, ends[first_group[node]] = total + ends[first_group[node]], total
+    for i in range(len(batch.rows)):
+        for packed in batch.frontiers[i, batch.n_open[i] - batch.n_asked[i] : batch.n_open[i]]:
+            group = np.uint32(first_group[np.uint32(item_of(packed))])
+            round_.requests[np.uint64(ends[group])] = pack(score_of(packed), i)
+            ends[group] += 1
+        batch.n_open[i] = 0 if beam else batch.n_open[i] - batch.n_asked[i]
+        batch.n_asked[i] = 0
+    return np.int64(n_nodes)
+
+
+@helper
+def _take_children(
+    forest: Forest, query: Query, node: int, probabilities: Array, batch: _Batch, i: int,
+    round_: _Round,
+) -> None:  # fmt: skip
+    """Add the children that reach the row's bar to its labels or its frontier."""
+    first, gains = np.int64(forest.first_child[node]), probabilities
+    n_children = forest.first_child[node + 1] - first
+    if len(query.slopes) or len(query.floors):
+        gains = round_.gains
+        for slot in range(np.uint64(n_children)):
+            gains[slot] = gain_of(query, np.uint64(first) + slot, probabilities[slot])
+    found, frontier, bar = batch.found[i], batch.frontiers[i], batch.bars[i]
+    n_found, n_open = batch.n_found[i], batch.n_open[i]
+    keeps_nodes = _has_several_beams(forest, query)
+    for start in range(0, n_children, 4 * LANES):
+        if n_found > 2 * query.k:
+            n_found, bar = keep_best(found, n_found, query.k, query, forest, round_.keys)
+        least, low = splat(NO_BAR if keeps_nodes else bar), 0
+        for lane in range(0, 4 * LANES, LANES):
+            low |= bits_less(load(gains, start + lane), least) << lane
+        bits = ~low if n_children - start >= 64 else ~low & ((1 << (n_children - start)) - 1)
+        while bits:
+            slot = start + lowest_bit(bits)
+            bits &= bits - 1
+            probability = probabilities[np.uint64(slot)]
+            label = forest.columns[np.uint64(first + slot)]
+            if label >= 0:
+                found[np.uint64(n_found)] = pack(probability, label)
+                n_found += 1
+            else:
+                frontier[np.uint64(n_open)] = pack(probability, first + slot)
+                n_open += 1
+    batch.n_found[i], batch.n_open[i], batch.bars[i] = n_found, n_open, bar
+
+
+@helper
+def _fetch_rows(X: Rows, batch: _Batch, requests: Array) -> None:
+    """Start to fetch the rows of the next tile, and the positions of those after it."""
+    for request in requests[TILE : 2 * TILE]:
+        prefetch(X.indptr, batch.rows[np.uint32(item_of(request))])
+    for request in requests[:TILE]:
+        i = np.uint32(item_of(request))
+        row = np.uint32(batch.rows[i])
+        prefetch(batch.found, i * batch.found.shape[1] + batch.n_found[i])
+        for at in range(X.indptr[row], X.indptr[row + np.uint32(1)], LANES):
+            prefetch(X.indices, at)
+            prefetch(X.data, at)
+
+
+@helper
+def _fetch_state(batch: _Batch, i: int) -> None:
+    for at in range(0, batch.n_open[i], 8):
+        prefetch(batch.frontiers[i], at)
+    for at in range(0, batch.n_found[i], 8):
+        prefetch(batch.found[i], at)
+
+
+@helper
+def _serve(
+    forest: Forest, weights: Weights, link: Link, X: Rows, query: Query, node: int,
+    requests: Array, batch: _Batch, round_: _Round, known: Known, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Expand a node for the rows that asked for it and whose bar it still reaches."""
+    single, at = len(forest.leaves) == 1, 0
+    n_children = read_biases(forest, weights, node, scratch)
+    warm_up(weights, node, len(requests) * len(X.data) // len(X.indptr))
+    while at < len(requests):
+        n_rows = 0
+        while n_rows < TILE and at < len(requests):
+            i = np.uint32(item_of(requests[at]))
+            round_.tile[n_rows], scratch.rows[n_rows] = requests[at], batch.rows[i]
+            reaches = gain_of(query, node, score_of(requests[at])) >= batch.bars[i]
+            n_rows += reaches or _has_several_beams(forest, query)
+            for slot in range(0, 0 if single else n_children + LANES, LANES):
+                prefetch(known.probabilities[i], forest.first_child[node] + slot)
+            at += 1
+        _fetch_rows(X, batch, requests[at:])
+        if n_rows:
+            fill_margins(weights, link, X, node, n_children, n_rows, scratch)
+        for place in range(n_rows):
+            request, children = round_.tile[place], scratch.margins[place]
+            i, probability = item_of(request), score_of(request)
+            if single and not link.exclusive:
+                highest = bound_children(children, n_children, link, probability)
+                if gain_of(query, node, highest) < batch.bars[i]:
                     continue
-                if single and label >= 0:
-                    state.chosen[label], found[n_found] = probability, pack(gain, label)
-                    n_found += 1
-                else:
-                    n_queued = heap.push(keys, nodes, n_queued, -gain, np.int32(child))
-    if n_found > query.k:
-        partition(found, n_found, query.k)
-    return min(n_found, query.k), cut
+            link_children(children, n_children, link, node, probability)
+            if not single:
+                save_children(forest, node, children, known.probabilities[i])
+                known.states[i, weights.first_group[node]] = SEARCHED
+            _take_children(forest, query, node, children, batch, i, round_)
 
 
 @kernel
-def _search_rows(
-    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query,
-    scratch: Scratch, state: _State, sizes: Array, labels: Array, probabilities: Array,
-) -> int:  # fmt: skip
-    """Search rows until the output may be full; return how many are done."""
-    end = visit = np.int64(0)
-    for i in range(len(rows)):
-        if end + query.k > len(labels):
-            return i
-        row, width = np.int64(rows[i]), query.beam_width
-        while True:
-            visit += 1
-            size, cut = _search_row(
-                forest, weights, link, X, row, query, width, scratch, state, visit
-            )
-            if not cut or size == query.k or len(query.floors):
-                break
-            width *= 2  # The beam held fewer than k labels.
-        write_by_item(state.found[:size], state.unsorted, labels[end:], probabilities[end:])
-        for at in range(end, end + size):
-            probabilities[at] = state.chosen[labels[at]]  # In place of the gains.
-        sizes[i] = size
-        end += size
-    return len(rows)
+def _run_rounds(
+    forest: Forest, weights: Weights, link: Link, X: Rows, query: Query, batch: _Batch,
+    round_: _Round, known: Known, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Leave each row's best labels in `batch.found`, those of an ensemble once for each tree."""
+    for i in range(len(batch.rows)):
+        batch.frontiers[i, 0], batch.bars[i] = pack(np.float32(1), np.int32(0)), NO_BAR
+        batch.n_open[i], batch.n_asked[i], batch.n_found[i] = 1, 0, 0
+        batch.quotas[i] = len(forest.leaves)
+    n_nodes = 1
+    while n_nodes:
+        for i in range(len(batch.rows)):
+            if batch.n_open[i]:
+                _fetch_state(batch, min(i + 1, len(batch.rows) - 1))
+                _plan_row(forest, query, batch, i, round_.keys)
+        n_nodes = _group_requests(weights.first_group, batch, query.beam_width > 0, round_)
+        start = 0
+        for at in range(n_nodes):
+            node = np.int64(round_.nodes[at])
+            stop, round_.ends[weights.first_group[node]] = round_.ends[weights.first_group[node]], 0
+            requests, start = round_.requests[start:stop], stop
+            _serve(forest, weights, link, X, query, node, requests, batch, round_, known, scratch)
+    for i in range(len(batch.rows)):
+        _raise_bar(forest, query, batch, i, round_.keys)
 
 
-def _scratch_for(forest: Forest, X: Rows, rows: Array) -> Scratch:
-    return make_scratch(len(forest.parents), (X.indptr[rows + 1] - X.indptr[rows]).max())
+@kernel
+def _write_rows(found: Array, sizes: Array, unsorted: Array, labels: Array, values: Array) -> None:
+    end = 0
+    for i in range(len(sizes)):
+        write_by_item(found[i, : sizes[i]], unsorted, labels[end:], values[end:])
+        end += sizes[i]
+
+
+class _Searcher:
+    """The memory for one batch of rows after another."""
+
+    def __init__(
+        self, forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query
+    ) -> None:
+        self.inputs, self.query = (forest, weights, link, X), query
+        n_nodes, n_trees = len(forest.parents), len(forest.leaves)
+        n_inner = n_nodes - forest.leaves.size
+        n_found = min((2 * query.k + 1) * n_trees, forest.leaves.size) + 4 * LANES
+        row_bytes = 16 * n_inner + 8 * n_found + (4 * n_nodes if n_trees > 1 else 0)
+        n_batches = -(-len(rows) // max(1, _BATCH_BYTES // row_bytes))
+        self.size = n_rows = -(-len(rows) // n_batches)
+        self.batch = _Batch(
+            rows=rows,
+            frontiers=np.empty((n_rows, n_inner), np.int64),
+            n_open=np.empty(n_rows, np.int64),
+            quotas=np.empty(n_rows),
+            n_asked=np.empty(n_rows, np.int64),
+            found=np.empty((n_rows, n_found), np.int64),
+            n_found=np.empty(n_rows, np.int64),
+            bars=np.empty(n_rows, VALUE),
+        )
+        self.round = _Round(
+            nodes=np.empty(n_inner + 1, np.uint32),
+            ends=np.zeros(len(weights.groups), np.int64),
+            requests=np.empty(n_rows * n_inner, np.int64),
+            tile=np.empty(TILE, np.int64),
+            keys=np.empty(2 * max(n_inner, n_found), np.int64),
+            gains=np.empty(n_nodes + 4 * LANES, VALUE),
+        )
+        self.known = make_known(forest, weights, n_rows if n_trees > 1 else 0)
+        self.scratch = make_scratch(n_nodes, (X.indptr[rows + 1] - X.indptr[rows]).max())
+
+    def _find(self, rows: Array, query: Query) -> tuple[Array, Array]:
+        batch, n_trees = self.batch._replace(rows=rows), len(self.inputs[0].leaves)
+        found, sizes = batch.found[: len(rows)], batch.n_found[: len(rows)]
+        in_all_trees = query._replace(k=query.k * n_trees)
+        _run_rounds(*self.inputs, in_all_trees, batch, self.round, self.known, self.scratch)
+        if n_trees > 1:
+            state = batch.bars, self.round.keys, self.known, self.scratch
+            choose_by_means(*self.inputs, rows, query, found, sizes, *state)
+        if query.beam_width and not len(query.floors) and (short := sizes < query.k).any():
+            found, sizes = found.copy(), sizes.copy()
+            wider = query._replace(beam_width=2 * query.beam_width)
+            found[short], sizes[short] = self._find(rows[short], wider)
+        return found, sizes
+
+    def search(self, rows: Array) -> tuple[Array, Array, Array]:
+        check_cancelled()
+        found, sizes = self._find(rows, self.query)
+        labels = np.empty(sizes.sum(), INDEX)
+        probabilities = np.empty(len(labels), VALUE)
+        _write_rows(found, sizes, np.empty(self.query.k, INDEX), labels, probabilities)
+        return sizes.copy(), labels, probabilities
 
 
 def search(
     forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query
-) -> tuple[Array, Array, Array]:
-    """Return each row's number of labels found, and all their columns and probabilities."""
-    n_nodes, (n_trees, n_labels) = len(forest.parents), forest.leaves.shape
-    state = _State(
-        queue_keys=np.empty(n_nodes, VALUE),
-        queue_nodes=np.empty(n_nodes, INDEX),
-        found=np.empty(n_labels, np.int64),
-        unsorted=np.empty(query.k, INDEX),
-        chosen=np.empty(n_labels, VALUE),
-        expanded=np.zeros(n_nodes if n_trees > 1 else 0, INDEX),
-        scored=np.zeros(n_labels if n_trees > 1 else 0, INDEX),
-        beams=np.empty(forest.tiers[-1] + n_trees, INDEX),
-    )
-    room = query.k + (len(rows) - 1) * min(query.k, 1024)
-    sizes, labels, probabilities = (
-        np.empty(len(rows), INDEX),
-        np.empty(room, INDEX),
-        np.empty(room, VALUE),
-    )
-    scratch = _scratch_for(forest, X, rows)
-    parts = []
-    while len(rows):
-        done = _search_rows(
-            forest, weights, link, X, rows, query, scratch, state, sizes, labels, probabilities
-        )
-        end = sizes[:done].sum()
-        parts.append((sizes[:done].copy(), labels[:end].copy(), probabilities[:end].copy()))
-        state.expanded[:], state.scored[:], rows = 0, 0, rows[done:]
-    return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
-
-
-@kernel
-def _score_pairs(
-    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, columns: Array,
-    scratch: Scratch, expanded: Array, out: Array,
-) -> None:  # fmt: skip
-    for i in range(len(rows)):
-        row = np.int64(rows[i])
-        out[i] = _mean_probability(
-            forest, weights, link, X, row, columns[i], scratch, expanded, row + 1
-        )
-
-
-def score_pairs(
-    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, columns: Array
-) -> Array:
-    """Return the probability of each pair. `rows` is sorted and not empty."""
-    expanded, out = np.zeros(len(forest.parents), INDEX), np.empty(len(rows), VALUE)
-    rows, columns = rows.astype(INDEX), columns.astype(INDEX)
-    _score_pairs(
-        forest, weights, link, X, rows, columns, _scratch_for(forest, X, rows), expanded, out
-    )
-    return out
+) -> list[tuple[Array, Array, Array]]:
+    """Return, for runs of rows, each row's number of labels, and the labels and probabilities."""
+    searcher = _Searcher(forest, weights, link, X, rows, query)
+    return [searcher.search(rows[part]) for part in blocks(len(rows), searcher.size)]

@@ -89,10 +89,11 @@ def _fill_margins(stored: Stored, X: Rows, scratch: Scratch, out: Array) -> None
     group = group_at(stored.weights, stored.number)
     for row in range(len(out)):
         for slot in range(GROUP_SIZE):
-            scratch.margins[slot] = 0
-        add_margins(group, padded(stored.width), stored.n_features, X, row, scratch)
+            scratch.margins[0, slot] = 0
+        scratch.rows[0] = row
+        add_margins(group, padded(stored.width), stored.n_features, X, 1, 0, scratch)
         for slot in range(stored.width):
-            out[row, slot] += scratch.margins[slot]
+            out[row, slot] += scratch.margins[0, slot]
 
 
 def margins_of(stored: Stored, X: Rows, biases: Array) -> Array:

@@ -85,7 +85,7 @@ def padded(width: int) -> int:
 @helper
 def group_at(weights: Weights, number: int) -> Group:
     """Return a group whose values run on to the end of all, so that they have bytes to spare."""
-    low, high = weights.groups[number], weights.groups[number + 1]
+    low, high = weights.groups[np.uint64(number)], weights.groups[np.uint64(number + 1)]
     return Group(
         weights.directory[low[DIRECTORY] : high[DIRECTORY]],
         weights.starts[low[STARTS] : high[STARTS]],
@@ -95,7 +95,7 @@ def group_at(weights: Weights, number: int) -> Group:
 
 
 @helper
-def locate(group: Group, entry: int) -> tuple[int, int]:
+def locate(group: Group, entry: int) -> tuple:
     """Return where an entry starts, and its number of bytes."""
     base = group.bases[np.uint32(1 + np.uint32(entry) // BASE_STEP)]
     low, high = np.int64(group.starts[np.uint32(entry)]), group.starts[np.uint32(entry + 1)]
@@ -188,7 +188,7 @@ def list_features(directory: Array, n_features: int) -> Array:
 
 def decode(weights: Weights, number: int, width: int, n_features: int) -> Entries:
     """Return the entries of a group of `width` siblings."""
-    group = group_at(weights, number)
+    group = Group(*map(readonly, group_at(weights, number)))
     n_bytes = weights.groups[number + 1, VALUES] - weights.groups[number, VALUES]
     out = make_entries(len(group.starts) - 1, n_bytes // group.bases[0])
     _decode(group, readonly(np.arange(padded(width)).clip(max=width - 1), np.uint8), out)

@@ -56,6 +56,22 @@ def test_packed_numbers_keep_any_scale(size, rtol):
         through_bytes(values, size, packed, 2, out)
 
 
+@njit(boundscheck=True)
+def through_alternate(packed, out):
+    even, odd = lanes.load_alternate(packed, 0)
+    low, high = lanes.interleave(even, odd)
+    store(out, 0, low)
+    store(out, 16, high)
+    return lanes.largest(odd)
+
+
+def test_alternate_numbers_come_back_in_order():
+    values, out = np.random.default_rng(0).permutation(32).astype(np.float32), np.empty(32, "f")
+    packed = (values.view(np.uint32) >> 16).astype(np.uint16).view(np.uint8)
+    assert through_alternate(packed, out) == values[1::2].max()
+    np.testing.assert_array_equal(out, values)
+
+
 @njit
 def add_and_round(values, changes):
     for at in range(0, changes.size, 16):

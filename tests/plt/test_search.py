@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from skxmlc import PLTClassifier
-from skxmlc.plt import _batch_search, _batches
+from skxmlc.plt import _search
 from skxmlc.plt._weights import GROUP_SIZE, bitmap_length, padded
 from tests.helpers import best_k
 
@@ -49,7 +49,7 @@ def node_weights(model):
 def node_probabilities(model, X):
     """Score every node with NumPy."""
     forest, weights, _ = model._model()
-    nodes = expit(X @ node_weights(model) + weights.biases)
+    nodes = expit(model._inputs(X) @ node_weights(model) + weights.biases)
     for node in range(1, len(forest.parents)):
         nodes[:, node] *= nodes[:, forest.parents[node]]
     return nodes
@@ -127,21 +127,24 @@ def test_odd_shapes(seed, n_rows, n_features, n_labels, arity, max_leaves, n_tre
     assert (model.set_params(search="beam", beam_width=1).predict_ranking(X, k).indices >= 0).all()
 
 
+@pytest.mark.parametrize("n_trees", [1, 3])
 @pytest.mark.parametrize("width", [1, 2, 4])
-def test_beam_equals_a_level_by_level_search(data, width):
+def test_beam_equals_a_level_by_level_search(data, width, n_trees):
     model = PLTClassifier(
-        arity=3, max_leaves=6, search="beam", beam_width=width, random_state=0
+        n_trees=n_trees, arity=3, max_leaves=6, search="beam", beam_width=width, random_state=0
     ).fit(*data[:2])
     forest, X, wanted = model._model().forest, data[2][:60], []
-    for nodes in node_probabilities(model, X):
-        beam, leaves = [0], []
-        while beam:
-            children = sorted(
-                np.flatnonzero(np.isin(forest.parents, beam)), key=lambda node: -nodes[node]
-            )
-            leaves += [node for node in children if forest.columns[node] >= 0]
-            beam = [node for node in children if forest.columns[node] < 0][:width]
-        wanted.append(forest.columns[sorted(leaves, key=lambda node: -nodes[node])[:3]])
+    for nodes, means in zip(node_probabilities(model, X), all_pairs(model, X), strict=True):
+        labels = set()
+        for root in range(1, 1 + n_trees):
+            beam = [root]
+            while beam:
+                children = sorted(
+                    np.flatnonzero(np.isin(forest.parents, beam)), key=lambda node: -nodes[node]
+                )
+                labels |= set(forest.columns[children]) - {-1}
+                beam = [node for node in children if forest.columns[node] < 0][:width]
+        wanted.append(sorted(labels, key=lambda label: (-means[label], label))[:3])
     np.testing.assert_array_equal(model.predict_ranking(X, 3).indices, wanted)
 
 
@@ -166,22 +169,21 @@ def test_long_rows_in_and_out():
     )
 
 
-@pytest.mark.parametrize("frontier", [3, 512])
+@pytest.mark.parametrize("n_trees", [1, 2])
 @pytest.mark.parametrize("search", [{}, {"search": "beam", "beam_width": 2}])
 @pytest.mark.parametrize(
     "shape", [{"arity": 3, "max_leaves": 4}, {"tree": "huffman", "arity": 2}, {"tree": "flat"}]
 )
-def test_node_by_node_equals_row_by_row(data, shape, search, frontier, monkeypatch):
-    model = PLTClassifier(random_state=0, n_jobs=2, **shape, **search).fit(
+def test_answers_do_not_depend_on_the_batch(data, shape, search, n_trees, monkeypatch):
+    model = PLTClassifier(random_state=0, n_jobs=2, n_trees=n_trees, **shape, **search).fit(
         data[0][:300], data[1][:300]
     )
     wanted = [model.predict_ranking(data[2], k) for k in (1, 7, 149)]
-    monkeypatch.setattr(_batches, "_CACHE_BYTES", 0)
-    monkeypatch.setattr(_batch_search, "_MAX_FRONTIER", frontier)
+    monkeypatch.setattr(_search, "_BATCH_BYTES", 0)
     for ranking in wanted:
-        found = model.predict_ranking(data[2], ranking.shape[1])
-        np.testing.assert_array_equal(found.indices, ranking.indices)
-        np.testing.assert_array_equal(found.scores, ranking.scores)
+        found = model.predict_ranking(data[2][:50], ranking.shape[1])
+        np.testing.assert_array_equal(found.indices, ranking.indices[:50])
+        np.testing.assert_array_equal(found.scores, ranking.scores[:50])
 
 
 @pytest.mark.parametrize("n_trees", [1, 2])

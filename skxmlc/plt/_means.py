@@ -1,0 +1,183 @@
+"""The probabilities of given labels, averaged over the trees, and an ensemble's best labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, VALUE, Array
+from skxmlc._core.jit import helper, kernel
+from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, splat
+from skxmlc._core.packed import item_of, pack
+from skxmlc._core.sparse import Rows
+from skxmlc.plt._query import NO_BAR, Query, gain_of, keep_best
+from skxmlc.plt._scoring import (
+    Link,
+    Scratch,
+    fill_margins,
+    link_children,
+    make_scratch,
+    read_biases,
+    save_children,
+)
+from skxmlc.plt._weights import Weights
+from skxmlc.tree import Forest
+
+# Whether a node was expanded: not yet, by the search, or only on the way to a given label.
+CLOSED, SEARCHED, ON_A_PATH = range(3)
+
+
+class Known(NamedTuple):
+    """What has been computed for each of some rows."""
+
+    probabilities: Array  # Rows x nodes, with LANES to spare; valid under expanded parents.
+    states: Array  # Rows x groups, at each inner node's first group.
+
+
+def make_known(forest: Forest, weights: Weights, n_rows: int) -> Known:
+    return Known(
+        np.empty((n_rows, len(forest.parents) + LANES), VALUE),
+        np.zeros((n_rows, len(weights.groups)), np.uint8),
+    )
+
+
+@kernel
+def _open_path(
+    forest: Forest, weights: Weights, link: Link, X: Rows, row: int, target: int, known: Known,
+    i: int, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Expand an inner node, and before it those of its ancestors that are closed."""
+    probabilities, states, children = known.probabilities[i], known.states[i], scratch.margins[0]
+    scratch.rows[0] = row
+    while states[weights.first_group[target]] == CLOSED:
+        node = target
+        while node > 0 and states[weights.first_group[forest.parents[node]]] == CLOSED:
+            node = np.int64(forest.parents[node])
+        n_children = read_biases(forest, weights, node, scratch)
+        fill_margins(weights, link, X, node, n_children, np.int64(1), scratch)
+        probability = probabilities[node] if node else np.float32(1)
+        link_children(children, n_children, link, node, probability)
+        save_children(forest, node, children, probabilities)
+        states[weights.first_group[node]] = ON_A_PATH
+
+
+@helper
+def _mean_probability(
+    forest: Forest, weights: Weights, link: Link, X: Rows, row: int, label: int, known: Known,
+    i: int, scratch: Scratch,
+) -> float:  # fmt: skip
+    total = 0.0
+    for tree in range(len(forest.leaves)):
+        leaf = np.uint32(forest.leaves[tree, np.uint32(label)])
+        parent = np.int64(forest.parents[leaf])
+        if known.states[i, np.uint32(weights.first_group[np.uint32(parent)])] == CLOSED:
+            _open_path(forest, weights, link, X, row, parent, known, i, scratch)
+        total += known.probabilities[i, leaf]
+    return np.float32(total / len(forest.leaves))
+
+
+@helper
+def _list_missed(
+    forest: Forest, weights: Weights, link: Link, X: Rows, row: int, query: Query, bar: float,
+    known: Known, i: int, scratch: Scratch, queue: Array, listed: Array, labels: Array,
+) -> int:  # fmt: skip
+    """List the new labels that reach the bar in some tree. A beam opens no further node."""
+    probabilities, states = known.probabilities[i], known.states[i]
+    queue[0], n_queued, n_labels = 0, 1, 0
+    while n_queued:
+        n_queued -= 1
+        node = np.int64(queue[n_queued])
+        if query.beam_width and states[weights.first_group[node]] != SEARCHED:
+            continue
+        if states[weights.first_group[node]] == CLOSED:
+            _open_path(forest, weights, link, X, row, node, known, i, scratch)
+        stop = forest.first_child[node + 1]
+        for first in range(forest.first_child[node], stop, LANES):
+            bits = (1 << min(LANES, stop - first)) - 1
+            if len(query.slopes) == 0:
+                bits &= ~bits_less(load(probabilities, first), splat(bar))
+            while bits:
+                child = np.uint32(first + lowest_bit(bits))
+                bits &= bits - 1
+                label = forest.columns[child]
+                if gain_of(query, child, probabilities[child]) < bar:
+                    continue
+                if label < 0:
+                    queue[n_queued], n_queued = child, n_queued + 1
+                elif listed[label] != i + 1:
+                    listed[label], labels[n_labels], n_labels = i + 1, label, n_labels + 1
+    return n_labels
+
+
+@kernel
+def _choose_by_means(
+    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query, found: Array,
+    sizes: Array, bars: Array, keys: Array, known: Known, scratch: Scratch, listed: Array,
+    labels: Array,
+) -> None:  # fmt: skip
+    for i in range(len(rows)):
+        row, best, n_labels = np.int64(rows[i]), found[i], np.int64(0)
+        for packed in best[: sizes[i]]:
+            label = labels[n_labels] = np.uint32(item_of(packed))
+            n_labels += listed[label] != i + 1
+            listed[label] = i + 1
+        size, bar = np.int64(0), np.float32(NO_BAR)
+        for last in False, True:
+            for label in labels[:n_labels]:
+                for tree in range(len(forest.leaves)):
+                    prefetch(known.probabilities[i], forest.leaves[tree, label])
+            for label in labels[:n_labels]:
+                mean = _mean_probability(forest, weights, link, X, row, label, known, i, scratch)
+                best[size] = pack(mean, label)
+                size += gain_of(query, forest.leaves[0, label], mean) >= bar
+                if size > 2 * query.k:
+                    size, bar = keep_best(best, size, query.k, query, forest, keys)
+            size, bar = keep_best(best, size, query.k, query, forest, keys)
+            if last or bar > bars[i] or bars[i] == NO_BAR:
+                break
+            n_labels = _list_missed(
+                forest, weights, link, X, row, query, bar, known, i, scratch, keys, listed, labels
+            )
+        sizes[i] = size
+
+
+def choose_by_means(
+    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query, found: Array,
+    sizes: Array, bars: Array, keys: Array, known: Known, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Replace the best labels of single trees, in `found` and `sizes`, by the best k on average.
+
+    A mean reaches a value only if the label does in some tree. So if the k-th mean is not above
+    the bar that the search ended with, the labels that lie between the two are tried as well.
+    """
+    n_labels = forest.leaves.shape[1]
+    lists = np.zeros(n_labels, INDEX), np.empty(n_labels + 1, np.uint32)
+    _choose_by_means(
+        forest, weights, link, X, rows, query, found, sizes, bars, keys, known, scratch, *lists
+    )
+    known.states[: len(rows)] = CLOSED
+
+
+@kernel
+def _score_pairs(
+    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, columns: Array,
+    known: Known, scratch: Scratch, out: Array,
+) -> None:  # fmt: skip
+    for at in range(len(rows)):
+        row, states = np.int64(rows[at]), known.states[0]
+        if at and row != rows[at - 1]:
+            for group in range(np.uint64(len(states))):
+                states[group] = CLOSED
+        out[at] = _mean_probability(
+            forest, weights, link, X, row, columns[at], known, np.int64(0), scratch
+        )
+
+
+def score_pairs(
+    forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, columns: Array
+) -> Array:
+    """Return the probability of each pair. `rows` is sorted and not empty."""
+    rows, columns, out = rows.astype(INDEX), columns.astype(np.uint32), np.empty(len(rows), VALUE)
+    scratch = make_scratch(len(forest.parents), (X.indptr[rows + 1] - X.indptr[rows]).max())
+    known = make_known(forest, weights, 1)
+    _score_pairs(forest, weights, link, X, rows, columns, known, scratch, out)
+    return out
