@@ -1,13 +1,16 @@
 """The corpora and their features, as all benchmarks use them."""
 
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 from skxmlc import LabelSets
 from skxmlc.datasets import load_table, load_vocabulary
@@ -63,6 +66,19 @@ def feature_folder(corpus):
         )
         X, X_test = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
         save(folder, (X, y.to_indicator(), X_test, y_test.to_indicator()))
+    return folder
+
+
+def embedding_folder(corpus):
+    """Return a folder like `feature_folder`'s, whose rows are 384 dense numbers of length 1."""
+    source = feature_folder(corpus)
+    folder = source.with_name(f"{source.name}-dense")
+    if not (folder / "X_test.npy").exists():
+        shutil.copytree(source, folder, ignore=shutil.ignore_patterns("X_*"), dirs_exist_ok=True)
+        X, _, X_test, _ = features(corpus)
+        svd = TruncatedSVD(384, random_state=0).fit(X)
+        for name, rows in ("X_train", X), ("X_test", X_test):
+            np.save(folder / name, np.ascontiguousarray(normalize(svd.transform(rows)), np.float32))
     return folder
 
 

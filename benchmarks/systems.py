@@ -19,6 +19,7 @@ THREADS = 2
 TOP = 100
 BEAM = 10
 SLOW_ROWS = 2000  # A system that takes milliseconds a row is timed on so many.
+SHORT_FIT = 6  # A fit of fewer seconds is the best of three.
 
 
 class Skxmlc:
@@ -28,7 +29,8 @@ class Skxmlc:
         self.folder = folder
         self.model = PLTClassifier(n_jobs=THREADS, random_state=0, beam_width=BEAM)
         # Loads the compiled kernels; start-up is measured apart.
-        PLTClassifier(max_leaves=16).fit(X[:200], Y[:200, :300]).predict_proba(X[:2])
+        frequent = np.argsort(-Y[:300].getnnz(axis=0))[:300]
+        PLTClassifier(max_leaves=16).fit(X[:300], Y[:300][:, frequent]).predict_proba(X[:2])
         self.searches = {"exact": self.exact, "beam": self.beam}
 
     def fit(self, X, Y):
@@ -146,6 +148,8 @@ def precision_at_5(Y, predictions):
 
 
 def load(folder, name):
+    if (dense := Path(folder) / f"{name}.npy").exists():
+        return np.load(dense)
     return sp.csr_matrix(sp.load_npz(Path(folder) / f"{name}.npz"), dtype=np.float32)
 
 
@@ -156,17 +160,21 @@ def measure(name, features, then=None):
         reset_peak_memory()
         before = memory_mb("VmRSS")
         figures = {"fit_s": timed(system.fit, X, Y)[0], "peak_mb": memory_mb("VmHWM")}
+        if figures["fit_s"] < SHORT_FIT:
+            figures["fit_s"] = min(figures["fit_s"], timed(system.fit, X, Y, repeats=2)[0])
         figures["added_mb"] = figures["peak_mb"] - before
         system.save()
         files = [path for path in Path(scratch).rglob("*") if path.is_file()]
         figures["model_mb"] = sum(path.stat().st_size for path in files) / 1e6
         X, Y = load(features, "X_test"), load(features, "Y_test")
-        rows = [X[i] for i in range(300)]
+        rows = [X[i : i + 1] for i in range(300)]
         slow = hasattr(system, "top_5")
         batch = X[:SLOW_ROWS] if slow else X
         for kind, search in system.searches.items():
             seconds, predictions = timed(search, batch, repeats=5)
             figures[f"{kind}_us"] = 1e6 * seconds / batch.shape[0]
+            if kind == "beam" and "p_at_5" in figures:
+                figures["beam_p_at_5"] = precision_at_5(Y, predictions)
             if "p_at_5" not in figures:
                 figures["p_at_5"] = precision_at_5(Y, system.top_5(X) if slow else predictions)
                 if then == "bca" and name == "skxmlc":
@@ -180,7 +188,7 @@ def run_bca(proba):
     from skxmlc.inference import block_coordinate_ascent
 
     block_coordinate_ascent(proba[:20])
-    return {"bca_s": timed(block_coordinate_ascent, proba)[0]}
+    return {"bca_s": timed(block_coordinate_ascent, proba, repeats=3)[0]}
 
 
 def list_of(search, rows):

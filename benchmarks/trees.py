@@ -8,11 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from corpora import NAMES, feature_folder, print_table
+from corpora import NAMES, embedding_folder, feature_folder, print_table
+from scale import SHAPES, generated_folder
 
 PEERS = ("napkinxc", "omikuji", "pecos")
 FIGURES = {
-    "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs a row", "beam_us": "Beam, µs a row",
+    "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs per row", "beam_us": "Beam, µs per row",
+    "beam_p_at_5": "P@5 of our beam",
     "one_row_us": "One row, µs", "added_mb": "Fit adds, MB", "peak_mb": "Process peak, MB",
     "model_mb": "Model, MB",
 }  # fmt: skip
@@ -38,11 +40,15 @@ def run(command, **variables):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def measure(system, folder, pecos_python, *options, **variables):
+def measure(system, folder, pecos_python, *options):
     python = pecos_python if system == "pecos" else sys.executable
-    return run(
-        [python, Path(__file__).with_name("systems.py"), system, folder, *options], **variables
-    )
+    return run([python, Path(__file__).with_name("systems.py"), system, folder, *options])
+
+
+def folder_of(name):
+    if name in SHAPES:
+        return generated_folder(name)
+    return embedding_folder(name[:-6]) if name.endswith(":dense") else feature_folder(name)
 
 
 def ratios(found):
@@ -62,38 +68,29 @@ def ratios(found):
             rows[f"{title}: napkinXC / ours"] = napkin[key] / ours[key]
     if pecos := found.get("pecos"):
         rows["PECOS's beam / our exact search"] = pecos["beam_us"] / ours["exact_us"]
-        for key in "beam_us", "one_row_us", "added_mb", "peak_mb":
+        for key in "beam_us", "one_row_us", "added_mb", "peak_mb", "model_mb":
             rows[f"{FIGURES[key].split(',')[0]}: PECOS / ours"] = pecos[key] / ours[key]
     return rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", nargs="*", default=NAMES)
+    parser.add_argument("corpora", nargs="*", default=NAMES, help="also CORPUS:dense, or long_tail")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument(
         "--pecos-python", default=sys.executable, help="of an environment with libpecos"
     )
+    parser.add_argument("--start-up", action="store_true", help="also time a cold and a warm cache")
     args = parser.parse_args()
     table, compared = [], {}
-    with tempfile.TemporaryDirectory() as cache:
-        # AVX2 code goes to a cache of its own, and ignores what else this processor has.
-        avx2 = {
-            "NUMBA_CPU_NAME": "haswell",
-            "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt",
-            "NUMBA_CACHE_DIR": cache,
-        }
-        for corpus in args.corpora:
-            folder = feature_folder(corpus)
-            found = {
-                name: measure(name, folder, args.pecos_python) for name in (*args.peers, "skxmlc")
-            }
-            compared[Path(corpus).name] = ratios(found)
-            found["skxmlc, AVX2"] = measure("skxmlc", folder, None, **avx2)
-            table += [
-                [Path(corpus).name, name, *(one.get(key, "-") for key in FIGURES)]
-                for name, one in found.items()
-            ]
+    for corpus in args.corpora:
+        folder = folder_of(corpus)
+        found = {name: measure(name, folder, args.pecos_python) for name in (*args.peers, "skxmlc")}
+        compared[Path(corpus).name] = ratios(found)
+        table += [
+            [Path(corpus).name, name, *(one.get(key, "-") for key in FIGURES)]
+            for name, one in found.items()
+        ]
     print_table(
         "Figures; searches are for the top 100", ["Corpus", "System", *FIGURES.values()], table
     )
@@ -103,6 +100,11 @@ def main():
         ["", *compared],
         [[name, *(rows[name] for rows in compared.values())] for name in names],
     )
+    if args.start_up:
+        time_start_up()
+
+
+def time_start_up():
     with tempfile.TemporaryDirectory() as cache:
         runs = [run([sys.executable, "-c", START_UP], NUMBA_CACHE_DIR=cache) for _ in range(2)]
     rows = [[name, t[0], t[1] - t[2]] for name, t in zip(("First", "Later"), runs, strict=True)]
