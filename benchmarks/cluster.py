@@ -27,7 +27,7 @@ def spy_on_jobs(log):
         buffers = []
         size = len(pickle.dumps(job, protocol=5, buffer_callback=buffers.append))
         log.append(
-            (time.perf_counter(), seconds, (size + sum(b.raw().nbytes for b in buffers)) / 1e6)
+            (time.process_time(), seconds, (size + sum(b.raw().nbytes for b in buffers)) / 1e6)
         )
         return job
 
@@ -55,7 +55,7 @@ def main():
         idle = max(client.run(peak_mb).values())
         spy_on_jobs(log)
         with get_task_stream(client) as stream:
-            start = time.perf_counter()
+            start, cpu_start = time.perf_counter(), time.process_time()
             model.fit(X, Y)
             end = time.perf_counter()
         peaks = client.run(peak_mb).values()
@@ -66,7 +66,8 @@ def main():
         for span in task["startstops"]
         if span["action"] == "compute"
     ]
-    before, cutting = log[0][0] - log[0][1] - start, sum(seconds for _, seconds, _ in log)
+    # The client's CPU time, since it also waits while the workers cluster the labels.
+    before, cutting = log[0][0] - log[0][1] - cpu_start, sum(seconds for _, seconds, _ in log)
     rows = [
         ["X, MB", (X.data.nbytes + X.indices.nbytes) / 1e6],
         [f"Sent in {len(log)} tasks, MB", sum(size for *_, size in log)],

@@ -13,8 +13,8 @@ from scale import SHAPES, generated_folder
 
 PEERS = ("napkinxc", "omikuji", "pecos")
 FIGURES = {
-    "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs per row", "beam_us": "Beam, µs per row",
-    "beam_p_at_5": "P@5 of our beam",
+    "fit_s": "Fit, s", "p_at_5": "P@5", "exact_us": "Exact, µs per row",
+    "beam_us": "Beam, µs per row", "beam_p_at_5": "P@5 of our beam",
     "one_row_us": "One row, µs", "added_mb": "Fit adds, MB", "peak_mb": "Process peak, MB",
     "model_mb": "Model, MB",
 }  # fmt: skip

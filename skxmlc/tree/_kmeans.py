@@ -10,7 +10,13 @@ from skxmlc._core.hashing import random_below
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import LANES, load, prefetch, splat, store, total
 from skxmlc._core.packed import item_of, pack, partition
-from skxmlc._core.parallel import check_cancelled, count_threads, run_on_threads
+from skxmlc._core.parallel import (
+    check_cancelled,
+    count_workers,
+    run_on_threads,
+    run_tasks,
+    shares_memory,
+)
 from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of
 from skxmlc.tree._shapes import BalancedShape
 
@@ -187,35 +193,48 @@ def _bisect(
             labels[at] = item_of(keys[at])
 
 
+def _bisect_all(vectors: Csr | Array, labels: Array, cuts: Array, first: int, seed: int) -> Array:
+    """Make these cuts in turn. `labels` are those from position `first` on, and are reordered."""
+    rows, keys = rows_of(vectors), np.empty(len(labels), np.int64)
+    n_sums = vectors.shape[1] if _is_dense(rows) else min(vectors.shape[1], _N_BUCKETS)
+    sums, sides = np.empty(2 * n_sums, VALUE), np.empty(vectors.shape[0], np.int8)
+    for start, cut, stop in cuts.tolist():
+        check_cancelled()
+        run = labels[start - first : stop - first]
+        _bisect(rows, run, cut - start, seed + (cut << 31), sums, sides, keys)
+    return labels
+
+
+def _bisect_copy(vectors: Csr | Array, ids: Array, labels: Array, *rest: Any) -> Array:
+    """The same in another process, which has the vectors of only the sorted `ids`."""
+    return ids[_bisect_all(vectors, np.searchsorted(ids, labels).astype(INDEX), *rest)]
+
+
 def cluster(
     vectors: Csr | Array, labels: Array, shape: BalancedShape, seed: int, n_jobs: int | None
 ) -> Array:
-    """Return `labels` in the order that puts similar unit vectors under the same nodes."""
-    order = labels.astype(INDEX)
-    n_sums = min(vectors.shape[1], _N_BUCKETS)
-    if isinstance(vectors, np.ndarray):
-        if n_missing := -vectors.shape[1] % LANES:
-            vectors = np.pad(vectors, [(0, 0), (0, n_missing)])
-        n_sums = vectors.shape[1]
-    rows = rows_of(vectors)
-    sides, keys = np.empty(vectors.shape[0], np.int8), np.empty(len(order), np.int64)
+    """Return `labels` in the order that puts similar unit vectors under the same nodes.
 
-    def bisect_all(cuts: list[tuple[int, int, int]]) -> None:
-        sums = np.empty(2 * n_sums, VALUE)
-        for start, cut, stop in cuts:
-            check_cancelled()
-            _bisect(
-                rows,
-                order[start:stop],
-                cut - start,
-                seed + (cut << 31),
-                sums,
-                sides,
-                keys[start:stop],
-            )
+    The first cuts are made here, until each worker can take a part and make all the cuts in it.
+    """
+    if isinstance(vectors, np.ndarray) and (n_missing := -vectors.shape[1] % LANES):
+        vectors = np.pad(vectors, [(0, 0), (0, n_missing)])
+    order, levels = labels.astype(INDEX), [np.array(cuts) for cuts in shape.cuts]
+    while levels and len(levels[0]) < count_workers(n_jobs):
+        tasks = [(vectors, order, cut[None], 0, seed) for cut in levels.pop(0)]
+        list(run_on_threads(_bisect_all, tasks, n_jobs))
+    if not levels:
+        return order
+    cuts, runs = np.concatenate(levels), [slice(start, stop) for start, _, stop in levels[0]]
+    local = shares_memory(n_jobs)
 
-    n_threads = count_threads(n_jobs)
-    for cuts in shape.cuts:
-        tasks = [(cuts[first::n_threads],) for first in range(min(n_threads, len(cuts)))]
-        list(run_on_threads(bisect_all, tasks, n_jobs))
+    def task(run: slice) -> tuple:
+        inside = cuts[(run.start <= cuts[:, 0]) & (cuts[:, 0] < run.stop)]
+        ids = np.sort(order[run])
+        data = (vectors,) if local else (vectors[ids], ids)
+        return *data, order[run], inside, int(run.start), seed
+
+    results = run_tasks(_bisect_all if local else _bisect_copy, map(task, runs), n_jobs)
+    for run, ordered in zip(runs, results, strict=True):
+        order[run] = ordered
     return order
