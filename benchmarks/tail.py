@@ -98,6 +98,7 @@ def parse_arguments():
         help="those of the propensity model")  # fmt: skip
     add("--k", type=int, nargs="+", default=(1, 3, 5), choices=range(1, 11))
     add("--repeats", type=int, default=5, help="how many runs a mean is taken over")
+    add("--folds", type=int, default=5, choices=range(2, 11), help="for our Frank-Wolfe")
     add("--tables", nargs="*", default=TABLES, choices=TABLES)
     add("--figures", nargs="+", default=(), choices=FIGURES, help="these need matplotlib")
     add("--panels", nargs="+", default=PANELS, choices=PANELS, help="the utilities of a figure")
@@ -122,7 +123,7 @@ def main():
     settings = PUBLISHED_TREES if args.published_trees else {}
     settings = settings if args.C is None else settings | {"C": args.C}
     tree = PLTClassifier(n_jobs=args.n_jobs, random_state=0, **settings)
-    probabilities = Probabilities(tree, data, args.cache)
+    probabilities = Probabilities(tree, data, args.folds, args.cache)
     for k in args.k:
         if "9.3" in args.tables or "9.2" in args.figures:
             report_real_labels(probabilities, k, args)

@@ -70,8 +70,9 @@ def _fit_calibrated(tree, X, Y, X_test):
 class Probabilities:
     """Each fit is made when it is first needed, and is kept in the folder `cache` if given."""
 
-    def __init__(self, tree, data, cache=None):
+    def __init__(self, tree, data, n_folds=5, cache=None):
         self.tree, (self.X, self.Y, self.X_test, self.Y_test) = tree, data
+        self.folds = MultilabelStratifiedKFold(n_folds, random_state=0)
         memory = Memory(cache, verbose=0)
         self._fit_and_predict = memory.cache(_fit_and_predict)
         self._fit_calibrated = memory.cache(_fit_calibrated)
@@ -88,7 +89,7 @@ class Probabilities:
         which saves a second tree for each fold.
         """
         raw, calibrated, rows = [], [], []
-        for train, test in MultilabelStratifiedKFold(5, random_state=0).split(self.X, self.Y):
+        for train, test in self.folds.split(self.X, self.Y):
             (proba,) = self._fit_and_predict(self.tree, self.X[train], self.Y[train], self.X[test])
             counts = self.Y[train].sum(axis=0)
             calibrator = TailCalibrator("precomputed", label_counts=counts, random_state=0)
