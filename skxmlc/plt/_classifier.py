@@ -31,6 +31,7 @@ from skxmlc.plt._regularisation import (
 )
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._training import list_examples, train_forest
+from skxmlc.plt._unbiased import plan_correction, read_propensities
 from skxmlc.plt._updating import update_forest
 from skxmlc.tree import ARITY, MAX_LEAVES
 
@@ -67,6 +68,10 @@ class PLTClassifier(TreeClassifier):
     reduction : {"none", "pick_one_label"}, default="none"
         "pick_one_label" estimates the chance of being one label drawn from the row's set, which
         is the best order for recall at k.
+    propensities : float, array-like of shape (n_labels,) or dict, default=None
+        The chance that each label was recorded in ``y`` when it was true. Each node is then
+        corrected by the unbiased log loss, so that the tree estimates the probability of being
+        true and not that of being recorded. ``partial_fit`` refuses it.
     C : float or "auto", default="auto"
         The inverse strength of the penalty. A number holds in every node. "auto" is
         ``sqrt(non-zeros per row) * cbrt(node's rows / its positives) / squared row length`` for
@@ -113,6 +118,12 @@ class PLTClassifier(TreeClassifier):
     n_iter_ : int
         The most iterations that any node took.
 
+    References
+    ----------
+    M. Wydmuch, "Addressing the long-tail problem in extreme multi-label classification", PhD
+    thesis, Poznan University of Technology, 2025: Section 8.2 for the tree, and equation 4.15 for
+    the unbiased loss.
+
     Examples
     --------
     >>> from skxmlc import PLTClassifier
@@ -126,6 +137,7 @@ class PLTClassifier(TreeClassifier):
         **TreeClassifier._parameter_constraints,
         "loss": [StrOptions({"log", "squared_hinge"})],
         "reduction": [StrOptions({"none", "pick_one_label"})],
+        "propensities": [Interval(Real, 0, 1, closed="right"), "array-like", None],
         "C": [_AUTO, _POSITIVE],
         "intercept_scaling": [_AUTO, _POSITIVE],
         "tol": [_POSITIVE],
@@ -145,6 +157,7 @@ class PLTClassifier(TreeClassifier):
         max_leaves: int = MAX_LEAVES,
         loss: str = "log",
         reduction: str = "none",
+        propensities: Any = None,
         C: float | str = "auto",
         intercept_scaling: float | str = "auto",
         tol: float = 0.6,
@@ -166,6 +179,7 @@ class PLTClassifier(TreeClassifier):
         self.max_leaves = max_leaves
         self.loss = loss
         self.reduction = reduction
+        self.propensities = propensities
         self.C = C
         self.intercept_scaling = intercept_scaling
         self.tol = tol
@@ -227,6 +241,11 @@ class PLTClassifier(TreeClassifier):
         >>> model.classes_.tolist(), model.predict([[0, 0, 1], [1, 0, 0]]).tolist()
         (['cod', 'tax', 'art'], [['art'], ['cod']])
         """
+        if self.propensities is not None:
+            raise ValueError(
+                "partial_fit cannot use propensities, since the unbiased loss needs all the rows "
+                "at once. Call fit on the old and the new rows together."
+            )
         learn = self._update if self.__sklearn_is_fitted__() else self._fit
         with self._all_or_nothing():
             _warn_of_failures(learn(X, y, sample_weight, classes), self.max_iter)
@@ -239,6 +258,8 @@ class PLTClassifier(TreeClassifier):
         if classes is not None:
             target = on_joined_labels(target, read_classes(classes, target))
             self._remember_labels(target, weights)
+        link = self._wanted_link()
+        propensities = read_propensities(self.propensities, target.vocabulary, link)
         inputs, self._column_factors, scale = (
             even_out_columns(X, weights)
             if self.C == "auto"
@@ -247,10 +268,16 @@ class PLTClassifier(TreeClassifier):
         settings = self._settings(scale, weights)
         forest, seed = self._build_forest(inputs, target, weights)
         examples, indicator = list_examples(inputs, target.indicator, weights, self.reduction)
+        settings, correction = settings._replace(seed=seed), None
+        if propensities is not None:
+            stiffness = settings.C * scale.typical_square * scale.unit_weight
+            correction = plan_correction(
+                forest, indicator, examples.weights, propensities, stiffness
+            )
         fitted, self.n_iter_, n_failed = train_forest(
-            forest, examples, indicator, settings._replace(seed=seed), self.n_jobs, self.verbose
+            forest, examples, indicator, settings, correction, self.n_jobs, self.verbose
         )
-        self._keep_model(X, forest, fitted, self._wanted_link())
+        self._keep_model(X, forest, fitted, link)
         self._row_scale: dict[str, float] | None = scale._asdict()
         return n_failed
 
@@ -301,6 +328,7 @@ class PLTClassifier(TreeClassifier):
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         super()._migrate(state, version)
+        state["propensities"] = None
         if "_forest" in state:
             state["_row_scale"] = None  # The first update measures its own rows.
             state["_column_factors"] = None

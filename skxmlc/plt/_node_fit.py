@@ -16,6 +16,7 @@ from skxmlc.plt._dual import _ENTRIES_PER_CALL, Block, run_passes
 from skxmlc.plt._primal import solve_primal
 from skxmlc.plt._problem import Problem, make_problem, make_workspace
 from skxmlc.plt._regularisation import imbalance_factors
+from skxmlc.plt._unbiased import Correction, correct_siblings
 from skxmlc.plt._weights import Group, make_group, pack_group, padded
 
 _MAX_DUAL_STIFFNESS = 2000.0  # Of the mean of C times a row's squared length.
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     positives: Csr  # nodes x examples
     groups: list[Siblings]
     settings: Settings
+    correction: Correction | None  # By row of `positives`, if labels went unrecorded.
 
 
 class Trained(NamedTuple):
@@ -110,6 +112,10 @@ def _train_group(
     )
     solutions = aligned_zeros((len(masks), n_columns + len(members), LANES))
     n_iter, n_failed = _solve(problem, masks, factors, solutions, settings, number)
+    if job.correction is not None:
+        limits = settings.tol, settings.max_iter, settings.seed + (number << 32)
+        correction = job.correction.take(first + slots)
+        n_failed += correct_siblings(problem, masks, factors, solutions, correction, *limits)
     biases[slots] = settings.intercept * solutions[:, 0].ravel()[: len(slots)]
     n_features = job.examples.X.shape[1]
     group = pack_group(solutions, features, slots, width, n_features, settings.weight_threshold)

@@ -10,6 +10,7 @@ from skxmlc._core.lanes import LANES
 from skxmlc._core.parallel import count_workers, progress, run_tasks, shares_memory
 from skxmlc._core.sparse import make_csr
 from skxmlc.plt._node_fit import Examples, Job, Settings, Siblings, Trained, train_job
+from skxmlc.plt._unbiased import Correction
 from skxmlc.plt._weights import GROUP_SIZE, Weights, WeightWriter, count_groups
 from skxmlc.tree import Forest, label_paths
 
@@ -90,6 +91,7 @@ def _only_what_it_needs(job: Job) -> Job:
         make_csr(positives.data, indices, positives.indptr, len(used)),
         groups,
         job.settings,
+        None if job.correction is None else job.correction.take(nodes),
     )
 
 
@@ -98,6 +100,7 @@ def train_forest(
     examples: Examples,
     indicator: Csr,
     settings: Settings,
+    correction: Correction | None,
     n_jobs: int | None,
     verbose: int,
 ) -> tuple[Weights, int, int]:
@@ -110,7 +113,7 @@ def train_forest(
     n_parts = (32 if local else 4) * count_workers(n_jobs)
     cuts = np.searchsorted(offsets_of(work), np.linspace(0, work.sum(), n_parts + 1))
     parts = [slice(*ends) for ends in pairwise(np.unique(cuts))]
-    jobs = (Job(examples, positives, groups[part], settings) for part in parts)
+    jobs = (Job(examples, positives, groups[part], settings, correction) for part in parts)
     tasks = ((job if local else _only_what_it_needs(job),) for job in jobs)
 
     def trained() -> Iterator[Trained]:
