@@ -21,8 +21,9 @@ def two_steps(model, slopes, k, X):
 
 
 def time_harder_searches(model, X, Y, X_test):
-    plain, top = timed(model.predict_proba, X_test, repeats=3)
     ensemble = PLTClassifier(n_trees=3, n_jobs=2, random_state=0).fit(X, Y)
+    ensemble.predict_proba(X_test[:2])  # Compiles the search.
+    plain, top = timed(model.predict_proba, X_test, repeats=3)
     without_top = partial(model.predict_ranking, k=5, exclude=top.astype(bool))
     return [timed(f, X_test, repeats=3)[0] / plain for f in (ensemble.predict_proba, without_top)]
 

@@ -34,7 +34,7 @@ from skxmlc.plt._weights import (
 
 
 @helper
-def _write_sums(sums: Array, size: int, threshold: float, out: Entries, end: int) -> int:
+def _write_sums(sums: Array, size: int, threshold: float, out: Entries, end: int) -> Any:
     """Write the sums above the threshold as one entry, and return its length.
 
     A dense entry gets no slots, since `encode` reads none.
