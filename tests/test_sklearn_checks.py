@@ -80,6 +80,8 @@ EXPECTED_FAILURES = {
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, skxmlc.NameMatcher):  # It only counts, so its weights are exact.
+        return {}
     return EXPECTED_FAILURES["*"] | EXPECTED_FAILURES.get(type(estimator).__name__, {})
 
 

@@ -48,20 +48,22 @@ def assign_examples(forest: Forest, indicator: Csr) -> Csr:
 
 
 def list_groups(forest: Forest, first_group: Array) -> Iterator[Siblings]:
-    """Go in the order of the groups' numbers, in which neighbours on one level share rows."""
-    for parent in np.flatnonzero(forest.columns < 0).tolist():
+    """Go depth first, so that a run of groups is nearly a subtree, whose nodes share rows."""
+    stack = [0]
+    while stack:
+        parent = stack.pop()
         start, stop = forest.first_child[parent : parent + 2].tolist()
         for number, first in enumerate(range(start, stop, GROUP_SIZE), int(first_group[parent])):
             yield Siblings(number, parent, first, min(GROUP_SIZE, stop - first))
+        stack += (start + np.flatnonzero(forest.columns[start:stop] < 0))[::-1].tolist()
 
 
-def _estimate_work(groups: list[Siblings], positives: Csr) -> Array:
+def _estimate_work(forest: Forest, groups: list[Siblings], positives: Csr) -> Array:
     """Return each group's rows, times one more than its blocks of siblings that need a model."""
     _, parents, firsts, widths = np.array(groups).T
     sizes = np.diff(positives.indptr)
-    children = sizes[1:]  # The groups cover them in order.
-    is_learnt = (children > 0) & (children < np.repeat(sizes[parents], widths))
-    n_lanes = np.add.reduceat(is_learnt, firsts - 1, dtype=np.int64)
+    n_before = offsets_of((sizes > 0) & (sizes < sizes[forest.parents]))
+    n_lanes = n_before[firsts + widths] - n_before[firsts]
     return 1.0 + np.where(n_lanes, sizes[parents] * (1 + -(-n_lanes // LANES)), 0)
 
 
@@ -74,8 +76,8 @@ def _renumber(items: Array, n_items: int) -> tuple[Array, Array]:
 
 def _only_what_it_needs(job: Job) -> Job:
     """Cut a job down to its own nodes and rows, to send it to another process."""
-    children = np.arange(job.groups[0].first, job.groups[-1].first + job.groups[-1].width)
-    nodes = np.union1d([group.parent for group in job.groups], children)
+    children = [np.arange(group.first, group.first + group.width) for group in job.groups]
+    nodes = np.union1d([group.parent for group in job.groups], np.concatenate(children))
     positives = job.positives[nodes]
     used, indices = _renumber(positives.indices, positives.shape[1])
     rows, places = _renumber(job.examples.rows[used], job.examples.X.shape[0])
@@ -107,9 +109,10 @@ def train_forest(
     """Return the weights, the most iterations of any node, and how many did not converge."""
     positives = assign_examples(forest, indicator)
     first_group = count_groups(forest.first_child)
-    groups = list(list_groups(forest, first_group))
-    work = _estimate_work(groups, positives)
-    local = shares_memory(n_jobs)
+    groups, local = list(list_groups(forest, first_group)), shares_memory(n_jobs)
+    if local:  # In the order of their numbers, groups can be joined as they come.
+        groups.sort()
+    work = _estimate_work(forest, groups, positives)
     n_parts = (32 if local else 4) * count_workers(n_jobs)
     cuts = np.searchsorted(offsets_of(work), np.linspace(0, work.sum(), n_parts + 1))
     parts = [slice(*ends) for ends in pairwise(np.unique(cuts))]
@@ -122,7 +125,10 @@ def train_forest(
                 yield from results
                 advance(work[part].sum())
 
-    return join_trained(trained(), first_group)
+    if local:
+        return join_trained(trained(), first_group)
+    by_group = dict(zip(groups, trained(), strict=True))
+    return join_trained(map(by_group.pop, sorted(groups)), first_group)
 
 
 def join_trained(trained: Iterable[Trained], first_group: Array) -> tuple[Weights, int, int]:
