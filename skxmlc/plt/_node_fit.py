@@ -152,14 +152,13 @@ def solve_dual(
     problem: Problem | DenseProblem, block: Block, tol: float, max_iter: int, seed: int
 ) -> int:
     """Fill a zero solution, and return the number of passes, or 0 without convergence."""
-    run: Callable[..., int]
     if isinstance(problem, DenseProblem):
-        run, n_entries = run_dense_passes, len(problem.rows) * problem.X.shape[1]
+        run, n_entries = partial(run_dense_passes, problem), len(problem.rows) * problem.X.shape[1]
     else:
-        run, n_entries = run_passes, len(problem.columns)
+        run, n_entries = partial(run_passes, problem), len(problem.columns)
     per_call = max(1, _ENTRIES_PER_CALL // n_entries)
     for first in range(0, max_iter, per_call):
         check_cancelled()
-        if n_passes := run(problem, block, tol, seed, first, min(first + per_call, max_iter)):
+        if n_passes := run(block, tol, seed, first, min(first + per_call, max_iter)):
             return n_passes
     return 0

@@ -12,7 +12,8 @@ from skxmlc._core.checks import check_row_weights
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.parallel import progress
 from skxmlc._core.sklearn_private import Interval, fit_context
-from skxmlc.adapter import as_source
+from skxmlc._core.sparse import row_ids
+from skxmlc.adapter import Evidence, as_source
 from skxmlc.labels import Target, as_vocabulary
 from skxmlc.neighbors import LabelNeighbors
 from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier, joined, read_chunk, with_declared_labels
@@ -220,16 +221,45 @@ class TextTagger(Stack):
     def _source_inputs(self, X: Any) -> list[Any]:
         texts = read_texts(X)
         features = self._features.transform(texts, self.n_jobs)
-        unknown = np.flatnonzero(np.diff(features.indptr) == 0)
-        if len(unknown) and "names" in self._source_names:  # An added label brings its own words.
-            names = self.named_estimators_["names"]._index
-            unknown = unknown[~names.knows_a_word([texts[row] for row in unknown])]
         warn_of_texts(
-            unknown,
+            self._unknown_rows(texts, features),
             len(texts),
             "hold no known word, so they get little more than the most frequent labels",
         )
         return [texts if name == "names" else features for name in self._source_names]
+
+    def _unknown_rows(self, texts: list[str] | None, features: Csr | None) -> Array:
+        """Return the rows without a known word. Either input may be missing."""
+        rows = np.flatnonzero(np.diff(features.indptr) == 0) if features is not None else None
+        if texts is not None and "names" in self._source_names:  # Added labels bring new words.
+            rows = np.arange(len(texts)) if rows is None else rows
+            if len(rows):
+                names = self.named_estimators_["names"]._index
+                rows = rows[~names.knows_a_word([texts[row] for row in rows])]
+        return np.asarray(rows)
+
+    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+        """Where a text tells nothing, a label's probability is its share of the training rows."""
+        evidence, inputs = super()._evidence(X, n_proposals), [member.X for member in X]
+        features = next((rows for rows in inputs if sp.issparse(rows)), None)
+        texts = next((rows for rows in inputs if not sp.issparse(rows)), None)
+        unknown = self._unknown_rows(texts, features)
+        if not len(unknown) or self.encoder is not None:
+            return evidence
+        priors, proposals = self.label_counts_ / self.n_samples_fit_, evidence.proposals
+        frequent = np.argsort(-priors, kind="stable")[: proposals.shape[1]]
+        proposals[unknown, : len(frequent)] = frequent
+
+        def describe(pairs: Csr) -> dict[str, Array]:
+            prior = np.where(np.isin(row_ids(pairs), unknown), priors[pairs.indices], np.nan)
+            return evidence.describe(pairs) | {"prior": prior}
+
+        return Evidence(proposals, describe)
+
+    def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
+        prior = signals.pop("prior", None)
+        found = super()._probabilities(signals, pairs)
+        return found if prior is None else np.where(np.isnan(prior), found, prior)
 
     def _explain_sources(self, X: Any) -> list[tuple[str, Any, Any, Any]]:
         feature_names = self._features.names_in(read_texts(X))

@@ -116,6 +116,16 @@ def test_texts_without_a_known_word_cause_one_warning(corpus, tagger):
     assert len(caught) == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*no known word")
+def test_a_text_without_a_known_word_gets_the_labels_frequencies(corpus, tagger):
+    texts, shares = ["qqq", corpus[2][0]], corpus[1].to_indicator().mean(axis=0)
+    ranking = tagger.predict_ranking(texts, 5)
+    np.testing.assert_allclose(ranking.probabilities[0], np.sort(shares)[:-6:-1], rtol=1e-6)
+    np.testing.assert_allclose(tagger.predict_pairs(texts, [0], [150]), shares[150], rtol=1e-6)
+    alone = tagger.predict_ranking(texts[1:], 5)
+    np.testing.assert_allclose(ranking.probabilities[1], alone.probabilities[0], rtol=1e-5)
+
+
 def test_a_handful_of_rows_still_works():
     y = LabelSets([["fish"], ["tax"]], ["fish", "honey", "tax"])
     with pytest.warns(UserWarning, match="Too little data"):
