@@ -35,9 +35,9 @@ def timed(function, *args, **options):
 class Corpus:
     """The training rows in a random order, and the scores on the test rows."""
 
-    def __init__(self, name, n_rows=None):
+    def __init__(self, name, n_rows=None, seed=0):
         X, Y, self.X_test, self.Y_test = corpora.features(name)
-        order = np.random.default_rng(0).permutation(X.shape[0])[:n_rows]
+        order = np.random.default_rng(seed).permutation(X.shape[0])[:n_rows]
         self.name, self.X, self.Y, self.n_rows = name, X[order], Y[order], len(order)
 
     def chunk(self, rows):
@@ -63,25 +63,31 @@ def fit(X, y):
     return PLTClassifier(random_state=0).fit(X, y)
 
 
-def compare_with_refit(corpus):
+def update_and_refit(corpus):
+    """Return the first model, the refitted one, and the figures of those and the updated one."""
     cut = corpus.n_rows * 4 // 5
     first, rest = fit(*corpus.chunk(slice(cut))), corpus.chunk(slice(cut, None))
     everything = corpus.chunk(slice(None))
     copy.copy(first).partial_fit(*corpus.chunk(slice(cut, cut + 300)))  # Compiles.
     refit, refit_time = timed(fit, *everything)
     updated, update_time = timed(copy.copy(first).partial_fit, *rest)
-    before, after, best = (np.array(corpus.scores(model)) for model in (first, updated, refit))
+    timings = (first, 0.0), (updated, update_time), (refit, refit_time)
+    return first, refit, [[*corpus.scores(model), seconds] for model, seconds in timings]
+
+
+def compare_with_refit(corpus, args):
+    """A refit gains under a point, so the share of one order of the rows is mostly noise."""
+    first, refit, figures = update_and_refit(corpus)
+    others = (Corpus(corpus.name, args.rows, seed) for seed in range(1, args.seeds))
+    before, after, best = np.mean([figures, *(update_and_refit(one)[2] for one in others)], axis=0)
     rows = [
-        ["Fit on 80%", *before, ""],
-        ["Update with the rest", *after, update_time],
-        ["Refit on all", *best, refit_time],
-        [
-            "Update / refit, %",
-            *100 * (after - before) / (best - before),
-            100 * update_time / refit_time,
-        ],
+        ["Fit on 80%", *before[:2], ""],
+        ["Update with the rest", *after],
+        ["Refit on all", *best],
+        ["Update / refit, %", *100 * (after - before) / (best - before)],
     ]
-    corpora.print_table(corpus.name, ["", "P@5", "Macro-F1@5", "Time, s"], rows)
+    title = f"{corpus.name}, mean of {args.seeds}"
+    corpora.print_table(title, ["", "P@5", "Macro-F1@5", "Time, s"], rows)
     return first, refit
 
 
@@ -177,6 +183,7 @@ def main():
     parser.add_argument("corpora", nargs="*", default=["eurlex", "tib"])
     parser.add_argument("--napkinxc", action="store_true", help="compare with its online tree")
     parser.add_argument("--rows", type=int, help="train on only so many rows")
+    parser.add_argument("--seeds", type=int, default=3, help="how many orders of the rows")
     args = parser.parse_args()
     if args.napkinxc and not find_spec("napkinxc"):
         parser.error("napkinxc is not installed.")
@@ -184,7 +191,7 @@ def main():
         if args.napkinxc:
             compare_with_napkinxc(corpus)
             continue
-        first, refit = compare_with_refit(corpus)
+        first, refit = compare_with_refit(corpus, args)
         learn_in_chunks(corpus, refit)
         update_few_labels(corpus, first)
         time_loading(corpus, refit)

@@ -6,11 +6,12 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, MAX_INDEX, OFFSET, VALUE, Array, readonly
 from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import LANES, count_bits
+from skxmlc._core.lanes import LANES, copy_bytes, count_bits
 from skxmlc._core.saving import check_saved_array
 from skxmlc.plt._weights import (
     BASE_STEP,
     FULL,
+    GROUP_SIZE,
     HALF,
     SPARE,
     VALUES,
@@ -25,7 +26,6 @@ from skxmlc.plt._weights import (
     group_widths,
     join_groups,
     list_features,
-    locate,
     padded,
 )
 from skxmlc.tree import Forest, check_forest
@@ -43,7 +43,8 @@ def check_tree_model(model: Any, n_inputs: int) -> None:
     check_forest(forest, n_labels)
     _check_layout(weights, forest)
     widths = readonly(group_widths(forest.first_child), INDEX)
-    group = _find_broken_group(Weights(*map(readonly, weights)), widths, n_features)
+    work = *np.empty((2, BASE_STEP), np.uint16), np.empty(BASE_STEP * GROUP_SIZE, np.uint8)
+    group = _find_broken_group(Weights(*map(readonly, weights)), widths, n_features, work)
     if group >= 0:
         raise ValueError(f"the index of its weights points outside them, in group {group}")
 
@@ -90,23 +91,58 @@ def _directory_fits(directory: Array, n_entries: int, n_features: int) -> bool:
 
 
 @helper
-def _entries_fit(group: Group, n_bytes: int, width: int) -> bool:
-    size, end, highest = group.bases[0], 0, np.uint8(0)
-    for entry in range(len(group.starts) - 1):
-        start, length = locate(group, entry)
-        if start != end or not 0 < length <= min(size * padded(width), n_bytes - start):
+def _find_slots(starts: Array, size: int, dense: int, places: Array, counts: Array) -> int:
+    """Note where each of some consecutive entries has its slots, and how many.
+
+    Return the entries' bytes, or -1 if one has an impossible length.
+    """
+    n_bytes, fits, first, ends = np.int32(0), True, starts[0], starts[1:]
+    for entry in range(np.uint64(len(ends))):
+        length = np.uint16(ends[entry] - starts[entry])
+        is_sparse = length < np.uint16(dense)
+        count = np.uint16(count_sparse(length, size) if is_sparse else 0)
+        fits &= (length > 0) & (length == np.uint16((size + 1) * count if is_sparse else dense))
+        places[entry], counts[entry] = ends[entry] - first - count, count
+        n_bytes = np.int32(n_bytes + length)
+    return n_bytes if fits else -1
+
+
+@helper
+def _highest_slot(values: Array, places: Array, counts: Array, slots: Array) -> int:
+    """The slots are first copied end to end, since a loop over each entry's would mispredict."""
+    n_slots = 0
+    for entry in range(np.uint64(len(counts))):
+        place, count = np.int64(places[entry]), np.int64(counts[entry])
+        copy_bytes(values, place, slots, n_slots)
+        if count > LANES:
+            for at in range(LANES, count, LANES):
+                copy_bytes(values, place + at, slots, n_slots + at)
+        n_slots += count
+    highest = np.uint8(0)
+    for at in range(np.uint64(n_slots)):
+        highest = max(highest, slots[at])
+    return highest
+
+
+@helper
+def _entries_fit(group: Group, n_bytes: int, width: int, work: tuple) -> bool:
+    (places, counts, slots), size, end = work, group.bases[0], 0
+    for step in range(len(group.bases) - 1):
+        starts = group.starts[BASE_STEP * step : BASE_STEP * (step + 1) + 1]
+        length = _find_slots(starts, size, size * padded(width), places, counts)
+        if (
+            group.bases[1 + step] != end
+            or starts[0] != end & 0xFFFF
+            or not 0 < length <= n_bytes - end
+            or _highest_slot(group.values[end:], places, counts[: len(starts) - 1], slots) >= width
+        ):
             return False
         end += length
-        if length < size * padded(width):
-            if length != (size + 1) * count_sparse(length, size):
-                return False
-            for at in range(np.uint64(end - count_sparse(length, size)), np.uint64(end)):
-                highest = max(highest, group.values[at])
-    return end == n_bytes and bool(highest < width)
+    return end == n_bytes
 
 
 @kernel
-def _find_broken_group(weights: Weights, widths: Array, n_features: int) -> int:
+def _find_broken_group(weights: Weights, widths: Array, n_features: int, work: tuple) -> int:
     """Return the first group whose index is wrong, or -1. The groups' bounds must be sound."""
     for number in range(len(widths)):
         group = group_at(weights, number)
@@ -117,7 +153,7 @@ def _find_broken_group(weights: Weights, widths: Array, n_features: int) -> int:
             and len(group.bases) == 1 + (n_entries + BASE_STEP - 1) // BASE_STEP
             and group.bases[0] in (HALF, FULL)
             and _directory_fits(group.directory, n_entries, n_features)
-            and _entries_fit(group, n_bytes, widths[number])
+            and _entries_fit(group, n_bytes, widths[number], work)
         ):
             return number
     return -1

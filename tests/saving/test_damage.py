@@ -20,7 +20,7 @@ from skxmlc import (
     load_model,
     save_model,
 )
-from skxmlc.plt._weights import SPARE
+from skxmlc.plt._weights import SPARE, VALUES, decode
 
 INDEX_ARRAYS = [
     *(("_forest", name) for name in ("parents", "columns", "first_child", "tiers", "leaves")),
@@ -114,6 +114,23 @@ def test_arrays_are_checked_where_no_checksum_helps(small, part, name):
             n_passed += 1
             assert loaded.predict_proba(X).max() <= 1
     assert n_passed <= (20 if name in ("directory", "starts", "bases") else 0)
+
+
+def test_a_slot_beyond_its_group_is_found_in_any_entry(data):
+    model = PLTClassifier(tree="flat", weight_threshold=1.0).fit(data[0], data[1][:, :120])
+    weights = model._model().weights
+    number = len(weights.groups) - 2
+    lengths = np.diff(decode(weights, number, 120, model.n_features_in_).starts).astype(int)
+    ends = weights.groups[number, VALUES] + np.cumsum(np.where(lengths == 128, 256, 3 * lengths))
+    sparse = np.flatnonzero(lengths < 128)
+    longest = sparse[lengths[sparse].argmax()]
+    assert lengths[longest] > 16 and len(sparse) > 128
+    for entry in sparse[0], sparse[-1], longest:
+        for at in ends[entry] - lengths[entry], ends[entry] - 1:
+            values = weights.values.copy()
+            values[at] = 120
+            with pytest.raises(ValueError, match="points outside"):
+                pickle.loads(pickle.dumps(with_array(model, "_weights", "values", values)))
 
 
 def test_every_container_checks_the_arrays(small, tmp_path):
