@@ -45,7 +45,7 @@ def shallow_copy(model: Any) -> Any:
 
 
 class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
-    """A classifier that picks k labels a row."""
+    """A classifier that picks k labels per row."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "k": [Interval(Integral, 1, None, closed="left"), None]
@@ -221,7 +221,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         -------
         sparse matrix or ndarray of shape (n_rows, n_labels)
             CSR with each row's top candidates; or an array with every label if ``y`` was dense
-            or one class a row. ``sparse_output`` overrides the choice.
+            or one class per row. ``sparse_output`` overrides the choice.
         """
         check_is_fitted(self)
         n_candidates = len(self.classes_) if self._wants_dense() else None
@@ -235,7 +235,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         return Target(ranking.to_indicator(), self.label_vocabulary_, *form).as_given()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the estimator's own objective at its own k; accuracy for one class a row.
+        """Return the estimator's own objective at its own k; accuracy for one class per row.
 
         A tree's objective is precision at k, or micro-F1 when it has no budget.
         """

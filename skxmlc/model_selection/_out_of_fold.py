@@ -78,7 +78,7 @@ def cross_val_predict_proba(
         Any estimator with ``predict_proba``.
     X : rows in the form that the estimator takes
         The features or texts.
-    y : LabelSets, rows of names, indicator matrix or one class a row
+    y : LabelSets, rows of names, indicator matrix or one class per row
         The labels.
     cv : int, splitter or iterable of splits, default=5
         A number means :class:`MultilabelStratifiedKFold`. Each row must be tested exactly once.

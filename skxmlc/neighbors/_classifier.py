@@ -124,7 +124,7 @@ class LabelNeighbors(PairClassifier):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The features.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
             Weighs a row's vote and its part in a centroid.

@@ -200,7 +200,7 @@ class PLTClassifier(TreeClassifier):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The features.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
             A weight of 2 counts a row twice.
@@ -220,7 +220,7 @@ class PLTClassifier(TreeClassifier):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The new rows, with the same features as the earlier ones.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             Their labels, which are matched to the model's by id. A matrix without ids must have
             all the model's columns, and may have more. Predictions keep the first ``y``'s form.
         classes : LabelVocabulary or sequence, default=None

@@ -149,7 +149,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
         ----------
         X : rows in the form that the sources take
             For "precomputed", a list of score matrices of one shape.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
             Weighs the rows for the learner, and is passed to the sources.

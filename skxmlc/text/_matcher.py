@@ -100,7 +100,7 @@ class NameMatcher(PairClassifier):
         ----------
         X : sequence of str
             The texts.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
             A weight of 2 counts a row twice.

@@ -136,7 +136,7 @@ class TextTagger(Stack):
         ----------
         X : sequence of str
             The texts.
-        y : LabelSets, rows of names, indicator matrix or one class a row
+        y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Give a ``LabelSets`` with a :class:`LabelVocabulary` to declare their names,
             and the labels that have no rows. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
