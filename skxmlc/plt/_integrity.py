@@ -91,14 +91,14 @@ def _directory_fits(directory: Array, n_entries: int, n_features: int) -> bool:
 
 
 @helper
-def _find_slots(starts: Array, size: int, dense: int, places: Array, counts: Array) -> int:
+def _find_slots(starts: Array, size: int, dense: int, places: Array, counts: Array) -> Any:
     """Note where each of some consecutive entries has its slots, and how many.
 
     Return the entries' bytes, or -1 if one has an impossible length.
     """
     n_bytes, fits, first, ends = np.int32(0), True, starts[0], starts[1:]
     for entry in range(np.uint64(len(ends))):
-        length = np.uint16(ends[entry] - starts[entry])
+        length: Any = np.uint16(ends[entry] - starts[entry])
         is_sparse = length < np.uint16(dense)
         count = np.uint16(count_sparse(length, size) if is_sparse else 0)
         fits &= (length > 0) & (length == np.uint16((size + 1) * count if is_sparse else dense))
@@ -108,9 +108,9 @@ def _find_slots(starts: Array, size: int, dense: int, places: Array, counts: Arr
 
 
 @helper
-def _highest_slot(values: Array, places: Array, counts: Array, slots: Array) -> int:
+def _highest_slot(values: Array, places: Array, counts: Array, slots: Array) -> Any:
     """The slots are first copied end to end, since a loop over each entry's would mispredict."""
-    n_slots = 0
+    n_slots: Any = 0
     for entry in range(np.uint64(len(counts))):
         place, count = np.int64(places[entry]), np.int64(counts[entry])
         copy_bytes(values, place, slots, n_slots)
