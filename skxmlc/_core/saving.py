@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._core.checksum import crc32
-
 FORMAT_VERSION = 2
 _KEY = "_skxmlc_format"
 _CHECKSUM_KEY = "_skxmlc_checksum"
@@ -104,7 +102,7 @@ def _summarise(value: Any) -> Any:
         if array.dtype.hasobject or array.dtype.names:
             return array.tolist()
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-        return array.dtype.str, array.shape, crc32(array.reshape(-1).view(np.uint8))
+        return array.dtype.str, array.shape, zlib.crc32(array.reshape(-1).view(np.uint8).data)
     if sp.issparse(value) and value.format in ("csr", "csc"):
         return value.format, value.shape, value.indptr, value.indices, value.data
     if type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__"):

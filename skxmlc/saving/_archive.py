@@ -5,12 +5,12 @@ import math
 import os
 import struct
 import zipfile
+import zlib
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from skxmlc._core.checksum import crc32
 from skxmlc._core.dtypes import Array
 
 _ALIGNMENT = 64  # The .npy header keeps it for the numbers that follow.
@@ -19,7 +19,7 @@ _ZIP64_FIELD_SIZE = 20
 _PADDING_FIELD = struct.Struct("<HH")
 _PADDING_ID = 0xD935  # The extra field that zipalign pads with.
 _MAX_NPY_HEADER = 4096
-_PIECE_SIZE = 1 << 20  # A piece is checked while it is still in the cache.
+_PIECE_SIZE = 1 << 18  # A piece is checked while it is still in the cache.
 
 
 def write_archive(file: IO[bytes], texts: dict[str, str], arrays: dict[str, Array]) -> None:
@@ -55,13 +55,13 @@ class Archive:
         member, start = self._locate(name)
         if self._mapped is not None:
             content: Array = self._mapped[start : start + member.file_size]
-            checksum = crc32(content)
+            checksum = zlib.crc32(content.data)
         else:
             content, checksum = np.empty(member.file_size, np.uint8), 0
             self._file.seek(start)
             for at in range(0, len(content), _PIECE_SIZE):
-                piece = content[at : at + _PIECE_SIZE]
-                checksum = crc32(piece[: self._file.readinto(piece.data)], checksum)
+                piece = content.data[at : at + _PIECE_SIZE]
+                checksum = zlib.crc32(piece[: self._file.readinto(piece)], checksum)
         if checksum != member.CRC or not len(content):
             raise zipfile.BadZipFile(f"the checksum of {name} does not match its content")
         return content
