@@ -1,11 +1,13 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import gc
 import os
 from importlib.util import find_spec
 
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "agg")
+gc.set_threshold(50_000)  # At the default, a tenth of the time spent compiling goes to collection.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60,
