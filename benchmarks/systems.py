@@ -72,6 +72,8 @@ class Omikuji:
         with open(self.file, "wb") as file:
             file.write(f"{X.shape[0]} {X.shape[1]} {Y.shape[1]}\n".encode())
             dump_svmlight_file(X, Y, file, multilabel=True)
+        # It refuses the space that ends a row without features.
+        self.file.write_bytes(self.file.read_bytes().replace(b" \n", b"\n"))
         self.searches, self.top_5 = {"beam": self.beam}, lambda X: self.beam(X, 5)
 
     def fit(self, X, Y):
