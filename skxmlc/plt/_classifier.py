@@ -124,8 +124,6 @@ class PLTClassifier(TreeClassifier):
     thesis, Poznan University of Technology, 2025: Section 8.2 for the tree, and equation 4.15 for
     the unbiased loss.
 
-    References
-    ----------
     K. Jasinska, K. Dembczyński, R. Busa-Fekete, K. Pfannschmidt, T. Klerx and E. Hüllermeier,
     "Extreme F-measure maximization using sparse probability estimates", ICML 2016.
 
