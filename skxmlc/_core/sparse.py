@@ -51,6 +51,11 @@ def stored_rows(matrix: Csr) -> Rows:
 
 
 @helper
+def is_dense(matrix: Rows) -> bool:
+    return len(matrix.indices) < len(matrix.data)
+
+
+@helper
 def row_entries(matrix: Rows, row: int) -> tuple[Array, Array]:
     """Return a row's columns and values."""
     start, stop = matrix.indptr[row], matrix.indptr[row + 1]

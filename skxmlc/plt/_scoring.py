@@ -27,7 +27,7 @@ from skxmlc._core.lanes import (
     store,
     where_less,
 )
-from skxmlc._core.sparse import Rows, row_entries
+from skxmlc._core.sparse import Rows, is_dense, row_entries
 from skxmlc.plt._weights import (
     DIRECTORY,
     FULL,
@@ -88,11 +88,6 @@ def make_scratch(most_children: int, longest_row: int) -> Scratch:
         np.empty(_MAX_TERMS + GROUP_SIZE, VALUE),
         np.empty(_MAX_TERMS + GROUP_SIZE, np.uint8),
     )
-
-
-@helper
-def _is_dense(X: Rows) -> bool:
-    return len(X.indices) < len(X.data)
 
 
 @helper
@@ -252,10 +247,10 @@ def _add_dense_tile(
 def _add_entries(
     values: Array, size: int, width: int, X: Rows, n_rows: int, first: int, scratch: Scratch
 ) -> None:
-    together = _is_dense(X) and n_rows > 2
+    together = is_dense(X) and n_rows > 2
     for i in range(n_rows):
         inputs, margins = X.data[X.indptr[scratch.rows[i]] :], scratch.margins[i][first:]
-        own = 0 if _is_dense(X) else i
+        own = 0 if is_dense(X) else i
         _add_sparse(values, size, own, inputs, margins, scratch)
         if not together:
             _add_dense(values, size, width, own, inputs, margins, scratch)
@@ -271,7 +266,7 @@ def add_margins(
 
     Each stage is done for all rows before the next, so that their waits for memory overlap.
     """
-    n_lists, ends = 1 if _is_dense(X) else n_rows, scratch.ends[_FOUND]  # Dense rows share a list.
+    n_lists, ends = 1 if is_dense(X) else n_rows, scratch.ends[_FOUND]  # Dense rows share a list.
     for i in range(n_lists):
         features = row_entries(X, scratch.rows[i])[0]
         ends[i + 1] = _find_entries(group, n_features, features, ends[i], scratch)

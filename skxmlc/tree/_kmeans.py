@@ -17,7 +17,7 @@ from skxmlc._core.parallel import (
     run_tasks,
     shares_memory,
 )
-from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of
+from skxmlc._core.sparse import Rows, blocks, is_dense, make_csr, rows_of
 from skxmlc.tree._shapes import BalancedShape
 
 MAX_FEATURES = 128  # Of a label's vector. More cost time, and make no better trees.
@@ -83,12 +83,6 @@ def label_vectors(X: Csr | Array, rows_by_label: Csr, n_jobs: int | None) -> Any
 
 
 @helper
-def _is_dense(vectors: Rows) -> bool:
-    """Dense vectors fill whole lanes, and their two sums lie one after the other."""
-    return len(vectors.indices) < len(vectors.data)
-
-
-@helper
 def _bucket(vectors: Rows, at: int) -> int:
     """Return where a sparse entry's left sum is. The right one follows it."""
     return np.uint64(2 * (vectors.indices[at] & (_N_BUCKETS - 1)))
@@ -96,9 +90,12 @@ def _bucket(vectors: Rows, at: int) -> int:
 
 @helper
 def _products(vectors: Rows, label: int, sums: Array) -> tuple[float, float]:
-    """Return a vector's products with the left and the right sum."""
+    """Return a vector's products with the left and the right sum.
+
+    Dense vectors fill whole lanes, and their two sums lie one after the other.
+    """
     start, stop = vectors.indptr[label], vectors.indptr[label + 1]
-    if _is_dense(vectors):
+    if is_dense(vectors):
         left = right = splat(0)
         for at in range(0, stop - start, LANES):
             left += load(vectors.data, start + at) * load(sums, at)
@@ -117,7 +114,7 @@ def _add_vector(vectors: Rows, label: int, sums: Array, to_left: float, to_right
     """Add multiples of a unit vector to both sums; return how their squared lengths change."""
     start, stop = vectors.indptr[label], vectors.indptr[label + 1]
     with_left, with_right = _products(vectors, label, sums)
-    if _is_dense(vectors):
+    if is_dense(vectors):
         for at in range(0, stop - start, LANES):
             values, other = load(vectors.data, start + at), stop - start + at
             store(sums, at, load(sums, at) + splat(to_left) * values)
@@ -152,7 +149,7 @@ def _prefetch_vector(vectors: Rows, label: int) -> None:
     start = vectors.indptr[label]
     for at in range(start, min(vectors.indptr[label + 1], start + MAX_FEATURES), LANES):
         prefetch(vectors.data, at)
-        if not _is_dense(vectors):
+        if not is_dense(vectors):
             prefetch(vectors.indices, at)
 
 
@@ -196,7 +193,7 @@ def _bisect(
 def _bisect_all(vectors: Csr | Array, labels: Array, cuts: Array, first: int, seed: int) -> Array:
     """Make these cuts in turn. `labels` are those from position `first` on, and are reordered."""
     rows, keys = rows_of(vectors), np.empty(len(labels), np.int64)
-    n_sums = vectors.shape[1] if _is_dense(rows) else min(vectors.shape[1], _N_BUCKETS)
+    n_sums = vectors.shape[1] if is_dense(rows) else min(vectors.shape[1], _N_BUCKETS)
     sums, sides = np.empty(2 * n_sums, VALUE), np.empty(vectors.shape[0], np.int8)
     for start, cut, stop in cuts.tolist():
         check_cancelled()
