@@ -1,6 +1,5 @@
 """Checks of the arguments that many functions share."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skxmlc._core.dtypes import Array
+from skxmlc._core.messages import warn
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
@@ -27,10 +27,7 @@ def check_budget(k: Any, n_labels: int) -> int | None:
     """Return how many labels a row gets, which is never more than there are."""
     k = check_k(k)
     if k is not None and k > n_labels:
-        warnings.warn(
-            f"k={k} exceeds the number of labels, {n_labels}: every row gets all of them.",
-            stacklevel=3,
-        )
+        warn(f"k={k} exceeds the number of labels, {n_labels}: every row gets all of them.")
         return n_labels
     return k
 

@@ -1,6 +1,5 @@
 """One view of whatever gives scores: an estimator, a frozen one, or a ready matrix."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import check_intact, stack_rows
 from skxmlc.adapter._fitting import fit_clone
@@ -71,10 +71,9 @@ class Source:
         prefix, last = last_step(self.model)
         if has_fit_parameter(last, "sample_weight"):
             return {f"{prefix}sample_weight": weights}
-        warnings.warn(
+        warn(
             f"{type(last).__name__}.fit takes no sample_weight, so the weights reach only {owner} "
-            "itself.",
-            stacklevel=5,
+            "itself."
         )
         return {}
 

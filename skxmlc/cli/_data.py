@@ -1,6 +1,5 @@
 """Read the rows that a command's arguments name: texts or features, and their labels."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import final_estimator
 from skxmlc.cli._model_files import read_options_of
@@ -47,10 +47,9 @@ def keep_columns(matrix: Csr, kept: Array) -> Csr:
 def fit_to_model(path: str, X: Csr, n_features: int) -> None:
     """Features that training never had carry no weight."""
     if X.shape[1] > n_features:
-        warnings.warn(
+        warn(
             f"{path} has {X.shape[1]:,} features, but training had {n_features:,}. "
-            "The rest are ignored.",
-            stacklevel=2,
+            "The rest are ignored."
         )
     X.resize(X.shape[0], n_features)
 
@@ -67,10 +66,9 @@ def _label_sets(path: str, Y: Csr, classes: Any, own: LabelVocabulary | None) ->
     if Y.shape[1] <= _MOST_UNUSED_LABELS + Y.nnz:
         return LabelSets(Y)
     used = np.unique(Y.indices)
-    warnings.warn(
+    warn(
         f"{path} numbers {Y.shape[1]:,} labels, but uses only {len(used):,}. The rest are left "
-        "out, and the used ones keep their numbers.",
-        stacklevel=2,
+        "out, and the used ones keep their numbers."
     )
     return LabelSets(keep_columns(Y, used), used)
 

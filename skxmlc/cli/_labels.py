@@ -1,8 +1,8 @@
 """The labels that --classes and --vocabulary list, and those that a model lacks."""
 
-import warnings
 from argparse import Namespace
 
+from skxmlc._core.messages import warn
 from skxmlc.datasets import fault, load_vocabulary, read_text
 from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking, preview_names
 
@@ -52,9 +52,8 @@ def warn_of_unknown_labels(path: str, y: LabelSets, known: LabelVocabulary) -> N
     positives = unknown[y.to_indicator().indices]
     if 2 * positives.sum() > len(positives):
         share = "none" if positives.all() else f"only {100 - 100 * positives.mean():.0f}%"
-        warnings.warn(
+        warn(
             f"The model knows {share} of the labels of {path}. It lacks "
             f"{preview_names(y.classes[unknown][:3])}, and has {preview_names(known.ids[:3])}. "
-            "Check --label-column and --label-separator.",
-            stacklevel=2,
+            "Check --label-column and --label-separator."
         )

@@ -1,12 +1,12 @@
 """The `predict` command."""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.cli._data import read_data
@@ -21,10 +21,9 @@ from skxmlc.labels import preview_names
 def warn_of_blank_rows(path: str, X: Any, effect: str = "their labels are only a guess") -> None:
     """X is what the final estimator receives."""
     if sp.issparse(X) and len(blank := np.flatnonzero(np.diff(X.tocsr().indptr) == 0)):
-        warnings.warn(
+        warn(
             f"{len(blank):,} of the {X.shape[0]:,} rows of {path} have no word or feature that the "
-            f"model knows, so {effect}: rows {preview_names(blank + 1)}.",
-            stacklevel=2,
+            f"model knows, so {effect}: row{'s' * (len(blank) > 1)} {preview_names(blank + 1)}."
         )
 
 

@@ -1,6 +1,5 @@
 """Another system's score matrix, with what other files say about its columns."""
 
-import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import column_sums
 from skxmlc.cli._data import keep_columns, read_data
 from skxmlc.cli._labels import read_classes
@@ -80,10 +80,9 @@ def _column_labels(
         return LabelVocabulary(np.arange(width)) if files else column_numbers(width)
     used += [np.array(_numbers_in(args, path, y, width) or [], int) for path, y in files]
     kept = np.unique(np.concatenate([*used, *(matrix.indices for matrix in matrices)]))
-    warnings.warn(
+    warn(
         f"{args.scores} has {width:,} columns, but nearly all are unused. Only {len(kept):,} are "
-        "counted as labels, and they keep their numbers.",
-        stacklevel=2,
+        "counted as labels, and they keep their numbers."
     )
     return LabelVocabulary(kept)
 

@@ -7,7 +7,6 @@ import io
 import lzma
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from typing import Any
 import chardet
 
 from skxmlc._core.files import whole_file
+from skxmlc._core.messages import warn
 
 _COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
     ".gz": (rb"\x1f\x8b", gzip),
@@ -46,7 +46,7 @@ def fault(source: Any, line: int | None, cause: str) -> ValueError:
 
 def caution(source: Any, line: int | None, doubt: str) -> None:
     """Warn of a reading that is only likely. `doubt` ends with the flag that settles it."""
-    warnings.warn(str(fault(source, line, doubt)), stacklevel=2)
+    warn(str(fault(source, line, doubt)))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The target that passes through scikit-learn's model selection."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import is_canonical, make_csr
 from skxmlc.labels._carriers import carried_vocabulary
@@ -60,10 +60,9 @@ class LabelSets(Versioned):
             rows = list(y)
             indicator, vocabulary = read_lists(rows, vocabulary)
             if 0 < len(vocabulary) <= 2 and is_multi_hot(rows, least_width=3):
-                warnings.warn(
+                warn(
                     "Every row is an equally long list of 0 and 1, which LabelSets reads as the "
-                    "two ids 0 and 1. If the rows are multi-hot, pass np.array(list(y)).",
-                    stacklevel=2,
+                    "two ids 0 and 1. If the rows are multi-hot, pass np.array(list(y))."
                 )
         else:
             raise ValueError(

@@ -1,12 +1,12 @@
 """Block coordinate ascent as an estimator."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from skxmlc._core.messages import count_of, warn
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc.constraints import Constraints
 from skxmlc.inference import (
@@ -169,15 +169,13 @@ class BCAPredictor(UtilityRule):
         }
 
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
-        candidates = read_candidates(self._candidates_for(X, constraints), self.label_vocabulary_)[
-            0
-        ]
+        proba = self._candidates_for(X, constraints)
+        candidates, _ = read_candidates(proba, self.label_vocabulary_)
         if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
-            warnings.warn(
+            warn(
                 "BCAPredictor balances labels over a batch, and this one has only "
-                f"{candidates.shape[0]} rows. Predict all rows at once, or use "
-                "FrankWolfeClassifier or make_stream().",
-                stacklevel=4,
+                f"{count_of(candidates.shape[0], 'row')}. Predict all rows at once, or use "
+                "FrankWolfeClassifier or make_stream()."
             )
         rng = check_random_state(self._seed)
         schedule = Schedule(self.init, self.tol, self.max_iter, rng, self.verbose)
@@ -188,10 +186,9 @@ class BCAPredictor(UtilityRule):
             **self._options(),
         )
         if not decision.converged:
-            warnings.warn(
+            warn(
                 f"BCA was still improving after max_iter={self.max_iter} passes; raise it or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return decision.ranking
 

@@ -1,6 +1,5 @@
 """Frank-Wolfe as an estimator."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +7,7 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.dtypes import Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import StrOptions, safe_indexing
 from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.constraints import Constraints
@@ -175,10 +175,9 @@ class FrankWolfeClassifier(TunedRule):
         used = [constraints.k] if budgets is None else np.unique(budgets[budgets > 0]).tolist()
         if any(k != tuned for k in used) and not self._one_class_a_row:
             shown = used[0] if len(used) == 1 else f"{used[0]} to {used[-1]}"
-            warnings.warn(
+            warn(
                 f"This Frank-Wolfe rule was tuned for k={tuned}, and is now used with k={shown}. "
-                "Fit it for that budget to get the best from it.",
-                stacklevel=5,
+                "Fit it for that budget to get the best from it."
             )
 
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:

@@ -1,6 +1,5 @@
 """How the Frank-Wolfe estimator finds its tuning rows, its settings and its mixture."""
 
-import warnings
 from itertools import product
 from typing import Any
 
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.select import keep_top
 from skxmlc._core.sparse import stack_rows
 from skxmlc.adapter import final_estimator
@@ -65,11 +65,10 @@ class TunedRule(UtilityRule):
             len(result.history) - 1,
         )
         if not result.converged and self.step != "fixed":  # Fixed steps are meant to run out.
-            warnings.warn(
+            warn(
                 f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; "
                 "raise it or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _check_loaded(self) -> None:

@@ -1,6 +1,5 @@
 """Read any form of `y_pred` into the columns that each row was given."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import Array, offsets_of
+from skxmlc._core.messages import warn
 from skxmlc._core.select import keep_above
 from skxmlc._core.sparse import as_csr, row_ids
 from skxmlc.constraints import Constraints, read_exclusions
@@ -107,11 +107,10 @@ def _holds_ids(matrix: Array, labels: LabelVocabulary) -> bool:
         return False
     known = (labels.columns_of(np.unique(matrix)) >= 0).any()
     if not known or is_numbering(labels.ids):
-        warnings.warn(
+        warn(
             "y_pred holds integers and has a column for each label, so it may be ranked ids or "
             f"scores. It is read as {'ids' if known else 'scores'}. To be sure, pass "
-            "y_pred.tolist() for ids and floats for scores.",
-            stacklevel=5,
+            "y_pred.tolist() for ids and floats for scores."
         )
     return bool(known)
 

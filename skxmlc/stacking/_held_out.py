@@ -1,11 +1,11 @@
 """What a learner over other estimators' scores may know of the rows that they have not seen."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import column_sums, look_up, rows_of
 from skxmlc.adapter import Source
 from skxmlc.labels import Target, per_label
@@ -79,16 +79,14 @@ def refuse_cv_if_fixed(fixed: bool, cv: Any) -> None:
 
 def warn_of_training_rows(source: Source, X: Any, owner: Any) -> None:
     if source.was_trained_on(X):
-        warnings.warn(
+        warn(
             f"{type(owner).__name__} was given the rows that its frozen base was trained on. "
-            "Their probabilities are too sure, and the result will be poor: use held-out rows.",
-            stacklevel=6,
+            "Their probabilities are too sure, and the result will be poor: use held-out rows."
         )
 
 
 def warn_of_too_little_data(instead: str) -> None:
-    warnings.warn(
+    warn(
         f"Too little data to calibrate: the held-out rows need {LEAST_OF_EACH} true and as many "
-        f"false candidates. {instead} Add rows, or set cv to hold out more of them.",
-        stacklevel=5,
+        f"false candidates. {instead} Add rows, or set cv to hold out more of them."
     )

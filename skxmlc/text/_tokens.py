@@ -1,7 +1,6 @@
 """Cut texts into words, in any script, without a Python object for each word."""
 
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, Array, Csr, offsets_of, readonly
 from skxmlc._core.jit import kernel
+from skxmlc._core.messages import warn
 
 _GAP, _LETTER, _MARK, _UNSPACED, _SIGN = range(5)
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han. Korean has
@@ -62,10 +62,9 @@ def warn_of_empty_rows(matrix: Csr, what: str) -> None:
 
 def warn_of_texts(rows: Array, n_texts: int, what: str) -> None:
     if len(rows):
-        warnings.warn(
-            f"{len(rows):,} of the {n_texts:,} texts are empty or {what}. The first has "
-            f"the index {rows[0]}.",
-            stacklevel=5,
+        warn(
+            f"Some texts are empty or {what}: {len(rows):,} of {n_texts:,}. The first has the "
+            f"index {rows[0]}."
         )
 
 

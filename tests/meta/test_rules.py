@@ -90,7 +90,7 @@ def test_tuning_on_the_training_rows_overfits(data):
 
 def test_bca_warns_about_tiny_batches_and_offers_a_stream(data, tree):
     model = BCAPredictor(FrozenEstimator(tree), solver="greedy").fit(*data[:2])
-    with pytest.warns(UserWarning, match="only 1 rows"):
+    with pytest.warns(UserWarning, match=r"only 1 row\."):
         model.predict(data[2][:1])
     stream = model.make_stream()
     parts = [

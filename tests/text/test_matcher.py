@@ -43,7 +43,7 @@ def test_names_are_found_without_any_training_row(text, label, words):
 
 def test_numbers_and_the_start_of_a_uri_are_no_names():
     matcher = untrained([1984, "2001", "http://example.org/bees"])
-    with pytest.warns(UserWarning, match="2 of the 3 texts"):
+    with pytest.warns(UserWarning, match=r"texts are empty.*: 2 of 3\."):
         found = matcher.predict_proba(["1984 or 2001", "an example", "bees"])
     assert found.indptr.tolist() == [0, 0, 0, 1]
 

@@ -111,7 +111,7 @@ def test_an_explanation_has_every_source(corpus, tagger):
 
 
 def test_texts_without_a_known_word_cause_one_warning(corpus, tagger):
-    with pytest.warns(UserWarning, match="3 of the 4 texts") as caught:
+    with pytest.warns(UserWarning, match=r"texts are empty.*: 3 of 4\.") as caught:
         assert tagger.predict(["", None, "qqq", corpus[2][0]])[0] == ["id0", "id1", "id2"]
     assert len(caught) == 1
 

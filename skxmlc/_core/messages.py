@@ -1,0 +1,22 @@
+"""Warnings that point at the user's own line, and the wording that messages share."""
+
+import inspect
+import warnings
+
+# The packages whose frames may lie between the user's call and a warning.
+_LIBRARIES = {"skxmlc", "sklearn", "joblib", "contextlib"}
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into the library, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            break
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def count_of(number: int, noun: str) -> str:
+    """Return "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
