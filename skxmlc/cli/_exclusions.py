@@ -2,13 +2,13 @@
 
 import io
 import re
-import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skxmlc._core.dtypes import Csr
+from skxmlc._core.messages import warn
 from skxmlc.cli._data import keep_columns
 from skxmlc.cli._sources import reopener
 from skxmlc.constraints import Constraints, read_exclusions
@@ -17,6 +17,7 @@ from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
     as_number,
+    hint_at_ids,
     is_numbering,
     move_columns,
     preview_names,
@@ -49,12 +50,10 @@ def _is_filter(lines: list[str]) -> bool:
 
 def _from_list(path: str, ids: list[Any], labels: LabelVocabulary, known: Any) -> Exclusions:
     if unknown := [label for label in ids if label not in known]:
-        raise fault(
-            path,
-            None,
-            f"cannot exclude unknown labels: {preview_names(unknown)}. Labels go by their ids, "
-            f"such as {preview_names(labels.ids[:3])}.",
+        advice = hint_at_ids(unknown, known) or (
+            f" Labels go by their ids, such as {preview_names(labels.ids[:3])}."
         )
+        raise fault(path, None, f"cannot exclude unknown labels: {preview_names(unknown)}.{advice}")
     barred = known.ids[np.unique(known.columns_of(ids))].tolist()
     return Exclusions([label for label in barred if label in labels], barred)
 
@@ -73,10 +72,9 @@ def _from_filter(
         pairs = load_filter(source, (n_rows, len(labels)))
         pairs.resize(n_rows, len(known))
         if all_numbers:
-            warnings.warn(
+            warn(
                 f"The label numbers of {path} are read as columns from 0, and not as the labels' "
-                f"own ids. Column 0 is the label {labels.ids.item(0)!r}.",
-                stacklevel=2,
+                f"own ids. Column 0 is the label {labels.ids.item(0)!r}."
             )
     return Exclusions(pairs[:, : len(labels)], LabelSets(pairs, known))
 

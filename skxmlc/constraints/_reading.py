@@ -15,6 +15,7 @@ from skxmlc.labels import (
     flatten_rows,
     frame_values,
     frame_vocabulary,
+    hint_at_ids,
     is_collection,
     is_frame,
     is_multi_hot,
@@ -60,10 +61,10 @@ def read_label_choice(
 
 def _refuse_unknown(ids: Any, vocabulary: LabelVocabulary, name: str) -> None:
     if len(ids := dict.fromkeys(ids)):
-        raise ValueError(
-            f"{name} holds unknown labels: {preview_names(ids)}. Labels go by their ids, which "
-            f"are {preview_names(vocabulary)}."
+        advice = hint_at_ids(ids, vocabulary) or (
+            f" Labels go by their ids, which are {preview_names(vocabulary)}."
         )
+        raise ValueError(f"{name} holds unknown labels: {preview_names(ids)}.{advice}")
 
 
 def _columns_of(ids: list[Any], vocabulary: LabelVocabulary, name: str, strict: bool) -> Array:

@@ -22,6 +22,7 @@ from skxmlc.labels._vocabulary import (
     as_list,
     as_vocabulary,
     column_numbers,
+    hint_at_ids,
     plain_vocabulary,
 )
 

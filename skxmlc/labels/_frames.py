@@ -13,6 +13,7 @@ from skxmlc.labels._vocabulary import (
     LabelVocabulary,
     as_vocabulary,
     column_numbers,
+    hint_at_ids,
     plain_vocabulary,
 )
 
@@ -102,9 +103,10 @@ def in_column_order(
             "order of the columns."
         )
     if (places < 0).any() and (missing is None or (places < 0).all()):
+        unknown = keyed.ids[vocabulary.columns_of(keyed.ids) < 0]
         raise ValueError(
             f"{name} has no entry for {(places < 0).sum()} of the {len(vocabulary)} labels: "
-            f"{preview_names(vocabulary.ids[places < 0])}."
+            f"{preview_names(vocabulary.ids[places < 0])}.{hint_at_ids(unknown, vocabulary)}"
         )
     ordered = np.asarray(numbers, np.float64)[places]
     ordered[places < 0] = missing

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sparse import as_csr, make_csr
 from skxmlc.labels._ids import is_collection, preview_names, sorted_ids
-from skxmlc.labels._vocabulary import LabelVocabulary, plain_vocabulary
+from skxmlc.labels._vocabulary import LabelVocabulary, hint_at_ids, plain_vocabulary
 
 
 def move_columns(matrix: Csr, columns: Array, n_columns: int) -> Csr:
@@ -89,8 +89,7 @@ def read_lists(
     columns = vocabulary.columns_of(ids)
     if (columns < 0).any():
         unknown = dict.fromkeys(ids[at] for at in np.flatnonzero(columns < 0))
-        raise ValueError(
-            f"These labels are not in classes: {preview_names(unknown)}. Add them to classes."
-        )
+        advice = hint_at_ids(unknown, vocabulary) or " Add them to classes."
+        raise ValueError(f"These labels are not in classes: {preview_names(unknown)}.{advice}")
     ones = np.ones(len(columns), np.int8)
     return read_indicator(make_csr(ones, columns, indptr, len(vocabulary))), vocabulary

@@ -1,7 +1,6 @@
 """Recognise the form of `y`, match it to a model's labels, and give answers back in it."""
 
 import re
-import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
@@ -18,7 +18,7 @@ from skxmlc.labels._ids import is_collection, preview_names
 from skxmlc.labels._indicator import is_multi_hot, move_columns, read_indicator
 from skxmlc.labels._label_sets import LabelSets
 from skxmlc.labels._ranking import Ranking
-from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, plain_vocabulary
+from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, hint_at_ids, plain_vocabulary
 
 # These strings are part of the saved format.
 SPARSE_ARRAY, SPARSE_MATRIX, NAMES, DENSE, CLASSES = "array", "matrix", "names", "dense", "classes"
@@ -81,7 +81,7 @@ class Target(NamedTuple):
         if any_known and len(columns) and unknown.all():
             raise ValueError(
                 f"None of the labels of y ({preview_names(own)}) is among "
-                f"{preview_names(vocabulary)}."
+                f"{preview_names(vocabulary)}.{hint_at_ids(own, vocabulary)}"
             )
         if np.array_equal(columns, np.arange(len(vocabulary))):
             by_position = not vocabulary.has_ids or own.ids[0] not in vocabulary
@@ -89,10 +89,9 @@ class Target(NamedTuple):
             return self._replace(vocabulary=named)
         dropped = np.unique(self.indicator.indices[unknown[self.indicator.indices]])
         if len(dropped):
-            warnings.warn(
+            warn(
                 f"The model has no column for {len(dropped)} of the labels in y, so they are left "
-                f"out: {preview_names(own.ids[dropped])}.",
-                stacklevel=2,
+                f"out: {preview_names(own.ids[dropped])}."
             )
         if not vocabulary.has_ids:  # Its column numbers have just served as ids.
             vocabulary = plain_vocabulary(vocabulary.ids)
@@ -157,10 +156,9 @@ def _warn_of_joined_labels(classes: list[str], name: str) -> None:
             return
         for label, several in zip(classes, parts, strict=True):
             if len(several) > 1 and any(uses[part] > 1 for part in several):
-                warnings.warn(
+                warn(
                     f"{name} has one string per row, so each of its {len(classes)} distinct "
                     f"strings is one class, but some look like joined labels, such as {label!r:.60}"
-                    ". If they are, split them into lists, or read the file with load_table.",
-                    stacklevel=2,
+                    ". If they are, split them into lists, or read the file with load_table."
                 )
                 return

@@ -1,6 +1,5 @@
 """Which label each column is, and what it is called."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from skxmlc._core.checks import keys_of
 from skxmlc._core.dtypes import INDEX, Array
+from skxmlc._core.messages import warn
 from skxmlc._core.saving import Versioned
 from skxmlc.labels._ids import (
     as_number,
@@ -156,7 +156,10 @@ class LabelVocabulary(Versioned):
         ids = check_ids(ids, "ids")
         columns = self.columns_of(ids)
         if (columns < 0).any():
-            raise ValueError(f"The vocabulary lacks {preview_names(ids[columns < 0])}.")
+            unknown = ids[columns < 0]
+            raise ValueError(
+                f"The vocabulary lacks {preview_names(unknown)}.{hint_at_ids(unknown, self)}"
+            )
         return plain_vocabulary(self.ids[columns]).described_by(self)
 
     def leaves(self) -> "LabelVocabulary":
@@ -213,11 +216,10 @@ class LabelVocabulary(Versioned):
             _warn_of_numbers_sorted_as_text(self if self.has_ids else other)
             return True
         if is_numbering(self.ids) and all(isinstance(as_number(label), str) for label in other):
-            warnings.warn(
+            warn(
                 f"One side numbers its labels from 0 and the other names them "
                 f"({preview_names(other)}), so they are matched by position. Give both the same "
-                "classes to match them by id.",
-                stacklevel=2,
+                "classes to match them by id."
             )
             return True
         return False
@@ -263,6 +265,20 @@ def as_vocabulary(classes: Any, name: str = "classes") -> LabelVocabulary:
     return plain_vocabulary(check_ids(classes, name))
 
 
+def hint_at_ids(unknown: Any, vocabulary: LabelVocabulary) -> str:
+    """Return a sentence that gives the ids of those unknown labels that are names, or else ""."""
+    wanted = {label.casefold(): label for label in unknown if isinstance(label, str)}
+    if not wanted:
+        return ""
+    ids: dict[str, list[Any]] = {}
+    for label, name, others in zip(vocabulary, vocabulary.names, vocabulary.synonyms, strict=True):
+        for called in dict.fromkeys(map(str.casefold, [name, *others])):
+            if called in wanted:
+                ids.setdefault(wanted[called], []).append(label)
+    swaps = [f"{' or '.join(map(repr, own[:3]))} for {name!r}" for name, own in ids.items()]
+    return f" Labels go by their ids, so write {', '.join(swaps[:5])}." if swaps else ""
+
+
 def as_list(cell: Any) -> list[Any]:
     """Return the distinct entries of a cell that may hold one, several or none."""
     if isinstance(cell, set | frozenset):
@@ -292,9 +308,8 @@ def _overlay(ours: list[Any], theirs: list[Any], columns: list[int], blank: Any)
 
 def _warn_of_numbers_sorted_as_text(vocabulary: LabelVocabulary) -> None:
     if len(vocabulary) > 10 and vocabulary.ids[:3].tolist() == ["0", "1", "10"]:
-        warnings.warn(
+        warn(
             "The labels are numbers sorted as text ('0', '1', '10', ...), and are matched to a "
             "matrix by position, so '10' is column 2. If they are column numbers, convert them to "
-            "integers.",
-            stacklevel=2,
+            "integers."
         )

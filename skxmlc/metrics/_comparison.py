@@ -1,6 +1,5 @@
 """Put the truth and a prediction on the same columns, and find the hits."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +8,18 @@ import scipy.sparse as sp
 
 from skxmlc._core.checks import as_vector, check_per_label, check_row_weights, keys_of
 from skxmlc._core.dtypes import Array, Csr, offsets_of
+from skxmlc._core.messages import count_of, warn
 from skxmlc._core.sparse import as_csr, column_sums, look_up, row_ids, rows_of
+from skxmlc.adapter import DEFAULT_K
 from skxmlc.constraints import Constraints, read_budgets, read_exclusions
 from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
+    Ranking,
     Target,
     as_number,
     as_vocabulary,
+    hint_at_ids,
     move_columns,
     per_label,
     preview_names,
@@ -24,6 +27,14 @@ from skxmlc.labels import (
     without_keys,
 )
 from skxmlc.metrics._predictions import Predicted, read_prediction
+
+
+class _Unasked(int):
+    """A budget that the caller did not choose."""
+
+
+# The default k of the metrics in which an empty place can lower the value.
+UNASKED_K = _Unasked(DEFAULT_K)
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,7 @@ def compare(
     ordered: bool = False,
 ) -> Comparison:  # fmt: skip
     target = read_target(y_true, "y_true")
+    k_is_unasked = k is UNASKED_K
     k, budgets = read_budgets(k, target.indicator.shape[0])
     predicted = read_prediction(y_pred, target, k, exclude)
     lengths = np.diff(predicted.indptr)
@@ -107,6 +119,8 @@ def compare(
         raise ValueError(
             f"y_true has {n_rows} rows and y_pred has {len(lengths)}; give the same rows."
         )
+    if k_is_unasked:
+        _warn_of_smaller_budget(y_pred, predicted, lengths)
     vocabulary, n_declared, true_columns, columns = _join_labels(target, predicted)
     listed = None if labels is None or isinstance(labels, str) else as_vocabulary(labels, "labels")
     if listed is not None:
@@ -145,6 +159,18 @@ def compare(
         columns=columns,
         hits=look_up(rows_of(truth), indptr, columns).astype(np.float64),
     )
+
+
+def _warn_of_smaller_budget(y_pred: Any, predicted: Predicted, lengths: Array) -> None:
+    """Rows of one length show a budget. A threshold or budgets by row give rows of many lengths."""
+    budget = y_pred.shape[1] if isinstance(y_pred, Ranking) else int(lengths[0])
+    has_every_label = predicted.declared and budget == len(predicted.vocabulary)
+    if 0 < budget < DEFAULT_K and (lengths == budget).all() and not has_every_label:
+        warn(
+            f"The prediction has {count_of(budget, 'label')} per row, but is scored at the default "
+            f"k={DEFAULT_K}, which lowers metrics such as precision. Pass k={budget}, or "
+            f"k={DEFAULT_K} if you mean that."
+        )
 
 
 def _widened(exclude: Any, n_declared: int, n_labels: int) -> Any:
@@ -198,17 +224,15 @@ def _join_labels(target: Target, predicted: Predicted) -> tuple[LabelVocabulary,
         predicted.declared
         and (columns[target.indicator.indices] < 0).sum() > target.indicator.nnz / 2
     ):
-        warnings.warn(
+        warn(
             f"Most labels in y_true are unknown to the model, and count as misses: {len(new)} of "
             f"them, such as {preview_names(new[:3])}. The model has "
-            f"{preview_names(theirs.ids[:3])}.",
-            stacklevel=4,
+            f"{preview_names(theirs.ids[:3])}.{hint_at_ids(new, theirs)}"
         )
     if not predicted.declared and len(new) == len(theirs) > 0:
-        warnings.warn(
+        warn(
             f"None of the predicted labels ({preview_names(new[:3])}) is among those of y_true "
-            f"({preview_names(ours.ids[:3])}). Labels are matched by id, not by name.",
-            stacklevel=4,
+            f"({preview_names(ours.ids[:3])}). Labels are matched by id, not by name."
         )
     joint = first.union(second)
     true_columns, predicted_columns = (joint.columns_of(side.ids) for side in (ours, theirs))
@@ -225,7 +249,10 @@ def _differ_in_kind(first: LabelVocabulary, second: LabelVocabulary) -> bool:
 def _append_listed(vocabulary: LabelVocabulary, listed: LabelVocabulary) -> LabelVocabulary:
     new = listed.ids[vocabulary.columns_of(listed.ids) < 0]
     if len(new) and (not vocabulary.has_ids or len(new) == len(listed)):
-        raise ValueError(f"labels holds {preview_names(new)}, which y_true and y_pred do not have.")
+        raise ValueError(
+            f"labels holds {preview_names(new)}, which y_true and y_pred do not have."
+            f"{hint_at_ids(new, vocabulary)}"
+        )
     return vocabulary.union(listed)
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from skxmlc.metrics import _row_values
-from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._comparison import UNASKED_K, compare
 
 
 def precision_at_k(
-    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
-    exclude: Any = None, label_weights: Any = None,
+    y_true: Any, y_pred: Any, *, k: Any = UNASKED_K, labels: Any = None,
+    sample_weight: Any = None, exclude: Any = None, label_weights: Any = None,
 ) -> float:  # fmt: skip
     """Return the share of a row's k predicted labels that are true, averaged over rows.
 
@@ -20,7 +20,8 @@ def precision_at_k(
         The prediction. Labels are matched by their ids, and bare matrices by column.
     k : int, array-like of shape (n_rows,) or None, default=5
         How many predicted labels of each row count. None counts all of them, or in a score matrix
-        those above 0.5.
+        those above 0.5. If it is left unset and every row has the same smaller number of labels,
+        there is a warning.
     labels : sequence or "present", default=None
         The labels that count. By default all do, and with "present" only those in ``y_true``.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -87,8 +88,9 @@ def dcg_at_k(
 
 
 def ndcg_at_k(
-    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
-    exclude: Any = None, ideal: str = "positives", label_weights: Any = None,
+    y_true: Any, y_pred: Any, *, k: Any = UNASKED_K, labels: Any = None,
+    sample_weight: Any = None, exclude: Any = None, ideal: str = "positives",
+    label_weights: Any = None,
 ) -> float:  # fmt: skip
     """Return each row's DCG as a share of its ideal ranking's DCG, averaged over rows.
 
@@ -118,8 +120,9 @@ def ndcg_at_k(
 
 
 def psp_at_k(
-    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
-    exclude: Any = None, propensities: Any = None, normalize: bool = True,
+    y_true: Any, y_pred: Any, *, k: Any = UNASKED_K, labels: Any = None,
+    sample_weight: Any = None, exclude: Any = None, propensities: Any = None,
+    normalize: bool = True,
 ) -> float:  # fmt: skip
     """Return the propensity-scored precision (PSP), which makes up for unrecorded labels.
 
@@ -151,8 +154,9 @@ def psp_at_k(
 
 
 def psdcg_at_k(
-    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
-    exclude: Any = None, propensities: Any = None, normalize: bool = True,
+    y_true: Any, y_pred: Any, *, k: Any = UNASKED_K, labels: Any = None,
+    sample_weight: Any = None, exclude: Any = None, propensities: Any = None,
+    normalize: bool = True,
 ) -> float:  # fmt: skip
     """Return the propensity-scored DCG.
 
@@ -176,8 +180,9 @@ def psdcg_at_k(
 
 
 def psndcg_at_k(
-    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
-    exclude: Any = None, propensities: Any = None, normalize: bool = True, ideal: str = "positives",
+    y_true: Any, y_pred: Any, *, k: Any = UNASKED_K, labels: Any = None,
+    sample_weight: Any = None, exclude: Any = None, propensities: Any = None,
+    normalize: bool = True, ideal: str = "positives",
 ) -> float:  # fmt: skip
     """Return the propensity-scored nDCG.
 

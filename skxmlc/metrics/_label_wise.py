@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._comparison import UNASKED_K, compare
 from skxmlc.metrics._confusion import LabelConfusion as LabelConfusion  # Pickles name it here.
 from skxmlc.metrics._confusion import utility_by_label, utility_of
 from skxmlc.utilities import Utility
@@ -13,7 +13,7 @@ def utility_at_k(
     y_pred: Any,
     *,
     utility: Any,
-    k: Any = 5,
+    k: Any = UNASKED_K,
     labels: Any = None,
     sample_weight: Any = None,
     exclude: Any = None,

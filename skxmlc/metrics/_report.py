@@ -8,7 +8,7 @@ import numpy as np
 
 from skxmlc._core.tables import format_table
 from skxmlc.labels import read_target
-from skxmlc.metrics._comparison import Comparison, compare
+from skxmlc.metrics._comparison import UNASKED_K, Comparison, compare
 from skxmlc.metrics._totals import measure
 from skxmlc.utilities import Utility
 
@@ -102,7 +102,7 @@ def report_at_k(
     y_true: Any,
     y_pred: Any,
     *,
-    k: Any = (1, 3, 5),
+    k: Any = (1, 3, UNASKED_K),
     label_counts: Any = None,
     propensities: Any = None,
     bins: Any = BINS,

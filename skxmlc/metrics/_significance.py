@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from skxmlc._core.checks import check_count, draw_seed
 from skxmlc._core.dtypes import Array
-from skxmlc.metrics._comparison import Comparison, compare
+from skxmlc.metrics._comparison import UNASKED_K, Comparison, compare
 from skxmlc.metrics._scorer import METRICS, check_metric
 from skxmlc.metrics._totals import Totals, as_totals
 
@@ -62,7 +62,7 @@ def compare_at_k(
     b: Any,
     *,
     metric: Any = "macro_f1",
-    k: Any = 5,
+    k: Any = UNASKED_K,
     labels: Any = None,
     sample_weight: Any = None,
     exclude: Any = None,
