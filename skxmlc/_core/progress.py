@@ -30,8 +30,11 @@ class _Display:
         self.bar: Any = None
         self.measured: _Stage | None = None
 
+    def _titles(self) -> list[str]:
+        return list(dict.fromkeys(stage.title for stage in self.stages))
+
     def _path(self) -> str:
-        return ": ".join(dict.fromkeys(stage.title for stage in self.stages))
+        return ": ".join(self._titles())
 
     def open(self, stage: _Stage) -> None:
         with self.lock:
@@ -42,7 +45,8 @@ class _Display:
             if self.bar is not None:
                 self._describe()
             elif self.passes[self._path()] == 1:
-                print(f"{self._path()}...", file=sys.stderr, flush=True)
+                *outer, title = self._titles()
+                print(f"{'  ' * len(outer)}{title}...", file=sys.stderr, flush=True)
 
     def _describe(self) -> None:
         """The bar measures the outermost stage that knows its size, and names them all."""

@@ -57,10 +57,9 @@ def _compare_rules(
 
 def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:
     """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
-    if not uses_tagger(args, X):
-        tell(args, "Fitting the model, then five more for Frank-Wolfe's out-of-fold probabilities.")
+    refits = "" if uses_tagger(args, X) else ", and five more to tune Frank-Wolfe"
     tuned = make_rule(args, "frank-wolfe", make_base(args, X, not args.quiet))
-    with progress("Fitting the models", 0, not args.quiet):
+    with progress(f"Fitting the model{refits}", 0, not args.quiet):
         tuned.set_params(verbose=not args.quiet).fit(X, y)
     set_verbose(tuned, False)
     base = FrozenEstimator(tuned.estimator_)

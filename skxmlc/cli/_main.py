@@ -7,17 +7,23 @@ from typing import Any
 
 from skxmlc.cli._parser import make_parser
 
+# The library's advice names its classes and parameters, where a command's user needs flags.
+# tests/cli/test_messages.py raises the real message for each entry.
+_IN_FLAGS = {
+    "max_per_label cannot be met": "--max-per-label cannot be met",
+    "Raise max_per_label": "Raise --max-per-label",
+    "with at_most=True": "with a --min-proba above 0",
+    "BCAPredictor balances": "--rule bca balances",
+    "use FrankWolfeClassifier or make_stream()": "fit with --rule frank-wolfe",
+    "Add rows, or set cv to hold out more of them": "Add rows",
+}
+
 
 def _say(kind: str, message: Any) -> None:
-    print(f"skxmlc: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
-
-
-def _in_flags(message: str) -> str:
-    """The library's advice on caps names its parameters, where a command's user needs flags."""
-    if not message.startswith("max_per_label cannot be met"):
-        return message
-    message = message.replace("max_per_label", "--max-per-label")
-    return message.replace("at_most=True", "a --min-proba above 0")
+    line = " ".join(str(message).split())
+    for advice, in_flags in _IN_FLAGS.items():
+        line = line.replace(advice, in_flags)
+    print(f"skxmlc: {kind}: {line}", file=sys.stderr)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -39,6 +45,6 @@ def main(argv: list[str] | None = None) -> int:
         _say("error", f"{error.filename}: {error.strerror}." if error.filename else error)
         return 1
     except (ValueError, ImportError, MemoryError) as error:
-        _say("error", _in_flags(str(error)) or "out of memory.")
+        _say("error", str(error) or "out of memory.")
         return 1
     return 0

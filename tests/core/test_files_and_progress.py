@@ -58,7 +58,7 @@ def fit_in_layers():
 
 def test_a_log_gets_a_line_for_each_stage(capsys):
     fit_in_layers()
-    assert capsys.readouterr() == ("", "Fitting...\nFitting: Training...\nFitting: Tuning...\n")
+    assert capsys.readouterr() == ("", "Fitting...\n  Training...\n  Tuning...\n")
 
 
 def test_a_terminal_gets_one_bar_that_names_the_stage(monkeypatch):
