@@ -64,8 +64,8 @@ class NeuralPLTClassifier(TreeClassifier):
     max_iter : int, default=30
         The most epochs.
     early_stopping : bool, default=True
-        Set rows aside, and keep the epoch with their best precision at k. It is skipped where
-        they would be fewer than 100.
+        Set rows aside, and keep the epoch with their best precision at k, or at 1 if there are no
+        more than k labels. It is skipped where the rows would be fewer than 100.
     validation_fraction : float, default=0.05
         The share of rows set aside, up to 5,000.
     n_iter_no_change : int, default=3
@@ -201,6 +201,7 @@ class NeuralPLTClassifier(TreeClassifier):
         return Network(encoder, layers, self._sparse_input, self.device)
 
     def _schedule(self, seed: int) -> Schedule:
+        k = self._deciding_k() or 1
         return Schedule(
             learning_rate=self.learning_rate,
             encoder_learning_rate=self.encoder_learning_rate or self.learning_rate,
@@ -208,7 +209,7 @@ class NeuralPLTClassifier(TreeClassifier):
             max_iter=self.max_iter,
             validation_fraction=self.validation_fraction,
             patience=self.n_iter_no_change if self.early_stopping else None,
-            k=self._deciding_k() or 1,
+            k=k if k < len(self.classes_) else 1,  # With all labels given, every epoch would tie.
             seed=seed,
             verbose=self.verbose,
         )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skxmlc._core.checks import check_count
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import row_ids
 from skxmlc.labels import LabelSets, Target, is_numbering, plain_vocabulary, read_target
 from skxmlc.tree import LabelTree, join_trees
@@ -109,7 +110,10 @@ class PLTLayer(nn.Module):
         if isinstance(y, Tensor):
             shape = tuple(y.shape)
             entries = y.to_sparse_coo().coalesce()
-            pairs = entries.indices()[:, entries.values() != 0]
+            values = entries.values()
+            pairs = entries.indices()[:, values != 0]
+            if not ((values == 0) | (values >= 1)).all():  # An entry stored twice sums to 2.
+                warn("y should hold 0 and 1. Any other value, such as -1 or 0.1, counts as 1.")
         else:
             target = read_target(
                 y if sp.issparse(y) or isinstance(y, np.ndarray | LabelSets) else LabelSets(y)
@@ -156,6 +160,11 @@ class PLTLayer(nn.Module):
             Multiplies each row's loss.
         """
         features, n_nodes = self._check(features), len(self.parents)
+        if sample_weight is not None and sample_weight.shape != (len(features),):
+            raise ValueError(
+                f"sample_weight has shape {tuple(sample_weight.shape)}, but there are "
+                f"{len(features)} rows."
+            )
         rows, labels = self._label_pairs(y, len(features))
         keys = [torch.arange(len(features), device=features.device) * n_nodes]
         nodes = self.leaves[labels]

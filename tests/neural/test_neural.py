@@ -99,6 +99,22 @@ def test_a_step_touches_few_nodes_and_bad_labels_are_refused():
             layer(features, y)
 
 
+def test_the_weights_of_a_whole_data_set_are_refused_for_a_batch():
+    layer, features = make(TREES[0], 2)
+    with pytest.raises(ValueError, match=r"shape \(9,\), but there are 2 rows"):
+        layer(features, [[1], [2]], torch.ones(9))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("absent", [-1, 0.1, float("nan")])
+def test_a_tensor_of_signs_or_soft_labels_warns(absent):
+    layer, features = make(TREES[0], 2)
+    y = torch.eye(2, 50)
+    assert layer(features, y) == layer(features, y.bool()) == layer(features, 2 * y)
+    with pytest.warns(UserWarning, match="should hold 0 and 1"):
+        layer(features, y.masked_fill(y == 0, absent))
+
+
 def test_unbiased_loss_equals_the_metric():
     logits, y, propensities = (
         torch.randn(9, 4).double(),
@@ -148,6 +164,15 @@ def test_early_stopping(data):
         validation_fraction=0.2, n_iter_no_change=2, **QUICK | {"max_iter": 200}
     ).fit(*data[:2])
     assert np.argmax(model.validation_scores_) == model.n_iter_ - 3
+
+
+def test_early_stopping_tells_epochs_apart_when_every_row_gets_all_labels(data):
+    X, Y = data[0], data[1][:, np.argsort(-data[1].sum(axis=0))[:5]].toarray()
+    at_five, at_one = (
+        NeuralPLTClassifier(k=k, validation_fraction=0.2, **QUICK).fit(X, Y) for k in (5, 1)
+    )
+    assert np.argmax(at_five.validation_scores_) > 0
+    np.testing.assert_array_equal(at_five.predict_proba(X), at_one.predict_proba(X))
 
 
 @pytest.mark.parametrize("rule", [TopKReweighter, BCAPredictor, FrankWolfeClassifier])
