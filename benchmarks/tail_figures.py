@@ -12,10 +12,21 @@ from skxmlc.plotting import TradeoffDisplay
 
 MACRO_WEIGHTS = np.array([0, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 1])
 UTILITIES = {"macro_recall": "Macro-recall", "macro_f1": "Macro-F1", "coverage": "Coverage"}
-BASELINE_MARKERS = {
-    "Top-k": "*", "PS-k": "s", "Pow-k 0.25": "v", "Pow-k 0.5": "^", "Log-k": "D",
-    "Macro-R prior": "X",
-}  # fmt: skip
+_HOLLOW = {"color": "dimgrey", "fillstyle": "none"}
+# By the name in tail_rules.py. The published curves start at plain top-k, so its star is larger
+# than their points.
+BASELINE_STYLES = {
+    "Top-k": {"label": "Plain top-k", "marker": "*", "color": "black", "markersize": 13},
+    "PS-k": {"label": "Top-k of probability / propensity", "marker": "s", **_HOLLOW},
+    "Log-k": {
+        "label": "Top-k of probability $\\times$ log(1 / frequency)",
+        "marker": "D",
+        **_HOLLOW,
+    },
+    "Pow-k 0.25": {"label": "Top-k of probability / frequency$^{0.25}$", "marker": "v", **_HOLLOW},
+    "Pow-k 0.5": {"label": "Top-k of probability / frequency$^{0.5}$", "marker": "^", **_HOLLOW},
+    "Macro-R prior": {"label": "Top-k of probability / frequency", "marker": "X", **_HOLLOW},
+}
 
 
 def _draw_panel(ax, published, calibrated, utility):
@@ -31,14 +42,15 @@ def _draw_panel(ax, published, calibrated, utility):
         curve = TradeoffCurve(MACRO_WEIGHTS, *points.T, k, UTILITIES[utility])
         TradeoffDisplay(curve).plot(ax, **style)
 
-    for name, rule in published.weighted():
-        if marker := BASELINE_MARKERS.get(name):
-            ax.plot(*100 * measure(rule), marker, color="dimgrey", fillstyle="none", label=name)
+    weighted = dict(published.weighted())
+    for name, style in BASELINE_STYLES.items():
+        ax.plot(*100 * measure(weighted[name]), linestyle="none", zorder=3, **style)
     if utility != "coverage":
         draw_curve(published.frank_wolfe, label="Published Frank-Wolfe", color="C2", annotate=False)
     draw_curve(published.bca, label="Published BCA", color="C1", annotate=calibrated is None)
     if calibrated is not None:
         draw_curve(partial(our_bca, calibrated, k), label="Calibrated BCA", color="C0")
+    ax.legend(fontsize="small")
 
 
 def save_figure(path, published, calibrated, utilities):
