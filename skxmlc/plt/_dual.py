@@ -11,23 +11,16 @@ from skxmlc._core.lanes import (
     LANES,
     absolute,
     bits_less,
-    exp,
     load,
     maximum,
-    minimum,
     prefetch,
-    rough_log,
     splat,
     store,
     where_bits,
-    where_less,
 )
+from skxmlc.plt._dual_step import NEGLIGIBLE, fetch_row, logistic_step, row_margins, sigmoid, span
 from skxmlc.plt._problem import Problem
 
-_MAX_LOGIT = 25.0
-_ENTRIES_PER_CALL = 20_000_000  # Keeps a call short, so that Ctrl-C is noticed.
-# Rows whose errors together stay below this share of the tolerance are not worth an update.
-_NEGLIGIBLE = 0.6
 # A block that needs more passes than this has rows that pull against each other. Its steps are then
 # taken as if rows were shorter by this factor, which is successive over-relaxation.
 _PLAIN_PASSES = 2
@@ -45,71 +38,9 @@ class Block(NamedTuple):
     used: int  # A bit for each lane that holds a sibling.
     hinge: bool
     order: Array  # The rows, in the order of the current pass.
-    logits: Array  # By row and lane.
     # LANES columns, with a row for each of the problem's columns and then one for each of its
     # rows, which holds the signed dual variable.
     solution: Array
-
-
-@helper
-def _sigmoid(logit: Any) -> Any:
-    return splat(1) / (splat(1) + exp(splat(0) - logit))
-
-
-@helper
-def _clip(logit: Any) -> Any:
-    return minimum(maximum(logit, splat(-_MAX_LOGIT)), splat(_MAX_LOGIT))
-
-
-@helper
-def _logistic_step(share: Any, logit: Any, wanted: Any, stiffness: Any) -> Any:
-    """Move `logit` towards the root u of u + stiffness * (sigmoid(u) - share) = wanted.
-
-    The dual variable is C * share, with share = sigmoid(logit). Close to the root the old logit
-    is a good start for Newton's method; far from it Newton overshoots, so the start is an
-    estimate of the root from Lambert's W function.
-    """
-    zero, one = splat(0), splat(1)
-    target = wanted + stiffness * share
-    half = stiffness * splat(0.5)
-    below = minimum(target, stiffness - target)  # The equation is symmetric about u = 0.
-    log_stiffness = rough_log(stiffness)
-    level = below + log_stiffness
-    pull = maximum(level * splat(0.7) + splat(0.3), one)
-    guess = minimum(minimum(below, zero), rough_log(pull) - log_stiffness)
-    guess = where_less(target, half, guess, zero - guess)
-    near = one + stiffness * share * (one - share)  # Within this, a Newton step is below 1.
-    start = _clip(where_less(absolute(wanted - logit), near, logit, guess))
-    value = _sigmoid(start)
-    slope = one + stiffness * value * (one - value)
-    return _clip(start - (start + stiffness * value - target) / slope)
-
-
-@helper
-def _margins(problem: Problem, row: int, solution: Array) -> Any:
-    """Four sums run side by side, since each addition waits for the one before it."""
-    columns, values = problem.columns, problem.values
-    at, end = np.uint64(problem.indptr[row]), np.uint64(problem.indptr[row + 1])
-    a = b = c = d = splat(0)
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
-    while at + four <= end:
-        a += splat(values[at]) * load(solution, LANES * columns[at])
-        b += splat(values[at + one]) * load(solution, LANES * columns[at + one])
-        c += splat(values[at + two]) * load(solution, LANES * columns[at + two])
-        d += splat(values[at + three]) * load(solution, LANES * columns[at + three])
-        at += four
-    while at < end:
-        a += splat(values[at]) * load(solution, LANES * columns[at])
-        at += one
-    return (a + b) + (c + d)
-
-
-@helper
-def _add_row(problem: Problem, row: int, step: Any, solution: Array) -> None:
-    columns, values = problem.columns, problem.values
-    for at in range(np.uint64(problem.indptr[row]), np.uint64(problem.indptr[row + 1])):
-        where = LANES * columns[at]
-        store(solution, where, load(solution, where) + splat(values[at]) * step)
 
 
 @helper
@@ -123,14 +54,13 @@ def start_pass(block: Block, seed: int, number: int) -> Any:
     if number == 0:
         for row in range(len(block.order)):
             block.order[row] = row
-            store(block.logits, LANES * row, splat(-_MAX_LOGIT))
     shuffle(block.order, seed + number)
     return np.float32(1.0 if number < _PLAIN_PASSES else _RELAXATION)
 
 
 @helper
 def negligible_error(block: Block, tol: float, mass: Any) -> Any:
-    return mass * splat(_NEGLIGIBLE * tol / len(block.order))
+    return mass * splat(NEGLIGIBLE * tol / len(block.order))
 
 
 @helper
@@ -157,47 +87,63 @@ def visit_row(
         wanted = (cost + cost) * (one + wanted)
         error = absolute(maximum(wanted, zero) - old)
     else:
-        error = absolute(cost * _sigmoid(_clip(wanted)) - old)
+        chance = sigmoid(wanted)
+        error = absolute(cost * chance - old)
     if not bits_less(negligible, error) & block.used:
         return False, zero, error, old
     stiffness = cost * splat(square)
     if block.hinge:
-        new = maximum(old + (wanted - old) / (one + stiffness + stiffness), zero)
+        change = maximum((wanted - old) / (one + stiffness + stiffness), zero - old)
     else:
-        logit = _logistic_step(old / cost, load(block.logits, LANES * row), wanted, stiffness)
-        store(block.logits, LANES * row, logit)
-        new = cost * _sigmoid(logit)
-    step = where_bits(block.used, sign * (new - old), zero)
+        change = cost * logistic_step(old / cost, wanted, chance, stiffness)
+    step = where_bits(block.used, sign * change, zero)
     store(block.solution, dual_at(block, row), dual + step)
-    return True, step, error, new
+    return True, step, error, old + change
+
+
+@helper
+def _row_at(order: Array, place: int) -> Any:
+    """Past the end of `order`, repeat its last row. An unsigned index needs no test of its sign."""
+    return np.uint32(order[np.uint64(min(place, len(order) - 1))])
+
+
+@helper
+def _add_and_fetch(problem: Problem, row: int, step: Any, solution: Array, next_row: int) -> None:
+    """Add a row, whose weights are in the cache. Meanwhile memory delivers the next row's."""
+    columns, values = problem.columns, problem.values
+    (start, end), (other, other_end) = span(problem, row), span(problem, next_row)
+    both = min(end - start, other_end - other)
+    for i in range(both):
+        prefetch(solution, LANES * columns[other + i])
+        where = LANES * columns[start + i]
+        store(solution, where, load(solution, where) + splat(values[start + i]) * step)
+    for at in range(start + both, end):
+        where = LANES * columns[at]
+        store(solution, where, load(solution, where) + splat(values[at]) * step)
 
 
 @kernel
 def run_passes(problem: Problem, block: Block, tol: float, seed: int, first: int, stop: int) -> int:
     """Return the number of passes after which the block converged, or 0 if `stop` came first."""
-    order, solution, n_rows = block.order, block.solution, len(block.order)
-    negligible = splat(0)
+    order, solution, negligible = block.order, block.solution, splat(0)
     for number in range(first, stop):
         relaxation = start_pass(block, seed, number)
         residual = mass = splat(0)
-        for i in range(n_rows):
-            row, ahead = order[i], order[min(i + 2, n_rows - 1)]
-            prefetch(problem.indptr, order[min(i + 4, n_rows - 1)])
-            for line in range(2):
-                prefetch(problem.columns, problem.indptr[ahead] + 16 * line)
-                prefetch(problem.values, problem.indptr[ahead] + 16 * line)
+        for i in range(len(order)):
+            row, ahead = _row_at(order, i), _row_at(order, i + 2)
+            prefetch(problem.indptr, _row_at(order, i + 4))
+            fetch_row(problem, ahead)
             prefetch(solution, dual_at(block, ahead))
-            prefetch(block.logits, LANES * ahead)
             private = splat(problem.private_squares[row]) * load(solution, dual_at(block, row))
             moved, step, error, size = visit_row(
                 block, row, problem.costs[row], relaxation * problem.squares[row],
-                _margins(problem, row, solution) + private,
+                row_margins(problem, row, solution) + private,
                 maximum(negligible, negligible_error(block, tol, mass)),
             )  # fmt: skip
             residual += error
             mass += size
             if moved:
-                _add_row(problem, row, step, solution)
+                _add_and_fetch(problem, row, step, solution, _row_at(order, i + 1))
         if has_converged(block, tol, number, residual, mass):
             return number + 1
         negligible = negligible_error(block, tol, mass)

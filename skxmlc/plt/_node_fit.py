@@ -12,7 +12,8 @@ from skxmlc._core.lanes import LANES
 from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.sparse import Rows, rows_of
 from skxmlc.plt._dense_dual import DenseProblem, as_sparse, make_dense_problem, run_dense_passes
-from skxmlc.plt._dual import _ENTRIES_PER_CALL, Block, run_passes
+from skxmlc.plt._dual import Block, run_passes
+from skxmlc.plt._dual_step import ENTRIES_PER_CALL
 from skxmlc.plt._primal import solve_primal
 from skxmlc.plt._problem import Problem, make_problem, make_workspace
 from skxmlc.plt._regularisation import imbalance_factors
@@ -131,12 +132,12 @@ def _solve(
     lanes.ravel()[: len(factors)] = factors
     stiffness = np.sum(problem.costs * problem.squares, dtype=np.float64) / n_rows
     is_quick = (stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS).tolist()
-    scratch = np.empty(n_rows, INDEX), aligned_zeros((n_rows, LANES))
+    order = np.empty(n_rows, INDEX)
     most = n_failed = 0
     for at, (mask, solution) in enumerate(zip(masks, solutions, strict=True)):
         n_lanes, n_iter = min(LANES, len(factors) - LANES * at), 0
         if is_quick[at]:
-            block = Block(mask, lanes[at], (1 << n_lanes) - 1, settings.hinge, *scratch, solution)
+            block = Block(mask, lanes[at], (1 << n_lanes) - 1, settings.hinge, order, solution)
             seed = settings.seed + (number << 32) + (at << 24)
             n_iter = solve_dual(problem, block, settings.tol, settings.max_iter, seed)
         if not n_iter:
@@ -156,7 +157,7 @@ def solve_dual(
         run, n_entries = partial(run_dense_passes, problem), len(problem.rows) * problem.X.shape[1]
     else:
         run, n_entries = partial(run_passes, problem), len(problem.columns)
-    per_call = max(1, _ENTRIES_PER_CALL // n_entries)
+    per_call = max(1, ENTRIES_PER_CALL // n_entries)
     for first in range(0, max_iter, per_call):
         check_cancelled()
         if n_passes := run(block, tol, seed, first, min(first + per_call, max_iter)):

@@ -30,14 +30,14 @@ from skxmlc._core.lanes import (
     where_less,
 )
 from skxmlc._core.parallel import check_cancelled
-from skxmlc.plt._dual import (
-    _ENTRIES_PER_CALL,
-    _NEGLIGIBLE,
-    _add_row,
-    _clip,
-    _logistic_step,
-    _margins,
-    _sigmoid,
+from skxmlc.plt._dual_step import (
+    ENTRIES_PER_CALL,
+    NEGLIGIBLE,
+    add_row,
+    fetch_row,
+    logistic_step,
+    row_margins,
+    sigmoid,
 )
 from skxmlc.plt._problem import Problem
 
@@ -71,7 +71,6 @@ class State(NamedTuple):
     solution: Array
     leeways: Array  # By column. That of a private feature is 1.
     squares: Array  # By row: the sum of leeway * value**2.
-    logits: Array
     duals: Array
 
 
@@ -92,25 +91,23 @@ def _prepare(task: Task, block: Block, state: State) -> None:
     own_part = one / (one + load(task.holds, LANES * block.number))
     for row in block.rows:
         cost, sign, margin = _row_of(task, block, row)
-        logit = _clip(zero - sign * margin)
         if task.hinge:
             share = two * maximum(one - sign * margin, zero)
             curvature = where_less(absolute(margin), one, two, zero)
         else:
-            share = _sigmoid(logit)
+            share = sigmoid(zero - sign * margin)
             curvature = share * (one - share)
         if row < task.n_real:
             curvature = where_bits(block.anchored, own_part * cost * curvature, zero)
-            _add_row(task.squared, row, curvature, state.leeways)
+            add_row(task.squared, row, curvature, state.leeways)
             share *= one - own_part
-        store(state.logits, LANES * row, logit)
         store(state.duals, LANES * row, where_bits(block.anchored, cost * share, zero))
     for column in range(len(state.leeways)):
         earlier = splat(task.trust[column]) * load(state.leeways, LANES * column)
         store(state.leeways, LANES * column, one / (one + earlier))
     for row in block.rows:
         private = splat(task.problem.private_squares[row])
-        store(state.squares, LANES * row, _margins(task.squared, row, state.leeways) + private)
+        store(state.squares, LANES * row, row_margins(task.squared, row, state.leeways) + private)
 
 
 @helper
@@ -136,40 +133,39 @@ def _run_passes(
         residual, mass = zero, _row_of(task, block, 0)[0] * splat(_LEAST_MASS)
         for i in range(len(block.rows)):
             row, ahead = block.rows[i], block.rows[min(i + 2, len(block.rows) - 1)]
-            for line in range(3):
-                prefetch(problem.columns, problem.indptr[ahead] + 16 * line)
-                prefetch(problem.values, problem.indptr[ahead] + 16 * line)
+            fetch_row(problem, ahead)
             prefetch(task.margins, ahead * task.margins.shape[1] + LANES * block.number)
             prefetch(solution, first_dual + LANES * ahead)
-            for by_row in state.squares, state.logits, state.duals:
+            for by_row in state.squares, state.duals:
                 prefetch(by_row, LANES * ahead)
             at = LANES * row
             cost, sign, margin = _row_of(task, block, row)
             moved, old = load(solution, first_dual + at), load(state.duals, at)
-            margin += _margins(problem, row, solution) + splat(problem.private_squares[row]) * moved
-            logit, stiffness = load(state.logits, at), cost * load(state.squares, at)
+            margin += (
+                row_margins(problem, row, solution) + splat(problem.private_squares[row]) * moved
+            )
+            stiffness = cost * load(state.squares, at)
             if task.hinge:
                 wanted = (cost + cost) * (one - sign * margin)
                 new = maximum(old + (wanted - old) / (one + stiffness + stiffness), zero)
                 error = absolute(maximum(wanted, zero) - old)
             else:
                 wanted = zero - sign * margin
-                logit = _logistic_step(old / cost, logit, wanted, stiffness)
-                new = cost * _sigmoid(logit)
-                error = absolute(cost * _sigmoid(_clip(wanted)) - old)
+                chance = sigmoid(wanted)
+                new = old + cost * logistic_step(old / cost, wanted, chance, stiffness)
+                error = absolute(cost * chance - old)
             if row < task.n_real:
                 residual += error
                 mass += new
             if bits_less(negligible, error) & used:
                 step = where_bits(used, sign * (new - old), zero)
-                store(state.logits, at, logit)
                 store(state.duals, at, new)
                 store(solution, first_dual + at, moved + step)
                 _move(problem, row, step, state)
         mass /= one + load(task.holds, LANES * block.number)
         if bits_less(residual, splat(tol) * mass) & used == used:
             return done + 1
-        negligible = mass * splat(_NEGLIGIBLE * tol / len(block.rows))
+        negligible = mass * splat(NEGLIGIBLE * tol / len(block.rows))
     return 0
 
 
@@ -177,11 +173,11 @@ def solve_proximal(
     task: Task, block: Block, solution: Array, tol: float, max_iter: int, seed: int
 ) -> int:
     """Fill a zero `solution`, and return the number of passes, or 0 without convergence."""
-    by_row = aligned_zeros((3, len(task.margins), LANES))
+    by_row = aligned_zeros((2, len(task.margins), LANES))
     state = State(solution, aligned_zeros((len(task.trust), LANES)), *by_row)
     block = block._replace(rows=block.rows.astype(INDEX))
     _prepare(task, block, state)
-    per_call = max(1, _ENTRIES_PER_CALL // len(task.problem.columns))
+    per_call = max(1, ENTRIES_PER_CALL // len(task.problem.columns))
     for before in range(0, max_iter, per_call):
         check_cancelled()
         limits = tol, seed + before, min(per_call, max_iter - before)

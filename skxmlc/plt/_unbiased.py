@@ -21,7 +21,7 @@ from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.sparse import make_csr, row_blocks, row_ids
 from skxmlc.labels import LabelVocabulary, per_label
 from skxmlc.plt._dense_dual import DenseProblem, as_sparse
-from skxmlc.plt._dual import _add_row, _clip, _logistic_step, _margins, _sigmoid
+from skxmlc.plt._dual_step import add_row, logistic_step, row_margins, sigmoid
 from skxmlc.plt._problem import Problem
 from skxmlc.plt._scoring import Link
 from skxmlc.tree import Forest, label_paths
@@ -92,7 +92,7 @@ def plan_correction(
 @kernel
 def _run_pass(
     problem: Problem, positives: Array, lanes: Array, used: int, tol: float, seed: int,
-    order: Array, shares: Array, logits: Array, solution: Array,
+    order: Array, shares: Array, solution: Array,
 ) -> bool:  # fmt: skip
     """Make one pass of dual coordinate descent, and return whether it found little to change.
 
@@ -105,17 +105,16 @@ def _run_pass(
     for row in order:
         cost, share = load(lanes, LANES) * splat(problem.costs[row]), load(shares, LANES * row)
         dual = load(solution, LANES * (first_dual + row))
-        margin = _margins(problem, row, solution) + splat(problem.private_squares[row]) * dual
-        stiffness = cost * splat(problem.squares[row])
-        logit = _logistic_step(share, load(logits, LANES * row), margin, stiffness)
-        new_share = _sigmoid(logit)
-        residual += cost * absolute(_sigmoid(_clip(margin)) - share)
+        margin = row_margins(problem, row, solution) + splat(problem.private_squares[row]) * dual
+        chance = sigmoid(margin)
+        change = logistic_step(share, margin, chance, cost * splat(problem.squares[row]))
+        new_share = share + change
+        residual += cost * absolute(chance - share)
         mass += cost * absolute(where_bits(positives[row], load(lanes, 0), zero) - new_share)
-        step = where_bits(used, cost * (share - new_share), zero)
-        store(logits, LANES * row, logit)
+        step = where_bits(used, zero - cost * change, zero)
         store(shares, LANES * row, new_share)
         store(solution, LANES * (first_dual + row), dual + step)
-        _add_row(problem, row, step, solution)
+        add_row(problem, row, step, solution)
     return bits_less(splat(tol) * mass, residual) & used == 0
 
 
@@ -130,7 +129,7 @@ def _correct_block(
     lanes = np.ones((2, LANES), VALUE)
     lanes[:, : len(targets)] = targets, factors
     shares = (positives[:, None] >> np.arange(LANES, dtype=np.uint16) & 1) * lanes[0]
-    state = np.arange(len(positives), dtype=INDEX), shares, np.zeros_like(shares), solution
+    state = np.arange(len(positives), dtype=INDEX), shares, solution
     for done in range(max_iter):
         check_cancelled()
         if _run_pass(problem, positives, lanes, used, _TOL_SHARE * tol, seed + done, *state):
