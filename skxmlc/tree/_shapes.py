@@ -8,6 +8,8 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 
 Nodes = tuple[Array, Array]
+Cut = list[int]  # The position at which each part starts, and that at which the last one ends.
+MAX_PARTS = 32  # Of one cut. A node with more children takes several levels of cuts.
 
 
 class BalancedShape(NamedTuple):
@@ -15,7 +17,7 @@ class BalancedShape(NamedTuple):
 
     inner_parents: list[int]
     leaf_parents: Array
-    cuts: list[list[tuple[int, int, int]]]  # By level of halving: (start, cut, stop).
+    cuts: list[list[Cut]]  # By level.
 
     def with_columns(self, columns: Array) -> Nodes:
         inner = np.array(self.inner_parents)
@@ -43,13 +45,17 @@ def balanced_shape(n_labels: int, arity: int, max_leaves: int) -> BalancedShape:
         if n_children == 1:
             add_node(node, first, last, level)
             return
-        n_left = n_children // 2
-        middle = first + (last - first) * n_left // n_children
+        n_parts = n_children
+        while n_parts > MAX_PARTS:
+            n_parts = -(-n_parts // MAX_PARTS)
+        n_before = [n_children * part // n_parts for part in range(n_parts + 1)]
+        ends = [first + (last - first) * n // n_children for n in n_before]
         if level == len(shape.cuts):
             shape.cuts.append([])
-        shape.cuts[level].append((position(first), position(middle), position(last)))
-        add_children(node, first, middle, n_left, level + 1)
-        add_children(node, middle, last, n_children - n_left, level + 1)
+        shape.cuts[level].append([position(group) for group in ends])
+        for part in range(n_parts):
+            n_inside = n_before[part + 1] - n_before[part]
+            add_children(node, ends[part], ends[part + 1], n_inside, level + 1)
 
     add_node(-1, 0, n_groups, 0)
     return shape

@@ -1,0 +1,175 @@
+"""Cut labels into parts of given sizes by spherical k-means, with one part in each lane.
+
+Labels take turns to join the part whose centroid is closest, and the centroid moves at once, so a
+few rounds are enough. A part charges a price that rises as it fills, which keeps the sizes nearly
+right. At the end, the labels that lose least by a move make the sizes exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, VALUE, Array, aligned_zeros
+from skxmlc._core.hashing import shuffle
+from skxmlc._core.jit import helper, kernel
+from skxmlc._core.lanes import (
+    LANES,
+    bits_less,
+    largest,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+from skxmlc._core.parallel import check_cancelled
+from skxmlc._core.sparse import Rows, is_dense, row_entries
+
+_N_BUCKETS = 1 << 15  # Features share so many sums, which then stay in the cache.
+# For each round, the price of a part that is twice too full. Its unit is the usual lead, which is
+# how far a label's cosine to its own part lies above its mean cosine to all parts.
+_PRICES = 4.0, 4.0, 8.0
+
+
+class _Parts(NamedTuple):
+    """The state of the parts. The last three arrays are padded to whole vectors."""
+
+    sums: Array  # Blocks of LANES parts x buckets x LANES: the sum of each part's vectors.
+    sizes: Array  # The numbers of labels that the parts must end with.
+    counts: Array  # The numbers that they have.
+    squares: Array  # Of the sums' lengths.
+    inverse_lengths: Array
+    excesses: Array  # How far the parts are over their sizes, as a share. Infinite for padding.
+    products: Array  # Of the sums with the label whose turn it is.
+
+
+@helper
+def _find_products(vectors: Rows, label: int, parts: _Parts) -> None:
+    """Two sums run side by side, since each addition waits for the one before it."""
+    features, values = row_entries(vectors, label)
+    mask, one, two = np.uint32(parts.sums.shape[1] - 1), np.uint64(1), np.uint64(2)
+    for block in range(len(parts.sums)):
+        sums, at, end = parts.sums[block], np.uint64(0), np.uint64(len(values))
+        a = b = splat(0)
+        while at + two <= end:
+            a += splat(values[at]) * load(sums, LANES * (features[at] & mask))
+            b += splat(values[at + one]) * load(sums, LANES * (features[at + one] & mask))
+            at += two
+        if at < end:
+            a += splat(values[at]) * load(sums, LANES * (features[at] & mask))
+        store(parts.products, LANES * block, a + b)
+
+
+@helper
+def _add_vector(vectors: Rows, label: int, sign: float, part: int, parts: _Parts) -> None:
+    features, values = row_entries(vectors, label)
+    mask, sums = np.uint32(parts.sums.shape[1] - 1), parts.sums[part // LANES]
+    for at in range(np.uint64(len(values))):
+        sums[np.uint32(features[at] & mask), np.uint32(part % LANES)] += sign * values[at]
+
+
+@helper
+def _count_label(sign: float, part: int, parts: _Parts) -> None:
+    """Count a unit vector in or out. Its product must be that with the rest of the part."""
+    parts.counts[part] += sign
+    parts.excesses[part] = parts.counts[part] / parts.sizes[part] - 1
+    parts.squares[part] += sign * (2 * parts.products[part] + 1)
+    parts.inverse_lengths[part] = 1 / np.sqrt(max(parts.squares[part], 1e-2))
+
+
+@helper
+def _choose_part(parts: _Parts, price: float, cosines: Array) -> tuple[int, float]:
+    """Fill in a label's `cosines`. Return its best part at this price, and its mean cosine."""
+    best_gain, best, summed = np.float32(-np.inf), 0, 0.0
+    for first in range(0, len(cosines), LANES):
+        block = load(parts.products, first) * load(parts.inverse_lengths, first)
+        store(cosines, first, block)
+        summed += total(block)
+        gains = block - splat(price) * load(parts.excesses, first)
+        gain = largest(gains)
+        part = first + lowest_bit(~bits_less(gains, splat(gain)))
+        best = part if gain > best_gain else best
+        best_gain = max(best_gain, gain)
+    return best, summed / len(parts.sizes)
+
+
+@helper
+def _fetch_vector(vectors: Rows, label: int) -> None:
+    for at in range(vectors.indptr[label], vectors.indptr[label + 1], LANES):
+        prefetch(vectors.data, at)
+        if not is_dense(vectors):
+            prefetch(vectors.indices, at)
+
+
+@kernel
+def _run_round(
+    vectors: Rows, labels: Array, seed: int, price: float, lead: float, parts: _Parts,
+    homes: Array, cosines: Array,
+) -> float:  # fmt: skip
+    """Give each label a turn, and return the usual lead. `lead` is that of the round before."""
+    n_labels, leads = len(labels), 1e-3
+    if homes[0] < 0:
+        shuffle(labels, seed)
+    for i in range(n_labels):
+        prefetch(vectors.indptr, labels[min(i + 4, n_labels - 1)])
+        _fetch_vector(vectors, labels[min(i + 2, n_labels - 1)])
+        label, old = labels[i], np.int64(homes[i])
+        _find_products(vectors, label, parts)
+        if old < 0:  # The lead so far stands in, and sizes are judged by the labels so far.
+            lead = leads / (i + 1) * n_labels / (i + 1)
+        else:  # In many dimensions a label's own share of its centroid would hold it in place.
+            parts.products[old] -= 1
+            _count_label(-1.0, old, parts)
+        new, mean = _choose_part(parts, price * lead, cosines[i])
+        new = i if old < 0 and i < len(parts.sizes) else new  # Each part starts from one label.
+        leads += abs(cosines[i, new] - mean)
+        _count_label(1.0, new, parts)
+        if new != old:
+            if old >= 0:
+                _add_vector(vectors, label, np.float32(-1), old, parts)
+            _add_vector(vectors, label, np.float32(1), new, parts)
+            homes[i] = new
+    return leads / n_labels
+
+
+@kernel
+def _move_while_needed(movers: Array, targets: Array, surplus: Array, homes: Array) -> None:
+    for at in range(len(movers)):
+        old, new = homes[movers[at]], targets[at]
+        if surplus[old] > 0 > surplus[new]:
+            surplus[old] -= 1
+            surplus[new] += 1
+            homes[movers[at]] = new
+
+
+def even_out(cosines: Array, sizes: Array, homes: Array) -> None:
+    """Change `homes` until each part has its size, by the moves that lose the least cosine."""
+    surplus = np.bincount(homes, minlength=len(sizes)) - sizes
+    while len(short := np.flatnonzero(surplus < 0)):
+        movers = np.flatnonzero(surplus[homes] > 0)
+        targets = short[cosines[np.ix_(movers, short)].argmax(axis=1)]
+        order = np.argsort(cosines[movers, homes[movers]] - cosines[movers, targets], kind="stable")
+        _move_while_needed(movers[order], targets[order], surplus, homes)
+
+
+def cut(vectors: Rows, n_features: int, labels: Array, sizes: Array, seed: int) -> None:
+    """Reorder `labels` into runs of these sizes, each of which holds similar unit vectors."""
+    n_blocks, n_buckets = -(-len(sizes) // LANES), 1 << (n_features - 1).bit_length()
+    width = n_blocks * LANES
+    parts = _Parts(
+        sums=aligned_zeros((n_blocks, min(n_buckets, _N_BUCKETS), LANES)),
+        sizes=sizes,
+        counts=np.zeros(len(sizes)),
+        squares=np.zeros(len(sizes)),
+        inverse_lengths=np.zeros(width, VALUE),
+        excesses=np.where(np.arange(width) < len(sizes), -1, np.inf).astype(VALUE),
+        products=np.zeros(width, VALUE),
+    )
+    homes, cosines = np.full(len(labels), -1, INDEX), np.empty((len(labels), width), VALUE)
+    lead = 0.0
+    for price in _PRICES:
+        check_cancelled()
+        lead = _run_round(vectors, labels, seed, price, lead, parts, homes, cosines)
+    even_out(cosines, sizes, homes)
+    labels[:] = labels[np.argsort(homes.astype(np.uint8), kind="stable")]
