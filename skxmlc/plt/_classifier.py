@@ -1,6 +1,5 @@
 """The estimator."""
 
-import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skxmlc._core.checks import check_row_weights, draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import counts_as_dense
+from skxmlc._core.messages import warn
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr
@@ -20,9 +20,9 @@ from skxmlc.plt._new_labels import on_joined_labels, read_chunk, read_classes
 from skxmlc.plt._node_fit import Settings
 from skxmlc.plt._placement import Growth
 from skxmlc.plt._regularisation import (
-    INTERCEPT_SHARE,
     RowScale,
     automatic_C,
+    automatic_intercept,
     blend_scales,
     check_costs,
     even_out_columns,
@@ -33,7 +33,7 @@ from skxmlc.plt._scoring import Link
 from skxmlc.plt._training import list_examples, train_forest
 from skxmlc.plt._unbiased import plan_correction, read_propensities
 from skxmlc.plt._updating import update_forest
-from skxmlc.tree import ARITY, MAX_LEAVES
+from skxmlc.tree import MAX_LEAVES
 
 _AUTO = StrOptions({"auto"})
 _POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -58,7 +58,7 @@ class PLTClassifier(TreeClassifier):
         The number of trees whose probabilities are averaged.
     tree : {"kmeans", "random", "huffman", "flat"}, LabelTree or list of them, default="kmeans"
         How trees are built, or your own. A list sets the number of trees.
-    arity : int, default=16
+    arity : int, default=32
         The most children of a node above the leaf groups.
     max_leaves : int, default=128
         The most labels in a leaf group. Multiples of 16 train fastest.
@@ -74,20 +74,21 @@ class PLTClassifier(TreeClassifier):
         true and not that of being recorded. ``partial_fit`` refuses it.
     C : float or "auto", default="auto"
         The inverse strength of the penalty. A number holds in every node. "auto" is
-        ``sqrt(non-zeros per row) * cbrt(node's rows / its positives) / squared row length`` for
-        the log loss, and ``1 / squared row length`` for the hinge. For dense rows, 6 replaces the
-        square root, and length is measured from the mean row. "auto" also scales down columns that
-        dwarf the others, and scales up sample weights whose mean is below 1.
+        ``1.25 * sqrt(non-zeros per row) * cbrt(node's rows / its positives) / squared row length``
+        for the log loss, and ``1 / squared row length`` for the hinge. For dense rows, 6 replaces
+        the first two factors, and length is measured from the mean row. "auto" also scales down
+        columns that dwarf the others, and scales up sample weights whose mean is below 1.
     intercept_scaling : float or "auto", default="auto"
         The value of the constant feature, whose weight is penalised like any other. "auto" is
-        0.3 of a row's length for the log loss and a whole one for the hinge.
+        0.2 of a row's length for the log loss, or 0.3 of a dense row's. For the hinge it is the
+        whole length.
     tol : float, default=0.6
         A node is done when its dual variables differ from those that its margins imply by less
         than this share of their sum. Lower values rarely change the predictions.
     max_iter : int, default=100
         The most passes of the dual solver, and then the most Newton steps of the primal one.
     weight_threshold : float or "auto", default="auto"
-        Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.3
+        Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.5
         for the log loss and 0.1 for the hinge, and keeps the weights of dense rows. The rest are
         stored in 16 bits, unless this is 0.
     search : {"exact", "beam"}, default="exact"
@@ -156,7 +157,7 @@ class PLTClassifier(TreeClassifier):
         n_candidates: int = 100,
         n_trees: int = 1,
         tree: Any = "kmeans",
-        arity: int = ARITY,
+        arity: int = 32,
         max_leaves: int = MAX_LEAVES,
         loss: str = "log",
         reduction: str = "none",
@@ -345,16 +346,17 @@ class PLTClassifier(TreeClassifier):
 
     def _settings(self, scale: RowScale, weights: Array | None) -> Settings:
         hinge = self.loss == "squared_hinge"
-        intercept = scale.typical_square**0.5 * (1.0 if hinge else INTERCEPT_SHARE)
         dense = counts_as_dense(scale.n_nonzeros, self.n_features_in_)
         # Dropping some of a dense entry's weights would save no memory.
-        threshold = _unless_auto(self.weight_threshold, 1e-6 if dense else 0.1 if hinge else 0.3)
+        threshold = _unless_auto(self.weight_threshold, 1e-6 if dense else 0.1 if hinge else 0.5)
         C = _unless_auto(self.C, automatic_C(scale, hinge, dense))
         check_costs(C, self.C == "auto", weights, scale)
         return Settings(
             C=C,
             by_imbalance=self.C == "auto" and not hinge,
-            intercept=_unless_auto(self.intercept_scaling, intercept),
+            intercept=_unless_auto(
+                self.intercept_scaling, automatic_intercept(scale, hinge, dense)
+            ),
             hinge=hinge,
             tol=float(self.tol),
             max_iter=int(self.max_iter),
@@ -368,9 +370,8 @@ def _unless_auto(value: float | str, automatic: float) -> float:
 
 def _warn_of_failures(n_failed: int, max_iter: int) -> None:
     if n_failed:
-        warnings.warn(
+        warn(
             f"Up to {n_failed} nodes did not converge in max_iter={max_iter} iterations. "
             "Raise max_iter, lower C, or scale the rows with sklearn.preprocessing.Normalizer.",
             ConvergenceWarning,
-            stacklevel=4,
         )

@@ -1,10 +1,10 @@
 """Put a chunk's labels in a model's columns, and give the new ones columns after those."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from skxmlc._core.messages import warn
 from skxmlc.labels import (
     CLASSES,
     LabelVocabulary,
@@ -96,9 +96,8 @@ def read_chunk(
         known = joined(known, read_classes(classes, target))
     target = on_joined_labels(target, known)
     if known.has_names and (new := set(target.vocabulary.ids[len(known) :]) & set(known.names)):
-        warnings.warn(
+        warn(
             f"y adds labels whose ids are the names of old labels: {preview_names(sorted(new))}. "
-            "If they are the same labels, y must hold their ids.",
-            stacklevel=4,
+            "If they are the same labels, y must hold their ids."
         )
     return target

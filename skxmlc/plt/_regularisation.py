@@ -1,6 +1,5 @@
 """Work out C and the other scale-dependent settings from the training rows."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
 from skxmlc._core.features import counts_as_dense
 from skxmlc._core.jit import kernel
+from skxmlc._core.messages import warn
 from skxmlc._core.sparse import Rows, make_csr, row_entries, rows_of
 
-INTERCEPT_SHARE = 0.3  # Of a typical row's length. More slows the solver, and is no better.
 _MAX_IMBALANCE = 1000.0
 _MAX_SKEW = 10.0  # A column is huge if its mean square is this many times the usual square.
 _MAX_HUGE_SHARE = 0.4  # Of the rows' squared length. Columns are evened out above it...
@@ -113,11 +112,10 @@ def scale_columns(X: Csr | Array, factors: Array | None) -> Csr | Array:
 def _warn_of_outliers(squares: Array) -> None:
     ratio = (squares.max() / np.median(squares[squares > 0])) ** 0.5
     if ratio > _OUTLIER_LENGTH:
-        warnings.warn(
+        warn(
             f"Row {squares.argmax()} of X is {ratio:.3g} times as long as the median row. The "
             "columns that hold its large values were scaled down, so they now count for little in "
-            "other rows. Correct the row, or scale all rows with sklearn.preprocessing.Normalizer.",
-            stacklevel=6,
+            "other rows. Correct the row, or scale all rows with sklearn.preprocessing.Normalizer."
         )
 
 
@@ -131,11 +129,10 @@ def check_costs(C: float, automatic: bool, weights: Array | None, scale: RowScal
             "the weights by their mean."
         )
     if automatic and weights is not None and (mean := weights[weights > 0].mean()) > _LARGE_WEIGHT:
-        warnings.warn(
+        warn(
             f"The mean sample_weight is {mean:.3g}, and a weight counts its row that many times. "
             "The penalty is then very weak, so training is slow and may overfit. Unless the "
-            "weights are counts of rows, divide them by their mean.",
-            stacklevel=6,
+            "weights are counts of rows, divide them by their mean."
         )
 
 
@@ -145,8 +142,13 @@ def blend_scales(old: RowScale, new: RowScale, new_share: float) -> RowScale:
 
 def automatic_C(scale: RowScale, hinge: bool, dense: bool) -> float:
     """Longer documents spread a label's evidence over more weights, and need a weaker penalty."""
-    spread = _DENSE_SPREAD if dense else scale.n_nonzeros**0.5
+    spread = _DENSE_SPREAD if dense else 1.25 * scale.n_nonzeros**0.5
     return (1.0 if hinge else spread) / (scale.typical_square * scale.unit_weight)
+
+
+def automatic_intercept(scale: RowScale, hinge: bool, dense: bool) -> float:
+    """A larger constant feature slows the solver, and a smaller one leaves more weights to keep."""
+    return scale.typical_square**0.5 * (1.0 if hinge else 0.3 if dense else 0.2)
 
 
 def imbalance_factors(parent_weight: float, positive_weights: Array) -> Array:

@@ -12,7 +12,7 @@ from skxmlc.tree._forest import (
 )
 from skxmlc.tree._growth import CERTAIN, GrowingForest, Grown, Splitting
 from skxmlc.tree._kmeans import MAX_FEATURES, label_vectors
-from skxmlc.tree._label_tree import ARITY, MAX_LEAVES, LabelTree
+from skxmlc.tree._label_tree import MAX_LEAVES, LabelTree
 from skxmlc.tree._shapes import reduce_up
 
 __all__ = ["LabelTree"]

@@ -1,11 +1,11 @@
 """Turn a user's map of parents into tree nodes."""
 
-import warnings
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
+from skxmlc._core.messages import warn
 from skxmlc.labels import LabelVocabulary, as_list, preview_names
 from skxmlc.tree._shapes import Nodes
 
@@ -14,10 +14,9 @@ def hierarchy_nodes(vocabulary: LabelVocabulary) -> Nodes:
     above = vocabulary.hierarchy
     _refuse_cycles(above)
     if several := [name for name, parents in above.items() if len(parents) > 1]:
-        warnings.warn(
+        warn(
             f"{len(several)} names in the hierarchy have several parents "
-            f"({preview_names(several)}); each keeps the first one listed.",
-            stacklevel=3,
+            f"({preview_names(several)}); each keeps the first one listed."
         )
     node_of = {name: node for node, name in enumerate(above, start=1)}
     parent_nodes = [-1] + [node_of[parents[0]] if parents else 0 for parents in above.values()]

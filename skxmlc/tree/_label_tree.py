@@ -114,7 +114,7 @@ class LabelTree(Versioned):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> "LabelTree":
-        """Cluster labels by hierarchical balanced spherical 2-means.
+        """Cluster labels by hierarchical balanced spherical k-means.
 
         Parameters
         ----------
