@@ -23,6 +23,7 @@ from skxmlc.plt._regularisation import (
     RowScale,
     automatic_C,
     automatic_intercept,
+    automatic_threshold,
     blend_scales,
     check_costs,
     even_out_columns,
@@ -89,8 +90,8 @@ class PLTClassifier(TreeClassifier):
         The most passes of the dual solver, and then the most Newton steps of the primal one.
     weight_threshold : float or "auto", default="auto"
         Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.5
-        for the log loss and 0.1 for the hinge, and keeps the weights of dense rows. The rest are
-        stored in 16 bits, unless this is 0.
+        for the log loss, or less below 10,000 rows, and 0.1 for the hinge. It keeps the weights of
+        dense rows. The kept weights are stored in 16 bits, unless this is 0.
     search : {"exact", "beam"}, default="exact"
         Beam search is faster and may miss labels.
     beam_width : int, default=10
@@ -269,7 +270,7 @@ class PLTClassifier(TreeClassifier):
             if self.C == "auto"
             else (X, None, measure_rows(X, weights))
         )
-        settings = self._settings(scale, weights)
+        settings = self._settings(scale, weights, self.n_samples_fit_)
         forest, seed = self._build_forest(inputs, target, weights)
         examples, indicator = list_examples(inputs, target.indicator, weights, self.reduction)
         settings, correction = settings._replace(seed=seed), None
@@ -304,7 +305,8 @@ class PLTClassifier(TreeClassifier):
         if self._row_scale is not None:
             share = self.n_samples_fit_ / (self.n_samples_fit_ + n_earlier)
             scale = blend_scales(RowScale(**self._row_scale), scale, share)
-        settings = self._settings(scale, weights)._replace(seed=draw_seed(self.random_state))
+        settings = self._settings(scale, weights, self.n_samples_fit_ + n_earlier)
+        settings = settings._replace(seed=draw_seed(self.random_state))
         growth = Growth(
             keeps_shape=not isinstance(self.tree, str) or self.tree == "flat",
             arity=self.arity,
@@ -344,19 +346,18 @@ class PLTClassifier(TreeClassifier):
                 shape = (self.n_features_in_,)
                 check_saved_array(self._column_factors, "its columns' factors", VALUE, shape)
 
-    def _settings(self, scale: RowScale, weights: Array | None) -> Settings:
+    def _settings(self, scale: RowScale, weights: Array | None, total_weight: float) -> Settings:
         hinge = self.loss == "squared_hinge"
         dense = counts_as_dense(scale.n_nonzeros, self.n_features_in_)
-        # Dropping some of a dense entry's weights would save no memory.
-        threshold = _unless_auto(self.weight_threshold, 1e-6 if dense else 0.1 if hinge else 0.5)
         C = _unless_auto(self.C, automatic_C(scale, hinge, dense))
         check_costs(C, self.C == "auto", weights, scale)
+        intercept = automatic_intercept(scale, hinge, dense)
+        threshold = automatic_threshold(scale, hinge, dense, total_weight)
+        threshold = _unless_auto(self.weight_threshold, threshold)
         return Settings(
             C=C,
             by_imbalance=self.C == "auto" and not hinge,
-            intercept=_unless_auto(
-                self.intercept_scaling, automatic_intercept(scale, hinge, dense)
-            ),
+            intercept=_unless_auto(self.intercept_scaling, intercept),
             hinge=hinge,
             tol=float(self.tol),
             max_iter=int(self.max_iter),

@@ -16,6 +16,7 @@ _MAX_HUGE_SHARE = 0.4  # Of the rows' squared length. Columns are evened out abo
 _EVEN_SQUARE = 0.5  # ...until no mean square is over this many times the usual square.
 _DENSE_SPREAD = 6.0  # An embedding with more numbers does not stand for a longer document.
 _LEAST_VARYING_SHARE = 0.01
+_MANY_ROWS = 10_000
 _N_SAMPLED = 100_000
 _OUTLIER_LENGTH = 1000.0  # Times the median row's.
 _LARGE_WEIGHT = 1000.0
@@ -149,6 +150,14 @@ def automatic_C(scale: RowScale, hinge: bool, dense: bool) -> float:
 def automatic_intercept(scale: RowScale, hinge: bool, dense: bool) -> float:
     """A larger constant feature slows the solver, and a smaller one leaves more weights to keep."""
     return scale.typical_square**0.5 * (1.0 if hinge else 0.3 if dense else 0.2)
+
+
+def automatic_threshold(scale: RowScale, hinge: bool, dense: bool, total_weight: float) -> float:
+    """Few rows give only small weights, and a model of them is small without dropping many."""
+    if dense:  # Dropping some of a dense entry's weights would save no memory.
+        return 1e-6
+    n_rows = total_weight / scale.unit_weight
+    return 0.1 if hinge else 0.5 * min(1.0, n_rows / _MANY_ROWS) ** 0.25
 
 
 def imbalance_factors(parent_weight: float, positive_weights: Array) -> Array:

@@ -29,7 +29,8 @@ from skxmlc._core.sparse import Rows, is_dense, row_entries
 _N_BUCKETS = 1 << 15  # Features share so many sums, which then stay in the cache.
 # For each round, the price of a part that is twice too full. Its unit is the usual lead, which is
 # how far a label's cosine to its own part lies above its mean cosine to all parts.
-_PRICES = 4.0, 4.0, 8.0
+_PRICES = 1.0, 1.0, 3.0, 8.0
+_N_SEED_CANDIDATES = 16
 
 
 class _Parts(NamedTuple):
@@ -102,6 +103,19 @@ def _fetch_vector(vectors: Rows, label: int) -> None:
             prefetch(vectors.indices, at)
 
 
+@helper
+def _bring_forward_seed(vectors: Rows, labels: Array, parts: _Parts) -> None:
+    """Of the first few labels, put first the one that is least like any part that has begun."""
+    least, best = np.inf, 0
+    for i in range(min(len(labels), _N_SEED_CANDIDATES)):
+        _find_products(vectors, labels[i], parts)
+        closest = -np.inf
+        for part in range(len(parts.sizes)):
+            closest = max(closest, parts.products[part] if parts.counts[part] else -np.inf)
+        least, best = min(least, closest), i if closest < least else best
+    labels[0], labels[best] = labels[best], labels[0]
+
+
 @kernel
 def _run_round(
     vectors: Rows, labels: Array, seed: int, price: float, lead: float, parts: _Parts,
@@ -114,7 +128,11 @@ def _run_round(
     for i in range(n_labels):
         prefetch(vectors.indptr, labels[min(i + 4, n_labels - 1)])
         _fetch_vector(vectors, labels[min(i + 2, n_labels - 1)])
-        label, old = labels[i], np.int64(homes[i])
+        old = np.int64(homes[i])
+        is_seed = old < 0 and i < len(parts.sizes)  # Each part begins with one label.
+        if is_seed:
+            _bring_forward_seed(vectors, labels[i:], parts)
+        label = labels[i]
         _find_products(vectors, label, parts)
         if old < 0:  # The lead so far stands in, and sizes are judged by the labels so far.
             lead = leads / (i + 1) * n_labels / (i + 1)
@@ -122,7 +140,7 @@ def _run_round(
             parts.products[old] -= 1
             _count_label(-1.0, old, parts)
         new, mean = _choose_part(parts, price * lead, cosines[i])
-        new = i if old < 0 and i < len(parts.sizes) else new  # Each part starts from one label.
+        new = i if is_seed else new
         leads += abs(cosines[i, new] - mean)
         _count_label(1.0, new, parts)
         if new != old:

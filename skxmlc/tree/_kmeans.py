@@ -9,17 +9,12 @@ from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import prefetch
 from skxmlc._core.packed import item_of, pack, partition
-from skxmlc._core.parallel import (
-    count_workers,
-    run_on_threads,
-    run_tasks,
-    shares_memory,
-)
+from skxmlc._core.parallel import count_workers, run_on_threads, run_tasks, shares_memory
 from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of
 from skxmlc.tree._cut import cut
 from skxmlc.tree._shapes import BalancedShape, Cut
 
-MAX_FEATURES = 128  # Of a label's vector. More cost time, and make no better trees.
+MAX_FEATURES = 128  # Of a label's vector. More cost time and memory, for little gain.
 
 
 @kernel

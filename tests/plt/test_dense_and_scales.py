@@ -130,3 +130,10 @@ def test_weights_gathered_in_blocks_are_the_same(data, tree, monkeypatch):
     monkeypatch.setattr(_weights, "_BLOCK_BYTES", 3000)
     model = PLTClassifier(**tree.get_params()).fit(*data[:2])
     assert joblib.hash(model._weights) == joblib.hash(tree._weights)
+
+
+@pytest.mark.parametrize("n_rows", [2, 3, 10])
+def test_the_default_threshold_leaves_a_few_rows_their_weights(n_rows):
+    X = sp.eye_array(n_rows, format="csr") * np.linspace(1, 2, n_rows)
+    ranking = PLTClassifier(k=1).fit(X, np.eye(n_rows, dtype=int)).predict_ranking(X)
+    assert ranking.indices[:, 0].tolist() == list(range(n_rows))

@@ -133,17 +133,22 @@ def test_beam_equals_a_level_by_level_search(data, width, n_trees):
     model = PLTClassifier(
         n_trees=n_trees, arity=3, max_leaves=6, search="beam", beam_width=width, random_state=0
     ).fit(*data[:2])
-    forest, X, wanted = model._model().forest, data[2][:60], []
+    forest, X, wanted = model._model().forest, data[2][:300], []
     for nodes, means in zip(node_probabilities(model, X), all_pairs(model, X), strict=True):
-        labels = set()
+        leaves = []
         for root in range(1, 1 + n_trees):
             beam = [root]
             while beam:
                 children = sorted(
                     np.flatnonzero(np.isin(forest.parents, beam)), key=lambda node: -nodes[node]
                 )
-                labels |= set(forest.columns[children]) - {-1}
+                leaves += [node for node in children if forest.columns[node] >= 0]
                 beam = [node for node in children if forest.columns[node] < 0][:width]
+        # Means are found for the best leaves, and for those that reach the third mean of these.
+        leaves.sort(key=lambda leaf: (-nodes[leaf], forest.columns[leaf]))
+        labels = set(forest.columns[leaves[: 3 * n_trees]])
+        third = np.sort(means[list(labels)])[-3]
+        labels |= {forest.columns[leaf] for leaf in leaves if nodes[leaf] >= third}
         wanted.append(sorted(labels, key=lambda label: (-means[label], label))[:3])
     np.testing.assert_array_equal(model.predict_ranking(X, 3).indices, wanted)
 

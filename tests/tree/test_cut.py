@@ -56,3 +56,12 @@ def test_a_node_may_have_more_children_than_one_cut_makes(arity):
     vectors = np.random.default_rng(0).normal(size=(2 * arity, 5))
     tree = LabelTree.from_vectors(vectors, arity=arity, max_leaves=2, random_state=0)
     assert np.bincount(tree.parents[1:]).tolist() == [arity] + [2] * arity
+
+
+def test_one_cut_finds_many_planted_clusters():
+    rng = np.random.default_rng(0)
+    clusters = rng.permutation(np.arange(2048) // 64)
+    vectors = rng.normal(size=(32, 20))[clusters] + 0.5 * rng.normal(size=(2048, 20))
+    labels = np.arange(2048, dtype=np.int32)
+    cut(rows_of(normalize(vectors)), 20, labels, np.full(32, 64), seed=0)
+    assert np.ptp(clusters[labels].reshape(32, 64), axis=1).max() == 0
