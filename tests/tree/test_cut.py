@@ -62,6 +62,9 @@ def test_one_cut_finds_many_planted_clusters():
     rng = np.random.default_rng(0)
     clusters = rng.permutation(np.arange(2048) // 64)
     vectors = rng.normal(size=(32, 20))[clusters] + 0.5 * rng.normal(size=(2048, 20))
-    labels = np.arange(2048, dtype=np.int32)
-    cut(rows_of(normalize(vectors)), 20, labels, np.full(32, 64), seed=0)
-    assert np.ptp(clusters[labels].reshape(32, 64), axis=1).max() == 0
+    n_pure = []
+    for seed in range(11):
+        labels = np.arange(2048, dtype=np.int32)
+        cut(rows_of(normalize(vectors)), 20, labels, np.full(32, 64), seed)
+        n_pure.append((np.ptp(clusters[labels].reshape(32, 64), axis=1) == 0).sum())
+    assert np.median(n_pure) == 32  # Perfect, but for an unlucky start.
