@@ -223,7 +223,9 @@ def frank_wolfe(
         as_utility(utility, macro_weight), vocabulary, check_budget(k, n_labels), smoothing
     )
     seen = (rows.positives if priors is None else priors) > 0
-    return tune(
+    result = tune(
         rows, objective, seen, at_most=at_most, step=step, tol=tol, min_step=min_step,
         max_iter=check_count(max_iter, "max_iter"), verbose=verbose,
     )  # fmt: skip
+    result.mixture._vocabulary = vocabulary if vocabulary.has_ids else None
+    return result

@@ -23,6 +23,9 @@ KEY_LENGTH = 8  # How many of a row's top candidates its draw is keyed on.
 class Mixture(Versioned):
     """Linear rules, of which each row draws one. :func:`frank_wolfe` finds them.
 
+    If it was tuned on labels with ids, and later gets the same labels in another order, it matches
+    them by id. Otherwise it reads the columns by position.
+
     Parameters
     ----------
     slopes, offsets : array-like of shape (n_rules, n_labels)
@@ -57,6 +60,10 @@ class Mixture(Versioned):
             raise ValueError("A mixture must be finite, and its weights not negative nor all zero.")
         self.weights: Array = weights / weights.sum()
         self.k, self.at_most = check_k(k), at_most
+        self._vocabulary: LabelVocabulary | None = None  # That of the rows it was tuned on.
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state["_vocabulary"] = None
 
     def _check_loaded(self) -> None:
         check_saved_array(self.slopes, "slopes", VALUE, (len(self.weights), None))
@@ -73,6 +80,16 @@ class Mixture(Versioned):
         k = self.k if isinstance(k, str) and k == "auto" else k
         constraints = make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba)
         return candidates, vocabulary, constraints
+
+    def _on_columns_of(self, vocabulary: LabelVocabulary) -> "Mixture":
+        """Follow the labels if they are those of the tuning rows in another order."""
+        if self._vocabulary is None or not vocabulary.has_ids:
+            return self
+        columns = self._vocabulary.columns_of(vocabulary.ids)
+        if (columns < 0).any() or (np.diff(columns) > 0).all():
+            return self
+        slopes, offsets = self.slopes.take(columns, axis=1), self.offsets.take(columns, axis=1)
+        return Mixture(slopes, offsets, self.weights, k=self.k, at_most=self.at_most)
 
     def _draw(self, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
         """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
@@ -116,7 +133,8 @@ class Mixture(Versioned):
         ``exclude`` and ``min_proba`` are as for :func:`skxmlc.predict_ranking`.
         """
         candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
-        columns, gains = self._pick(candidates, constraints, draw_seed(random_state))
+        rules = self._on_columns_of(vocabulary)
+        columns, gains = rules._pick(candidates, constraints, draw_seed(random_state))
         return make_ranking(columns, gains, candidates, vocabulary)
 
     def marginals(
@@ -129,8 +147,8 @@ class Mixture(Versioned):
         min_proba: float | None = None,
     ) -> Csr:
         """Return the chance that :meth:`predict` gives each label to each row, as CSR."""
-        candidates, _, constraints = self._read(proba, classes, k, exclude, min_proba)
-        return self._marginals(candidates, constraints)
+        candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
+        return self._on_columns_of(vocabulary)._marginals(candidates, constraints)
 
     def _marginals(self, candidates: Csr, constraints: Constraints) -> Csr:
         total: Any = 0

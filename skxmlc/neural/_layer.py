@@ -223,6 +223,8 @@ class PLTLayer(nn.Module):
         The search is exact unless ``beam_width`` is set; a beam is at least k wide.
         """
         features, k = self._check(features), min(check_count(k, "k"), len(self.leaves))
+        if not features.isfinite().all():
+            raise ValueError("features holds NaN or infinity, so its labels cannot be ranked.")
         width = k if beam_width is None else max(k, check_count(beam_width, "beam_width"))
         no_floor = features.new_full((len(features),), -torch.inf)
         scores, labels = self._descend(features, k, width, no_floor)

@@ -84,20 +84,24 @@ def _precision(network: Network, X: Csr, Y: Csr, weights: Array, schedule: Sched
     return float(np.average(hits.mean(axis=1), weights=weights))
 
 
-def _make_optimisers(network: Network, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Call this after a backward pass, which shows whose gradients are sparse."""
-    rates = {
-        network.encoder: schedule.encoder_learning_rate,
-        network.layers: schedule.learning_rate,
-    }
-    optimisers: list[torch.optim.Optimizer] = []
-    for module, rate in rates.items():
-        for kind, sparse in (torch.optim.SparseAdam, True), (torch.optim.Adam, False):
-            if chosen := [
-                p for p in module.parameters() if p.grad is not None and p.grad.is_sparse == sparse
-            ]:
-                optimisers.append(kind(chosen, lr=rate))
-    return optimisers
+class _Optimisers:
+    """Adam, or its sparse form. A parameter's first gradient shows which of them it needs."""
+
+    def __init__(self, network: Network, schedule: Schedule) -> None:
+        self._waiting = [
+            (schedule.encoder_learning_rate, list(network.encoder.parameters())),
+            (schedule.learning_rate, list(network.layers.parameters())),
+        ]
+        self._optimisers: list[torch.optim.Optimizer] = []
+
+    def step(self) -> None:
+        for rate, waiting in self._waiting:
+            for kind, sparse in (torch.optim.SparseAdam, True), (torch.optim.Adam, False):
+                if new := [p for p in waiting if p.grad is not None and p.grad.is_sparse == sparse]:
+                    self._optimisers.append(kind(new, lr=rate))
+            waiting[:] = [p for p in waiting if p.grad is None]
+        for optimiser in self._optimisers:
+            optimiser.step()
 
 
 def train(
@@ -111,12 +115,8 @@ def train(
     aside, rows = np.split(
         rows, [n_aside if schedule.patience and n_aside >= _LEAST_VALIDATION_ROWS else 0]
     )
-    losses, scores, optimisers, best = (
-        list[float](),
-        list[float](),
-        list[torch.optim.Optimizer](),
-        None,
-    )
+    losses, scores, best = list[float](), list[float](), None
+    optimisers = _Optimisers(network, schedule)
     with progress("Training", schedule.max_iter * len(rows), schedule.verbose) as advance:
         for epoch in range(schedule.max_iter):
             network.train()
@@ -129,9 +129,7 @@ def train(
                         "Training diverged to a loss that is not finite. Lower learning_rate."
                     )
                 loss.backward()
-                optimisers = optimisers or _make_optimisers(network, schedule)
-                for optimiser in optimisers:
-                    optimiser.step()
+                optimisers.step()
                 total += loss.item() * len(batch)
                 advance(len(batch))
             losses.append(total / len(rows))

@@ -76,6 +76,20 @@ def _mean_probability(
 
 
 @helper
+def _bound_mean(forest: Forest, weights: Weights, label: int, known: Known, i: int) -> tuple:
+    """Return the least and the most that a mean can be, from the nodes that are expanded."""
+    least = most = 0.0
+    for tree in range(len(forest.leaves)):
+        node = leaf = np.uint32(forest.leaves[tree, np.uint32(label)])
+        parent = np.uint32(forest.parents[leaf])
+        while known.states[i, np.uint32(weights.first_group[parent])] == CLOSED:
+            node, parent = parent, np.uint32(forest.parents[parent])
+        most += known.probabilities[i, node]
+        least += known.probabilities[i, node] if node == leaf else 0.0
+    return np.float32(least / len(forest.leaves)), np.float32(most / len(forest.leaves))
+
+
+@helper
 def _list_missed(
     forest: Forest, weights: Weights, link: Link, X: Rows, row: int, query: Query, bar: float,
     known: Known, i: int, scratch: Scratch, queue: Array, listed: Array, labels: Array,
@@ -125,7 +139,17 @@ def _choose_by_means(
             for label in labels[:n_labels]:
                 for tree in range(len(forest.leaves)):
                     prefetch(known.probabilities[i], forest.leaves[tree, label])
+            if not last:  # The k-th best of the least means is a first bar.
+                n_sure = np.int64(0)
+                for label in labels[:n_labels]:
+                    least = _bound_mean(forest, weights, label, known, i)[0]
+                    best[n_sure] = pack(least, label)
+                    n_sure += gain_of(query, forest.leaves[0, label], least) >= bar
+                bar = keep_best(best, n_sure, query.k, query, forest, keys)[1]
             for label in labels[:n_labels]:
+                most = _bound_mean(forest, weights, label, known, i)[1]
+                if gain_of(query, forest.leaves[0, label], most) < bar:
+                    continue
                 mean = _mean_probability(forest, weights, link, X, row, label, known, i, scratch)
                 best[size] = pack(mean, label)
                 size += gain_of(query, forest.leaves[0, label], mean) >= bar

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -150,3 +152,15 @@ def test_each_rule_is_best_on_its_own_metric_when_probabilities_are_true():
         assert values[name, "bca"] > 0.99 * max(values.values())
         assert values.get((name, "fw"), 1) > 0.97 * max(values.values())
         assert values[name, "bca"] > 1.05 * values["precision", "bca"] or name == "precision"
+
+
+def test_a_mixture_follows_its_labels_into_another_order():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(PROBA, columns=[f"tag{j}" for j in range(20)])
+    tuned = frank_wolfe(frame, TRUE, k=2).mixture
+    mixture, backwards = pickle.loads(pickle.dumps(tuned)), frame.iloc[:, ::-1]
+    chances = mixture.marginals(frame).toarray()
+    np.testing.assert_allclose(mixture.marginals(backwards).toarray()[:, ::-1], chances)
+    picks = 19 - mixture.predict(backwards).indices
+    assert (np.take_along_axis(chances, picks, axis=1) > 0).all()
+    assert (mixture.marginals(backwards.to_numpy()).toarray()[:, ::-1] != chances).any()

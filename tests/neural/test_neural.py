@@ -282,3 +282,27 @@ def test_a_users_encoder_is_saved_by_skops_and_pickle(data, tmp_path):
     assert model.encoder is encoder
     with pytest.raises(TypeError, match=r"encoder.*joblib\.dump"):
         save_model(model, tmp_path / "model.skxmlc")
+
+
+def test_top_k_refuses_features_that_are_not_finite():
+    layer, features = make(TREES[0], 2)
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        layer.top_k(features.detach().masked_fill(torch.eye(2, 6, dtype=bool), float("nan")))
+
+
+class WarmsUp(torch.nn.Linear):
+    """An encoder that uses its shift only from its third training step on."""
+
+    def __init__(self):
+        super().__init__(1500, 4)
+        self.shift, self.n_steps = torch.nn.Parameter(torch.zeros(4)), 0
+
+    def forward(self, X):
+        self.n_steps += self.training
+        return super().forward(X) + (self.shift if self.n_steps > 2 else 0)
+
+
+def test_a_parameter_that_the_first_batch_skips_is_trained(data):
+    model = NeuralPLTClassifier(encoder=WarmsUp(), batch_size=20, max_iter=1)
+    model.fit(data[0][:200].toarray(), data[1][:200])
+    assert np.abs(model._encoder_state["shift"]).min() > 0
