@@ -356,10 +356,3 @@ def link_children(
             total += margins[slot]
         for slot in range(np.uint64(n_children)):
             margins[slot] = np.float32(margins[slot] / total) * probability
-
-
-@helper
-def save_children(forest: Forest, node: int, children: Array, by_node: Array) -> None:
-    target = by_node[forest.first_child[node] : forest.first_child[node + 1]]
-    for slot in range(np.uint64(len(target))):
-        target[slot] = children[slot]

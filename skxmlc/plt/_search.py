@@ -15,7 +15,7 @@ from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, spl
 from skxmlc._core.packed import item_of, pack, partition, score_of, write_by_item
 from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.sparse import Rows, blocks
-from skxmlc.plt._means import SEARCHED, Known, choose_by_means, make_known
+from skxmlc.plt._means import Journal, choose_by_means, make_journal, note_children
 from skxmlc.plt._query import NO_BAR, Query, gain_of, keep_best
 from skxmlc.plt._scoring import (
     TILE,
@@ -26,10 +26,9 @@ from skxmlc.plt._scoring import (
     link_children,
     make_scratch,
     read_biases,
-    save_children,
     warm_up,
 )
-from skxmlc.plt._weights import Weights
+from skxmlc.plt._weights import GROUP_SIZE, Weights
 from skxmlc.tree import Forest
 
 _BATCH_BYTES = 1 << 27  # Of room for the worst case, most of which is never touched.
@@ -204,7 +203,7 @@ def _fetch_state(batch: _Batch, i: int) -> None:
 @helper
 def _serve(
     forest: Forest, weights: Weights, link: Link, X: Rows, query: Query, node: int,
-    requests: Array, batch: _Batch, round_: _Round, known: Known, scratch: Scratch,
+    requests: Array, batch: _Batch, round_: _Round, journal: Journal, scratch: Scratch,
 ) -> None:  # fmt: skip
     """Expand a node for the rows that asked for it and whose bar it still reaches."""
     single, at = len(forest.leaves) == 1, 0
@@ -217,8 +216,6 @@ def _serve(
             round_.tile[n_rows], scratch.rows[n_rows] = requests[at], batch.rows[i]
             reaches = gain_of(query, node, score_of(requests[at])) >= batch.bars[i]
             n_rows += reaches or _has_several_beams(forest, query)
-            for slot in range(0, 0 if single else n_children + LANES, LANES):
-                prefetch(known.probabilities[i], forest.first_child[node] + slot)
             at += 1
         _fetch_rows(X, batch, requests[at:])
         if n_rows:
@@ -232,15 +229,14 @@ def _serve(
                     continue
             link_children(children, n_children, link, node, probability)
             if not single:
-                save_children(forest, node, children, known.probabilities[i])
-                known.states[i, weights.first_group[node]] = SEARCHED
+                note_children(journal, i, node, children, n_children)
             _take_children(forest, query, node, children, batch, i, round_)
 
 
 @kernel
 def _run_rounds(
     forest: Forest, weights: Weights, link: Link, X: Rows, query: Query, batch: _Batch,
-    round_: _Round, known: Known, scratch: Scratch,
+    round_: _Round, journal: Journal, scratch: Scratch,
 ) -> None:  # fmt: skip
     """Leave each row's best labels in `batch.found`, those of an ensemble once for each tree."""
     for i in range(len(batch.rows)):
@@ -259,7 +255,7 @@ def _run_rounds(
             node = np.int64(round_.nodes[at])
             stop, round_.ends[weights.first_group[node]] = round_.ends[weights.first_group[node]], 0
             requests, start = round_.requests[start:stop], stop
-            _serve(forest, weights, link, X, query, node, requests, batch, round_, known, scratch)
+            _serve(forest, weights, link, X, query, node, requests, batch, round_, journal, scratch)
     for i in range(len(batch.rows)):
         _raise_bar(forest, query, batch, i, round_.keys)
 
@@ -282,7 +278,10 @@ class _Searcher:
         n_nodes, n_trees = len(forest.parents), len(forest.leaves)
         n_inner = n_nodes - forest.leaves.size
         n_found = min((2 * query.k + 1) * n_trees, forest.leaves.size) + 4 * LANES
-        row_bytes = 16 * n_inner + 8 * n_found + (4 * n_nodes if n_trees > 1 else 0)
+        row_bytes, n_noted = 16 * n_inner + 8 * n_found, 0
+        if n_trees > 1:  # A search seldom expands more than one group for every two labels.
+            n_noted = min(n_nodes, (16 + query.k // 2) * n_trees * GROUP_SIZE)
+            row_bytes += 8 * n_inner + 4 * n_noted
         n_batches = -(-len(rows) // max(1, _BATCH_BYTES // row_bytes))
         self.size = n_rows = -(-len(rows) // n_batches)
         self.batch = _Batch(
@@ -303,16 +302,16 @@ class _Searcher:
             keys=np.empty(2 * max(n_inner, n_found), np.int64),
             gains=np.empty(n_nodes + 4 * LANES, VALUE),
         )
-        self.known = make_known(forest, weights, n_rows if n_trees > 1 else 0)
+        self.journal = make_journal(n_rows if n_trees > 1 else 0, n_inner, n_noted)
         self.scratch = make_scratch(n_nodes, (X.indptr[rows + 1] - X.indptr[rows]).max())
 
     def _find(self, rows: Array, query: Query) -> tuple[Array, Array]:
         batch, n_trees = self.batch._replace(rows=rows), len(self.inputs[0].leaves)
         found, sizes = batch.found[: len(rows)], batch.n_found[: len(rows)]
         in_all_trees = query._replace(k=query.k * n_trees)
-        _run_rounds(*self.inputs, in_all_trees, batch, self.round, self.known, self.scratch)
+        _run_rounds(*self.inputs, in_all_trees, batch, self.round, self.journal, self.scratch)
         if n_trees > 1:
-            state = batch.bars, self.round.keys, self.known, self.scratch
+            state = batch.bars, self.round.keys, self.journal, self.scratch
             choose_by_means(*self.inputs, rows, query, found, sizes, *state)
         if query.beam_width and not len(query.floors) and (short := sizes < query.k).any():
             found, sizes = found.copy(), sizes.copy()

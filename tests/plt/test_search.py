@@ -245,3 +245,14 @@ def test_errors(data, tree):
     X.indices[0] = 10**6
     with pytest.raises(ValueError, match="corrupt"):
         tree.predict(X)
+
+
+@pytest.mark.parametrize("search", ["exact", "beam"])
+@pytest.mark.parametrize("room", [0, 100])
+def test_an_ensemble_redoes_the_nodes_that_its_journal_has_no_room_for(
+    data, search, room, monkeypatch
+):
+    model = PLTClassifier(n_trees=3, arity=3, max_leaves=6, search=search, beam_width=2)
+    wanted, make_journal = model.fit(*data[:2]).predict_proba(data[2]), _search.make_journal
+    monkeypatch.setattr(_search, "make_journal", lambda *sizes: make_journal(*sizes[:2], room))
+    assert (model.predict_proba(data[2]) != wanted).nnz == 0
