@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from skxmlc._core.dtypes import INDEX, MAX_INDEX, OFFSET, VALUE, Array, Csr, readonly
 from skxmlc._core.jit import helper, kernel
+from skxmlc._core.lanes import LANES, prefetch
 
 BLOCK_ENTRIES = 1 << 21
 _CANONICAL, _UNTIDY, _BROKEN = 0, 1, 2
@@ -61,6 +62,17 @@ def row_entries(matrix: Rows, row: int) -> tuple[Array, Array]:
     start, stop = matrix.indptr[row], matrix.indptr[row + 1]
     first = start if len(matrix.indices) == len(matrix.data) else 0
     return matrix.indices[first : first + stop - start], matrix.data[start:stop]
+
+
+@helper
+def fetch_coming_row(matrix: Rows, rows: Array, place: int) -> None:
+    """In a loop over scattered sparse `rows`, start to bring a later one into the cache."""
+    last = len(rows) - 1
+    prefetch(matrix.indptr, rows[np.uint64(min(place + 8, last))])
+    row = np.uint32(rows[np.uint64(min(place + 3, last))])
+    for at in range(matrix.indptr[row], matrix.indptr[row + np.uint32(1)] + LANES - 1, LANES):
+        prefetch(matrix.indices, at)
+        prefetch(matrix.data, at)
 
 
 def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:

@@ -6,8 +6,8 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, readonly
 from skxmlc._core.jit import kernel
-from skxmlc._core.lanes import lowest_bit, prefetch
-from skxmlc._core.sparse import Rows
+from skxmlc._core.lanes import lowest_bit
+from skxmlc._core.sparse import Rows, fetch_coming_row
 
 
 class Problem(NamedTuple):
@@ -53,9 +53,7 @@ def _count_features(X: Rows, rows: Array, work: Workspace) -> tuple[int, int]:
     """Return the number of distinct features, and the number of entries."""
     n_seen = n_entries = 0
     for i in range(len(rows)):
-        ahead = X.indptr[rows[min(i + 2, len(rows) - 1)]]
-        for line in range(4):
-            prefetch(X.indices, ahead + 16 * line)
+        fetch_coming_row(X, rows, i)
         n_entries += X.indptr[rows[i] + 1] - X.indptr[rows[i]]
         for at in range(np.uint64(X.indptr[rows[i]]), np.uint64(X.indptr[rows[i] + 1])):
             feature = np.uint32(X.indices[at])
@@ -90,10 +88,7 @@ def _copy_rows(
 ) -> None:  # fmt: skip
     end = np.uint64(0)
     for i in range(len(rows)):
-        ahead = X.indptr[rows[min(i + 2, len(rows) - 1)]]
-        for line in range(4):
-            prefetch(X.indices, ahead + 16 * line)
-            prefetch(X.data, ahead + 16 * line)
+        fetch_coming_row(X, rows, i)
         problem.columns[end], problem.values[end] = 0, intercept
         end += np.uint64(1)
         square, private_square = intercept * intercept, 0.0

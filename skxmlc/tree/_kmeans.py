@@ -7,10 +7,9 @@ from sklearn.preprocessing import normalize
 
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.jit import kernel
-from skxmlc._core.lanes import prefetch
 from skxmlc._core.packed import item_of, pack, partition
 from skxmlc._core.parallel import count_workers, run_on_threads, run_tasks, shares_memory
-from skxmlc._core.sparse import Rows, blocks, make_csr, rows_of
+from skxmlc._core.sparse import Rows, blocks, fetch_coming_row, make_csr, rows_of
 from skxmlc.tree._cut import cut
 from skxmlc.tree._shapes import BalancedShape, Cut
 
@@ -28,10 +27,7 @@ def _sum_rows(
         n_touched = 0
         for entry in range(by_label.indptr[label], by_label.indptr[label + 1]):
             row, weight = by_label.indices[entry], by_label.data[entry]
-            ahead = X.indptr[by_label.indices[min(entry + 2, len(by_label.indices) - 1)]]
-            for line in range(2):
-                prefetch(X.indices, ahead + 16 * line)
-                prefetch(X.data, ahead + 16 * line)
+            fetch_coming_row(X, by_label.indices, entry)
             for at in range(np.uint64(X.indptr[row]), np.uint64(X.indptr[row + 1])):
                 feature = np.uint32(X.indices[at])
                 touched[np.uint64(n_touched)] = feature
