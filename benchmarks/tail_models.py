@@ -16,7 +16,7 @@ from skxmlc.model_selection import MultilabelStratifiedKFold
 
 PUBLISHED_TREES = {
     "n_trees": 3, "max_leaves": 400, "arity": 2, "C": 16, "intercept_scaling": 1,
-    "weight_threshold": 0.01,
+    "weight_threshold": 0.01, "tol": 0.1,
 }  # fmt: skip
 VALIDATION_SHARE = 0.3
 
