@@ -196,15 +196,13 @@ def _choose_by_means(
             label = labels[n_labels] = np.uint32(item_of(packed))
             n_labels += listed[label] != i + 1
             listed[label] = i + 1
-        size, bar = np.int64(0), np.float32(NO_BAR)
+        n_sure = np.int64(0)  # The k-th best of the least possible means is a first bar.
+        for label in labels[:n_labels]:
+            least = _bound_mean(forest, weights, label, known)[0]
+            best[n_sure] = pack(least, label)
+            n_sure += gain_of(query, forest.leaves[0, label], least) >= NO_BAR
+        size, bar = np.int64(0), keep_best(best, n_sure, query.k, query, forest, keys)[1]
         for last in False, True:
-            if not last:  # The k-th best of the least means is a first bar.
-                n_sure = np.int64(0)
-                for label in labels[:n_labels]:
-                    least = _bound_mean(forest, weights, label, known)[0]
-                    best[n_sure] = pack(least, label)
-                    n_sure += gain_of(query, forest.leaves[0, label], least) >= bar
-                bar = keep_best(best, n_sure, query.k, query, forest, keys)[1]
             for label in labels[:n_labels]:
                 most = _bound_mean(forest, weights, label, known)[1]
                 if gain_of(query, forest.leaves[0, label], most) < bar:

@@ -105,6 +105,22 @@ def _raise_bar(forest: Forest, query: Query, batch: _Batch, i: int, keys: Array)
 
 
 @helper
+def _keep_beam(frontier: Array, first: int) -> tuple[int, int]:
+    """Keep only the nodes from `first` on. Return their number, and how many to ask for now.
+
+    Nodes of probability 0 wait for the others. They hold the labels without training rows, which
+    may be very many, and by their turn the row mostly has a bar that rules them out.
+    """
+    size, n_waiting = len(frontier) - first, 0
+    for at in range(size):
+        frontier[at] = frontier[first + at]
+        if score_of(frontier[at]) == 0:
+            frontier[at], frontier[n_waiting] = frontier[n_waiting], frontier[at]
+            n_waiting += 1
+    return size, size - n_waiting or size
+
+
+@helper
 def _plan_row(forest: Forest, query: Query, batch: _Batch, i: int, keys: Array) -> None:
     """Drop the nodes below the bar, and choose the row's requests among the rest."""
     if batch.n_found[i] > query.k + query.k // 4:
@@ -118,11 +134,14 @@ def _plan_row(forest: Forest, query: Query, batch: _Batch, i: int, keys: Array) 
     quota = query.beam_width or _next_quota(forest, batch, i, frontier[:n_left])
     for tree in range(len(forest.leaves) if by_tree else 1):
         n_left -= _ask(forest, query, frontier[:n_left], quota, tree if by_tree else -1, keys)
-    batch.n_open[i], batch.n_asked[i] = n_open, np.int64(n_open) - n_left
+    if query.beam_width:
+        batch.n_open[i], batch.n_asked[i] = _keep_beam(frontier[: np.int64(n_open)], n_left)
+    else:
+        batch.n_open[i], batch.n_asked[i] = n_open, np.int64(n_open) - n_left
 
 
 @helper
-def _group_requests(first_group: Array, batch: _Batch, beam: bool, round_: _Round) -> int:
+def _group_requests(first_group: Array, batch: _Batch, round_: _Round) -> int:
     """Sort the requests by node, by counting, and return the number of nodes."""
     ends, n_nodes, total = round_.ends, np.uint64(0), 0
     for i in range(len(batch.rows)):
@@ -137,7 +156,7 @@ def _group_requests(first_group: Array, batch: _Batch, beam: bool, round_: _Roun
             group = np.uint32(first_group[np.uint32(item_of(packed))])
             round_.requests[np.uint64(ends[group])] = pack(score_of(packed), i)
             ends[group] += 1
-        batch.n_open[i] = 0 if beam else batch.n_open[i] - batch.n_asked[i]
+        batch.n_open[i] -= batch.n_asked[i]
         batch.n_asked[i] = 0
     return np.int64(n_nodes)
 
@@ -249,7 +268,7 @@ def _run_rounds(
             if batch.n_open[i]:
                 _fetch_state(batch, min(i + 1, len(batch.rows) - 1))
                 _plan_row(forest, query, batch, i, round_.keys)
-        n_nodes = _group_requests(weights.first_group, batch, query.beam_width > 0, round_)
+        n_nodes = _group_requests(weights.first_group, batch, round_)
         start = 0
         for at in range(n_nodes):
             node = np.int64(round_.nodes[at])

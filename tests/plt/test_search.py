@@ -256,3 +256,14 @@ def test_an_ensemble_redoes_the_nodes_that_its_journal_has_no_room_for(
     wanted, make_journal = model.fit(*data[:2]).predict_proba(data[2]), _search.make_journal
     monkeypatch.setattr(_search, "make_journal", lambda *sizes: make_journal(*sizes[:2], room))
     assert (model.predict_proba(data[2]) != wanted).nnz == 0
+
+
+@pytest.mark.parametrize("n_trees", [1, 2])
+@pytest.mark.parametrize("k", [3, 200])
+def test_a_wide_beam_is_exact_among_many_labels_without_rows(data, n_trees, k):
+    Y = sp.hstack([data[1], sp.csr_array((data[1].shape[0], 300), dtype=data[1].dtype)]).tocsr()
+    model = PLTClassifier(n_trees=n_trees, arity=3, max_leaves=6, random_state=0).fit(data[0], Y)
+    wanted = model.predict_ranking(data[2], k)
+    found = model.set_params(search="beam", beam_width=100).predict_ranking(data[2], k)
+    np.testing.assert_array_equal(found.indices, wanted.indices)
+    assert (model.set_params(beam_width=2).predict_ranking(data[2], k).indices >= 0).all()
