@@ -84,8 +84,8 @@ class Target(NamedTuple):
                 f"{preview_names(vocabulary)}.{hint_at_ids(own, vocabulary)}"
             )
         if np.array_equal(columns, np.arange(len(vocabulary))):
-            by_position = not vocabulary.has_ids or own.ids[0] not in vocabulary
-            named = own if own.has_ids and by_position else vocabulary.described_by(own)
+            renames = own.has_ids and (not vocabulary.has_ids or own.ids[0] not in vocabulary)
+            named = own if renames else vocabulary.described_by(own)
             return self._replace(vocabulary=named)
         dropped = np.unique(self.indicator.indices[unknown[self.indicator.indices]])
         if len(dropped):

@@ -215,6 +215,8 @@ class LabelVocabulary(Versioned):
         if not (self.has_ids and other.has_ids):
             _warn_of_numbers_sorted_as_text(self if self.has_ids else other)
             return True
+        if self.ids.dtype == other.ids.dtype and np.array_equal(self.ids, other.ids):
+            return True
         if is_numbering(self.ids) and all(isinstance(as_number(label), str) for label in other):
             warn(
                 f"One side numbers its labels from 0 and the other names them "

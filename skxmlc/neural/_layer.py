@@ -1,5 +1,6 @@
 """The output layer."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from torch.nn import functional
 from skxmlc._core.checks import check_count
 from skxmlc._core.messages import warn
 from skxmlc._core.sparse import row_ids
-from skxmlc.labels import LabelSets, Target, is_numbering, plain_vocabulary, read_target
+from skxmlc.labels import (
+    LabelSets,
+    LabelVocabulary,
+    Target,
+    is_numbering,
+    plain_vocabulary,
+    read_target,
+)
 from skxmlc.tree import LabelTree, join_trees
 
 _PAIRS_PER_STEP = 1 << 16  # Bounds the memory of a search.
@@ -99,9 +107,19 @@ class PLTLayer(nn.Module):
         dtype = torch.promote_types(self.weight.dtype, torch.float32)
         return functional.pad(features.to(dtype), (0, 1), value=1.0)
 
+    @cached_property
+    def _vocabulary(self) -> LabelVocabulary:
+        """Kept between steps, since indexing all the ids takes far longer than a step does."""
+        return plain_vocabulary(self.classes)
+
+    @cached_property
+    def _column_numbers(self) -> LabelVocabulary:
+        return plain_vocabulary(self.classes, has_ids=False)
+
     def _on_own_labels(self, target: Target) -> Target:
-        named = target.vocabulary.ids.dtype.kind in "OU"
-        labels = plain_vocabulary(self.classes, has_ids=not (named and is_numbering(self.classes)))
+        labels = self._vocabulary
+        if target.vocabulary.ids.dtype.kind in "OU" and is_numbering(self.classes):
+            labels = self._column_numbers
         if (target.columns_in(labels)[target.indicator.indices] < 0).any():
             raise ValueError("y holds labels that the tree lacks.")
         return target.on_labels(labels)

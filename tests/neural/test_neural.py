@@ -14,6 +14,7 @@ from skxmlc import (
     metrics,
     save_model,
 )
+from skxmlc.labels import _vocabulary
 
 torch = pytest.importorskip("torch")
 from skxmlc.neural import NeuralPLTClassifier, PLTLayer, _classifier, unbiased_log_loss  # noqa: E402
@@ -97,6 +98,21 @@ def test_a_step_touches_few_nodes_and_bad_labels_are_refused():
     for y, message in ([[1], [20_000]], "tree lacks"), ([[1]], "2 rows"):
         with pytest.raises(ValueError, match=message):
             layer(features, y)
+
+
+@pytest.mark.parametrize("ids", [list(range(50)), [f"label {i}" for i in range(50)]])
+@pytest.mark.parametrize("form", ["matrix", "rows", "sets"])
+def test_steps_do_not_index_all_the_labels_again(ids, form, monkeypatch):
+    layer, features = make(LabelTree.random(ids, arity=3, max_leaves=4, random_state=0), 2)
+    rows = [[ids[7]], [ids[3], ids[42]]]
+    sets = LabelSets(rows, classes=ids)
+    y = {"matrix": sets.to_indicator().toarray(), "rows": rows, "sets": sets}[form]
+    wanted = layer(features, torch.from_numpy(sets.to_indicator().toarray()))
+    assert layer(features, y) == wanted
+    sizes, index_ids = [], _vocabulary.index_ids
+    monkeypatch.setattr(_vocabulary, "index_ids", lambda x: sizes.append(len(x)) or index_ids(x))
+    assert layer(features, y) == wanted
+    assert 50 not in sizes
 
 
 def test_the_weights_of_a_whole_data_set_are_refused_for_a_batch():
