@@ -11,7 +11,15 @@ import numpy as np
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, readonly
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import LANES, load, maximum, prefetch, splat, store, total
-from skxmlc.plt._dual import Block, has_converged, negligible_error, start_pass, visit_row
+from skxmlc.plt._dual import (
+    Block,
+    Blocks,
+    block_at,
+    has_converged,
+    negligible_error,
+    start_pass,
+    visit_row,
+)
 from skxmlc.plt._problem import Features, Problem
 
 
@@ -102,9 +110,9 @@ def _four_rows(problem: DenseProblem, order: Array, first: int) -> tuple:
     )
 
 
-@kernel
-def _run_passes(
-    problem: DenseProblem, block: Block, tol: float, seed: int, first: int, stop: int, steps: Array
+@helper
+def _run_block(
+    problem: DenseProblem, block: Block, seed: int, steps: Array, tol: float, first: int, stop: int
 ) -> int:
     order, intercept, negligible = block.order, np.float32(problem.intercept), splat(0)
     for number in range(first, stop):
@@ -139,6 +147,15 @@ def _run_passes(
     return 0
 
 
-def run_dense_passes(problem: DenseProblem, block: Block, *schedule: Any) -> int:
-    """Take and return what `run_passes` does."""
-    return _run_passes(problem, block, *schedule, np.empty((4, LANES), VALUE))
+@kernel
+def _run_passes(
+    problem: DenseProblem, blocks: Blocks, chosen: Array, schedule: tuple, steps: Array
+) -> None:
+    for at in chosen:
+        block, seed = block_at(blocks, at)
+        blocks.n_passes[at] = _run_block(problem, block, seed, steps, *schedule)
+
+
+def run_dense_passes(problem: DenseProblem, *work: Any) -> None:
+    """Take what `run_passes` does."""
+    _run_passes(problem, *work, np.empty((4, LANES), VALUE))

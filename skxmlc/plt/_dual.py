@@ -43,6 +43,26 @@ class Block(NamedTuple):
     solution: Array
 
 
+class Blocks(NamedTuple):
+    """The fields of `Block` for all of a group's blocks. They take turns to use `order`."""
+
+    positives: Array
+    factors: Array
+    used: Array
+    hinge: bool
+    order: Array
+    solutions: Array
+    seed: int
+    n_passes: Array  # After which each block converged, or 0.
+
+
+@helper
+def block_at(blocks: Blocks, at: int) -> tuple[Block, int]:
+    """Return a block and its seed."""
+    problem = blocks.positives[at], blocks.factors[at], blocks.used[at], blocks.hinge
+    return Block(*problem, blocks.order, blocks.solutions[at]), blocks.seed + (at << 24)
+
+
 @helper
 def dual_at(block: Block, row: int) -> int:
     return LANES * (len(block.solution) - len(block.order) + row)
@@ -122,8 +142,8 @@ def _add_and_fetch(problem: Problem, row: int, step: Any, solution: Array, next_
         store(solution, where, load(solution, where) + splat(values[at]) * step)
 
 
-@kernel
-def run_passes(problem: Problem, block: Block, tol: float, seed: int, first: int, stop: int) -> int:
+@helper
+def _run_block(problem: Problem, block: Block, seed: int, tol: float, first: int, stop: int) -> int:
     """Return the number of passes after which the block converged, or 0 if `stop` came first."""
     order, solution, negligible = block.order, block.solution, splat(0)
     for number in range(first, stop):
@@ -148,3 +168,11 @@ def run_passes(problem: Problem, block: Block, tol: float, seed: int, first: int
             return number + 1
         negligible = negligible_error(block, tol, mass)
     return 0
+
+
+@kernel
+def run_passes(problem: Problem, blocks: Blocks, chosen: Array, schedule: tuple) -> None:
+    """The schedule is the tolerance, the first pass, and the pass at which to stop."""
+    for at in chosen:
+        block, seed = block_at(blocks, at)
+        blocks.n_passes[at] = _run_block(problem, block, seed, *schedule)

@@ -12,7 +12,7 @@ from skxmlc._core.lanes import LANES
 from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.sparse import Rows, rows_of
 from skxmlc.plt._dense_dual import DenseProblem, as_sparse, make_dense_problem, run_dense_passes
-from skxmlc.plt._dual import Block, run_passes
+from skxmlc.plt._dual import Blocks, run_passes
 from skxmlc.plt._dual_step import ENTRIES_PER_CALL
 from skxmlc.plt._primal import solve_primal
 from skxmlc.plt._problem import Problem, make_problem, make_workspace
@@ -131,35 +131,41 @@ def _solve(
     n_rows, lanes = masks.shape[1], np.ones((len(masks), LANES), VALUE)
     lanes.ravel()[: len(factors)] = factors
     stiffness = np.sum(problem.costs * problem.squares, dtype=np.float64) / n_rows
-    is_quick = (stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS).tolist()
-    order = np.empty(n_rows, INDEX)
+    widths = [min(LANES, len(factors) - first) for first in range(0, len(factors), LANES)]
+    used, order = np.array([(1 << width) - 1 for width in widths]), np.empty(n_rows, INDEX)
+    seed, n_passes = settings.seed + (number << 32), np.zeros(len(masks), np.int64)
+    blocks = Blocks(masks, lanes, used, settings.hinge, order, solutions, seed, n_passes)
+    quick = np.flatnonzero(stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS)
+    solve_dual(problem, blocks, quick, settings.tol, settings.max_iter)
     most = n_failed = 0
-    for at, (mask, solution) in enumerate(zip(masks, solutions, strict=True)):
-        n_lanes, n_iter = min(LANES, len(factors) - LANES * at), 0
-        if is_quick[at]:
-            block = Block(mask, lanes[at], (1 << n_lanes) - 1, settings.hinge, order, solution)
-            seed = settings.seed + (number << 32) + (at << 24)
-            n_iter = solve_dual(problem, block, settings.tol, settings.max_iter, seed)
+    for at, (width, n_iter) in enumerate(zip(widths, n_passes.tolist(), strict=True)):
         if not n_iter:
             rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
             limits = settings.hinge, settings.tol, settings.max_iter
-            n_iter = solve_primal(rows, mask, lanes[at, :n_lanes], solution, *limits)
+            n_iter = solve_primal(rows, masks[at], lanes[at, :width], solutions[at], *limits)
         most = max(most, n_iter or settings.max_iter)
-        n_failed += 0 if n_iter else n_lanes
+        n_failed += 0 if n_iter else width
     return most, n_failed
 
 
 def solve_dual(
-    problem: Problem | DenseProblem, block: Block, tol: float, max_iter: int, seed: int
-) -> int:
-    """Fill a zero solution, and return the number of passes, or 0 without convergence."""
+    problem: Problem | DenseProblem, blocks: Blocks, chosen: Array, tol: float, max_iter: int
+) -> None:
+    """Fill the zero solutions of the chosen blocks, and note their numbers of passes.
+
+    A large block takes several calls of the kernel. Small ones share a call, since after each call
+    a thread may have to wait for the interpreter.
+    """
     if isinstance(problem, DenseProblem):
         run, n_entries = partial(run_dense_passes, problem), len(problem.rows) * problem.X.shape[1]
     else:
         run, n_entries = partial(run_passes, problem), len(problem.columns)
     per_call = max(1, ENTRIES_PER_CALL // n_entries)
-    for first in range(0, max_iter, per_call):
-        check_cancelled()
-        if n_passes := run(block, tol, seed, first, min(first + per_call, max_iter)):
-            return n_passes
-    return 0
+    together = max(1, per_call // max_iter)
+    for start in range(0, len(chosen), together):
+        for first in range(0, max_iter, per_call):
+            check_cancelled()
+            schedule = tol, first, min(first + per_call, max_iter)
+            run(blocks, chosen[start : start + together], schedule)
+            if blocks.n_passes[chosen[start]]:
+                break

@@ -200,10 +200,10 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(data, n_jobs, monkeyp
     model = PLTClassifier(n_jobs=n_jobs, random_state=0).fit(X, Y[:, :20])
     before, solve, once = model.predict_proba(X).toarray(), _node_fit.solve_dual, threading.Lock()
 
-    def endless(problem, block, *_):
+    def endless(problem, blocks, chosen, *_):
         if once.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGINT)
-        return solve(problem, block, 0.0, 10**9, 0)
+        return solve(problem, blocks, chosen, 0.0, 10**9)
 
     monkeypatch.setattr(_node_fit, "solve_dual", endless)
     threads = set(threading.enumerate())
@@ -214,3 +214,20 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(data, n_jobs, monkeyp
             thread.join(60)
         assert not thread.is_alive()
     np.testing.assert_array_equal(model.predict_proba(X).toarray(), before)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_blocks_that_share_a_call_are_solved_as_if_alone(data, dense, monkeypatch):
+    X, Y = data[0].toarray() + 0.01 if dense else data[0], data[1]
+    model, solve, sizes = PLTClassifier(tree="flat", random_state=0), _node_fit.solve_dual, []
+    monkeypatch.setattr(_node_fit, "ENTRIES_PER_CALL", 10**15)
+    together = model.fit(X, Y).predict_proba(X)
+
+    def one_by_one(problem, blocks, chosen, *limits):
+        sizes.append(len(chosen))
+        for at in reversed(range(len(chosen))):
+            solve(problem, blocks, chosen[at : at + 1], *limits)
+
+    monkeypatch.setattr(_node_fit, "solve_dual", one_by_one)
+    assert (model.fit(X, Y).predict_proba(X) != together).nnz == 0
+    assert max(sizes) > 1
