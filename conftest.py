@@ -4,6 +4,8 @@ import gc
 import os
 from importlib.util import find_spec
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -16,3 +18,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 collect_ignore = [] if find_spec("torch") else ["skxmlc/neural"]
+
+
+@pytest.fixture(autouse=True)
+def seed_numpy():
+    """Make a test repeat even where it leaves an estimator's `random_state` at None."""
+    np.random.seed(0)  # noqa: NPY002

@@ -65,8 +65,8 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
 
     def _candidates_for(self, X: Any, constraints: Constraints) -> Csr:
         """Return the usual candidates, or more where a budget or the exclusions call for them."""
-        k = constraints.k
-        depth = k if k and k > self._usual_candidates() else None
+        budgets = (constraints.k or 0) if constraints.budgets is None else constraints.budgets
+        depth = budgets * (budgets > self._usual_candidates())
         return fetch_enough(self._candidates, X, constraints, depth, keep_half=True)
 
     def _threshold(self) -> Any:

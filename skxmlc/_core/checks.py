@@ -27,7 +27,9 @@ def check_budget(k: Any, n_labels: int) -> int | None:
     """Return how many labels a row gets, which is never more than there are."""
     k = check_k(k)
     if k is not None and k > n_labels:
-        warn(f"k={k} exceeds the number of labels, {n_labels}: every row gets all of them.")
+        warn(
+            f"k={k} exceeds the number of labels, {n_labels}: a row with that budget gets them all."
+        )
         return n_labels
     return k
 

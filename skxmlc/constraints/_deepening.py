@@ -23,23 +23,33 @@ def _count_allowed(found: Csr, constraints: Constraints) -> Array:
     return np.diff(np.searchsorted(allowed, found.indptr))
 
 
-def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int) -> Csr:
+def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int | None) -> Csr:
     """Fetch only some of the rows."""
     if isinstance(X, list | tuple) and getattr(X[0], "ndim", 0) == 2:
         return fetch(X, depth)[rows]  # Its items may be rows, or several systems' whole matrices.
     return fetch(safe_indexing(indexable(X)[0], rows), depth)
 
 
+def _fetch_each(fetch: Fetch, X: Any, depths: Any) -> Csr:
+    """Fetch all rows at one depth, or each at its own. None and 0 leave the depth to the model."""
+    distinct = np.unique(depths).tolist() if isinstance(depths, np.ndarray) else [depths]
+    if len(distinct) < 2:
+        return fetch(X, max(distinct, default=0) or None)
+    groups = [np.flatnonzero(depths == depth) for depth in distinct]
+    parts = [fetch_rows(fetch, X, rows, depths.item(rows[0]) or None) for rows in groups]
+    return stack_rows(parts)[np.argsort(np.concatenate(groups))]
+
+
 def fetch_enough(
-    fetch: Fetch, X: Any, constraints: Constraints, depth: int | None, *, keep_half: bool = False
+    fetch: Fetch, X: Any, constraints: Constraints, depth: Any, *, keep_half: bool = False
 ) -> Csr:
     """Return enough candidates for each row to fill its budget with labels that are not excluded.
 
-    The excluded ones are still listed. With `keep_half`, a row also gets more if it would lose over
-    half of its candidates, which leaves a rule enough to choose from. How deep a row is searched
-    does not depend on the other rows.
+    The first request goes to `depth`, which may differ by row. The excluded labels are still
+    listed. With `keep_half`, a row also gets more if it would lose over half of its candidates,
+    which leaves a rule enough to choose from. Later requests do not depend on the other rows.
     """
-    found = fetch(X, depth)
+    found = _fetch_each(fetch, X, depth)
     if not constraints.excludes:
         return found
     (n_rows, n_labels), lengths = found.shape, np.diff(found.indptr).astype(np.int64)

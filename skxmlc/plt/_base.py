@@ -137,15 +137,18 @@ class TreeClassifier(BudgetedClassifier):
         self, X: Any, model: Model, query: Query, constraints: Constraints, scores_of: Callable
     ) -> Csr:
         """Search as deep as it takes to find each row's budget of labels that are not excluded."""
-        if not constraints.excludes or constraints.k is None:
+        if constraints.k is None:
             return self._search(X, model, query)
 
-        def fetch(inputs: Csr, depth: int) -> Csr:
-            deeper = query._replace(k=depth, beam_width=self._query(depth).beam_width)
+        def fetch(inputs: Csr, depth: int | None) -> Csr:
+            k, beam_width = self._query(depth or 1)[:2]
+            deeper = query._replace(k=k, beam_width=beam_width)
             return search_rows(model, inputs, deeper, self.n_jobs, self.verbose)
 
-        inputs, depth = self._inputs(X), constraints.k
-        if not query.beam_width:  # What a beam finds may depend on the depth.
+        inputs = self._inputs(X)
+        if self.search == "beam":  # A beam's finds depend on the depth, so each row has its own.
+            depth = constraints.k if constraints.budgets is None else constraints.budgets
+        else:
             depth = likely_depth(fetch, inputs, constraints, scores_of)
         return fetch_enough(fetch, inputs, constraints, depth)
 

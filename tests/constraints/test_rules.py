@@ -175,7 +175,8 @@ def test_tree_searches_are_exact(data, tree, proba, seed):
 
 def models(tree):
     base = FrozenEstimator(tree)
-    yield PLTClassifier(arity=4, max_leaves=16, search="beam", beam_width=1, n_trees=2)
+    beam = {"search": "beam", "beam_width": 1}
+    yield PLTClassifier(arity=4, max_leaves=16, n_trees=2, random_state=0, **beam)
     yield TailCalibrator(base, n_candidates=20)
     yield BCAPredictor(TailCalibrator(base), n_candidates=20)
     yield BCAPredictor(base, solver="greedy", n_candidates=20)
@@ -209,6 +210,22 @@ def test_a_row_gets_its_k_when_all_its_usual_candidates_are_excluded(data, tree,
         for row in 18, 97:
             alone = predict_ranking(model, X[[row]], budgets[[row]], exclude=excluded[[row]])
             assert alone[0] == ranking[row]
+
+
+@pytest.mark.parametrize("number", [0, 1, 4, 5, 6, 7])
+@pytest.mark.parametrize("excludes", [False, True])
+def test_a_large_budget_changes_no_other_row(data, tree, proba, number, excludes):
+    X, Y = data[2:]
+    model, budgets = list(models(tree))[number].fit(X, Y), np.array([0, 2, 4, 30, 90] * 100)
+    excluded = (np.argsort(np.argsort(-proba), axis=1) < 8) & excludes
+    ranking = predict_ranking(model, X, budgets, exclude=excluded if excludes else None)
+    assert_keeps(ranking, ~excluded, budgets)
+    for budget in 2, 4, 30:
+        rows = np.flatnonzero(budgets == budget)
+        alone = predict_ranking(
+            model, X[rows], budget, exclude=excluded[rows] if excludes else None
+        )
+        assert alone.labels == [ranking[row] for row in rows]
 
 
 def test_names_through_a_fitted_search(data):
