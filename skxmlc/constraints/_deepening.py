@@ -30,14 +30,11 @@ def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int | None) -> Csr:
     return fetch(safe_indexing(indexable(X)[0], rows), depth)
 
 
-def _fetch_each(fetch: Fetch, X: Any, depths: Any) -> Csr:
-    """Fetch all rows at one depth, or each at its own. None and 0 leave the depth to the model."""
-    distinct = np.unique(depths).tolist() if isinstance(depths, np.ndarray) else [depths]
-    if len(distinct) < 2:
-        return fetch(X, max(distinct, default=0) or None)
-    groups = [np.flatnonzero(depths == depth) for depth in distinct]
-    parts = [fetch_rows(fetch, X, rows, depths.item(rows[0]) or None) for rows in groups]
-    return stack_rows(parts)[np.argsort(np.concatenate(groups))]
+def _fetch_each(fetch: Fetch, X: Any, rows: Array, depths: Array) -> Csr:
+    """Fetch each of these rows at its own depth. A depth of 0 leaves the choice to the model."""
+    distinct = np.unique(depths).tolist()
+    parts = [fetch_rows(fetch, X, rows[depths == depth], depth or None) for depth in distinct]
+    return stack_rows(parts)[np.argsort(np.argsort(depths, kind="stable"))]
 
 
 def fetch_enough(
@@ -49,7 +46,11 @@ def fetch_enough(
     listed. With `keep_half`, a row also gets more if it would lose over half of its candidates,
     which leaves a rule enough to choose from. Later requests do not depend on the other rows.
     """
-    found = _fetch_each(fetch, X, depth)
+    distinct = np.unique(depth).tolist() if isinstance(depth, np.ndarray) else [depth]
+    if len(distinct) > 1:
+        found = _fetch_each(fetch, X, np.arange(len(depth)), depth)
+    else:
+        found = fetch(X, max(distinct, default=0) or None)
     if not constraints.excludes:
         return found
     (n_rows, n_labels), lengths = found.shape, np.diff(found.indptr).astype(np.int64)
@@ -63,16 +64,13 @@ def fetch_enough(
         depths = np.minimum(wanted[rows] + n_excluded[rows], _MAX_GROWTH * lengths[rows])
         steps = np.ceil(np.log2(depths) * _DEPTHS_PER_DOUBLING) / _DEPTHS_PER_DOUBLING
         depths = np.minimum(np.ceil(2**steps), n_labels).astype(np.int64)
-        grew = np.zeros(n_rows, bool)
-        for asked in np.unique(depths).tolist():
-            group = rows[depths == asked]
-            part = fetch_rows(fetch, X, group, asked)
-            newest[group] = sum(earlier.shape[0] for earlier in parts) + np.arange(len(group))
-            parts.append(part)
-            grew[group] = np.diff(part.indptr) > lengths[group]
-            lengths[group] = np.diff(part.indptr)
-            n_allowed[group] = _count_allowed(part, constraints.take(group))
-        rows = np.flatnonzero(grew & (n_allowed < wanted) & (lengths < n_labels))
+        part = _fetch_each(fetch, X, rows, depths)
+        newest[rows] = sum(earlier.shape[0] for earlier in parts) + np.arange(len(rows))
+        parts.append(part)
+        grew = np.diff(part.indptr) > lengths[rows]
+        lengths[rows] = np.diff(part.indptr)
+        is_short = _count_allowed(part, constraints.take(rows)) < wanted[rows]
+        rows = rows[grew & is_short & (lengths[rows] < n_labels)]
     return found if len(parts) == 1 else stack_rows(parts)[newest]
 
 

@@ -16,6 +16,7 @@ from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
     Target,
+    column_numbers,
     is_numbering,
     plain_vocabulary,
     read_target,
@@ -114,7 +115,7 @@ class PLTLayer(nn.Module):
 
     @cached_property
     def _column_numbers(self) -> LabelVocabulary:
-        return plain_vocabulary(self.classes, has_ids=False)
+        return column_numbers(len(self.classes))
 
     def _on_own_labels(self, target: Target) -> Target:
         labels = self._vocabulary

@@ -137,11 +137,13 @@ def _solve(
     blocks = Blocks(masks, lanes, used, settings.hinge, order, solutions, seed, n_passes)
     quick = np.flatnonzero(stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS)
     solve_dual(problem, blocks, quick, settings.tol, settings.max_iter)
+    if n_passes.all():
+        return int(n_passes.max()), 0
+    rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
+    limits = settings.hinge, settings.tol, settings.max_iter
     most = n_failed = 0
     for at, (width, n_iter) in enumerate(zip(widths, n_passes.tolist(), strict=True)):
         if not n_iter:
-            rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
-            limits = settings.hinge, settings.tol, settings.max_iter
             n_iter = solve_primal(rows, masks[at], lanes[at, :width], solutions[at], *limits)
         most = max(most, n_iter or settings.max_iter)
         n_failed += 0 if n_iter else width
