@@ -7,7 +7,7 @@ import numpy as np
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import as_csr, make_csr
-from skxmlc.labels import LabelVocabulary, labelled_matrix
+from skxmlc.labels import LabelVocabulary, read_scores
 
 
 def read_candidates(
@@ -15,7 +15,7 @@ def read_candidates(
 ) -> tuple[Csr, LabelVocabulary]:
     """Return canonical float32 CSR of probabilities, and its labels. Such input is not copied."""
     kind = type(proba).__name__
-    proba, vocabulary = labelled_matrix(proba, classes, name)
+    proba, vocabulary = read_scores(proba, classes, name)
     if proba.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be a matrix of numbers, not {kind}.")
     candidates = as_csr(proba, name)

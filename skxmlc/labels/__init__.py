@@ -7,15 +7,23 @@ from skxmlc.labels._frames import (
     in_column_order,
     is_frame,
     keyed_like,
-    labelled_matrix,
     per_label,
     unwrap_rows,
     without_keys,
 )
 from skxmlc.labels._ids import as_number, is_collection, is_numbering, preview_names, sorted_ids
 from skxmlc.labels._indicator import flatten_rows, is_multi_hot, move_columns
+from skxmlc.labels._joining import (
+    joined,
+    on_joined_labels,
+    read_chunk,
+    read_classes,
+    with_declared_labels,
+)
 from skxmlc.labels._label_sets import LabelSets
 from skxmlc.labels._ranking import Ranking, make_ranking
+from skxmlc.labels._scores import count_rows, is_search_result, read_scores, take_rows
+from skxmlc.labels._scores import read_scores as labelled_matrix
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,

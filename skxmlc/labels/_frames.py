@@ -12,7 +12,6 @@ from skxmlc.labels._ids import check_ids, is_collection, preview_names
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
     as_vocabulary,
-    column_numbers,
     hint_at_ids,
     plain_vocabulary,
 )
@@ -55,29 +54,6 @@ def unwrap_rows(y: Any) -> Any:
     if isinstance(y, np.ndarray) and y.dtype == object and y.shape[1:] == (1,):
         return y[:, 0] if any(map(is_collection, y[:, 0])) else y
     return y.to_pylist() if hasattr(y, "to_pylist") and not is_frame(y) else y
-
-
-def labelled_matrix(matrix: Any, classes: Any, name: str) -> tuple[Any, LabelVocabulary]:
-    """Return a matrix and its labels, which are `classes` or else a data frame's own.
-
-    If `classes` lists a frame's own labels in another order, its columns are put in that order.
-    """
-    own, values = frame_vocabulary(matrix), frame_values(matrix)
-    values = values if sp.issparse(values) else np.asarray(values)
-    if values.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions, but has shape {values.shape}.")
-    if classes is None:
-        return values, own or column_numbers(values.shape[1])
-    vocabulary = as_vocabulary(classes)
-    if len(vocabulary) != values.shape[1]:
-        raise ValueError(
-            f"{name} has {values.shape[1]} columns, but classes has {len(vocabulary)} names."
-        )
-    if own is None or not vocabulary.has_ids:
-        return values, vocabulary
-    columns = own.columns_of(vocabulary.ids)
-    in_order = (columns < 0).any() or np.array_equal(columns, np.arange(len(columns)))
-    return values if in_order else values[:, columns], vocabulary
 
 
 def in_column_order(

@@ -12,7 +12,7 @@ from skxmlc.constraints import make_constraints
 from skxmlc.labels import (
     in_column_order,
     keyed_like,
-    labelled_matrix,
+    read_scores,
     read_target,
     without_keys,
 )
@@ -169,7 +169,7 @@ def unbiased_log_loss(
     0.329
     """
     target = read_target(y_true, "y_true")
-    proba, vocabulary = labelled_matrix(y_proba, None, "y_proba")
+    proba, vocabulary = read_scores(y_proba, None, "y_proba")
     target = target.on_columns_of(vocabulary) if vocabulary.has_ids else target
     truth, proba = target.indicator, as_csr(proba, "y_proba", None) if sp.issparse(proba) else proba
     if proba.shape != truth.shape:

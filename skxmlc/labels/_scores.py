@@ -1,0 +1,141 @@
+"""Read scores in any of their forms: a matrix, a frame, a ranking or a search index's arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skxmlc._core.dtypes import Array, Csr, offsets_of
+from skxmlc._core.sklearn_private import num_samples, safe_indexing
+from skxmlc._core.sparse import check_intact, make_csr
+from skxmlc.labels._frames import frame_values, frame_vocabulary
+from skxmlc.labels._ids import preview_names
+from skxmlc.labels._indicator import move_columns
+from skxmlc.labels._ranking import Ranking
+from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, column_numbers
+
+
+def read_scores(X: Any, classes: Any, name: str) -> tuple[Any, LabelVocabulary]:
+    """Return a dense or sparse matrix of scores, and its labels: `classes`, or else its own.
+
+    A frame's or a ranking's labels are matched to `classes`. A ranking gives its probabilities if
+    it has them. `(columns, scores)` holds positions, so it needs `classes` for its width.
+    """
+    vocabulary = None if classes is None else as_vocabulary(classes)
+    if isinstance(X, Ranking):
+        return _read_ranking(X, vocabulary or X.vocabulary, name)
+    if _is_two_matrices(X):
+        if vocabulary is None:
+            raise ValueError(
+                f"{name} is (columns, scores), which does not tell how many labels there are. "
+                "Pass classes too: the labels in column order, or range(n_labels)."
+            )
+        return _read_search_result(X, len(vocabulary), name), vocabulary
+    own, values = frame_vocabulary(X), frame_values(X)
+    values = values if sp.issparse(values) else np.asarray(values)
+    if values.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, but has shape {values.shape}.")
+    if sp.issparse(values) and own is not None:
+        check_intact(values, name)
+    if vocabulary is None:
+        return values, own or column_numbers(values.shape[1])
+    if len(vocabulary) != values.shape[1]:
+        raise ValueError(
+            f"{name} has {values.shape[1]} columns, but classes has {len(vocabulary)} names."
+        )
+    if own is None or not vocabulary.has_ids:
+        return values, vocabulary
+    columns = vocabulary.columns_of(own.ids)
+    if (columns < 0).all() or np.array_equal(columns, np.arange(len(columns))):
+        return values, vocabulary
+    if (columns < 0).any():
+        raise ValueError(
+            f"{name} has columns that the model does not: {preview_names(own.ids[columns < 0])}."
+        )
+    return values[:, np.argsort(columns)], vocabulary
+
+
+def _read_ranking(ranking: Ranking, vocabulary: LabelVocabulary, name: str) -> Any:
+    own = ranking.vocabulary
+    values = ranking.scores if ranking.probabilities is None else ranking.probabilities
+    matrix, columns = _padded_to_csr(ranking.indices, values, len(own)), vocabulary.align(own)
+    if len(unknown := np.unique(matrix.indices[columns[matrix.indices] < 0])):
+        raise ValueError(f"{name} holds unknown labels: {preview_names(own.ids[unknown])}.")
+    return move_columns(matrix, columns, len(vocabulary)), vocabulary
+
+
+def _padded_to_csr(columns: Array, values: Array, n_labels: int) -> Csr:
+    """Return the entries whose column is not -1. A score of 0 stays stored."""
+    kept = columns >= 0
+    matrix = make_csr(values[kept], columns[kept], offsets_of(kept.sum(axis=1)), n_labels)
+    matrix.has_sorted_indices = False
+    matrix.sort_indices()
+    return matrix
+
+
+def _is_two_matrices(X: Any) -> bool:
+    return (
+        isinstance(X, tuple)
+        and len(X) == 2
+        and all(not sp.issparse(part) and _is_matrix(part) for part in X)
+    )
+
+
+def _is_matrix(part: Any) -> bool:
+    if isinstance(part, list):
+        return bool(part) and isinstance(part[0], list | tuple | np.ndarray)
+    return not isinstance(part, Ranking) and len(getattr(part, "shape", ())) == 2
+
+
+def is_search_result(X: Any) -> bool:
+    """Tell `(columns, scores)`, in either order, from a tuple of two systems' score matrices."""
+    return _is_two_matrices(X) and any(np.asarray(part).dtype.kind in "iu" for part in X)
+
+
+def _read_search_result(pair: tuple, n_labels: int, name: str) -> Csr:
+    columns, scores = map(np.asarray, pair)
+    if columns.dtype.kind not in "iu":
+        raise ValueError(
+            f"{name} must be (columns, scores), in that order, but its first array holds "
+            f"{columns.dtype} and not integers. FAISS returns the scores first."
+        )
+    if columns.ndim != 2 or columns.shape != scores.shape or scores.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The columns and scores of {name} must both be rows x k numbers, but have shapes "
+            f"{columns.shape} and {scores.shape}."
+        )
+    if (outside := (columns < -1) | (columns >= n_labels)).any():
+        raise ValueError(
+            f"{name} holds the columns {preview_names(np.unique(columns[outside]))}, but columns "
+            f"are positions from 0 to {n_labels - 1}, or -1 for padding."
+        )
+    ascending = np.sort(columns, axis=1)
+    if (twice := (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] >= 0)).any():
+        row, place = np.argwhere(twice)[0]
+        raise ValueError(f"Row {row} of {name} holds the column {ascending[row, place]} twice.")
+    return _padded_to_csr(columns, scores, n_labels)
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of any input, of scores in any form, or of a dict of those."""
+    if isinstance(X, Mapping):
+        counts = {name: count_rows(part) for name, part in X.items()}
+    elif _is_two_matrices(X):
+        counts = {"columns": len(X[0]), "scores": len(X[1])}
+    else:
+        return num_samples(X)
+    if len(set(counts.values())) != 1:
+        raise ValueError(f"The parts of X must have equally many rows, but have {counts}.")
+    return counts.popitem()[1]
+
+
+def take_rows(X: Any, rows: Array | slice) -> Any:
+    """Return these rows of whatever `count_rows` counts, in the same form."""
+    if isinstance(X, Mapping):
+        return {name: take_rows(part, rows) for name, part in X.items()}
+    if _is_two_matrices(X):
+        return tuple(take_rows(np.asarray(p) if isinstance(p, list) else p, rows) for p in X)
+    if isinstance(X, Ranking):
+        return X[rows]
+    return safe_indexing(X.tocsr() if sp.issparse(X) else X, rows)
