@@ -124,7 +124,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _one_class_a_row(self) -> bool:
         return self._target_form == CLASSES
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
         if "classes_" in state:
             classes, form = state["classes_"], state["_target_form"]
             has_ids = form in (NAMES, CLASSES) or not is_numbering(classes)

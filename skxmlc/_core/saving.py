@@ -2,12 +2,14 @@
 
 import json
 import zlib
+from abc import ABC
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "_skxmlc_format"
 _CHECKSUM_KEY = "_skxmlc_checksum"
 # What a checksum covers of a scikit-learn object inside ours. Any version restores these as is.
@@ -17,51 +19,61 @@ _SKLEARN_STATE = (
 )  # fmt: skip
 
 
-class Versioned:
+class Versioned(ABC):  # noqa: B024
     """Stamps saved state with the format version, and refuses state that is newer or damaged.
 
-    A release that changes any saved attribute raises `FORMAT_VERSION`, and the class whose state
-    changed brings older state up to date in `_migrate`.
+    A release that changes any saved attribute raises `FORMAT_VERSION`. The class whose state
+    changed then defines `_leave_format_N(self, state)`, which changes state of format N into that
+    of the next one. Older state goes through each such step in turn.
     """
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), _KEY: FORMAT_VERSION}  # type: ignore[dict-item]
+        return stamped(super().__getstate__())
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
-        """Add the checksum to a pickle. Zip files, such as skops's and ours, have their own."""
-        reduced: Any = super().__reduce_ex__(protocol)
-        make, arguments, state, *rest = reduced
-        return make, arguments, {**state, _CHECKSUM_KEY: _checksum(state)}, *rest
+        return with_checksum(super().__reduce_ex__(protocol))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state, what = dict(state), f"This {type(self).__name__}"
-        checksum, version = state.pop(_CHECKSUM_KEY, None), state.get(_KEY)
-        if not isinstance(version, int) or version < 1:
-            raise damaged(what, "it has no format version")
-        check_format(version, what)
-        if checksum is not None and checksum != _checksum(state):
-            raise damaged(what, "its checksum does not match its content")
-        del state[_KEY]
-        try:
-            if version < FORMAT_VERSION:
-                self._migrate(state, version)
-            restore = getattr(super(), "__setstate__", self.__dict__.update)
-            restore(state)
-            self._check_loaded()
-        except ValueError as error:
-            raise damaged(what, str(error)) from None
-        except (AttributeError, LookupError, TypeError) as error:
-            raise damaged(what, f"a part is missing or of the wrong kind ({error!r})") from error
+        restore(self, state, getattr(super(), "__setstate__", self.__dict__.update))
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
-        """Change `state`, which was saved in an older format, into the present one."""
-
-    def _check_loaded(self) -> None:
+    def _check_loaded(self) -> None:  # noqa: B027
         """Raise ValueError if restored state has arrays that a kernel could not trust.
 
         The object may be unfitted, and its arrays may be read-only. The objects inside it have
         been checked already. The message is put into a sentence that names the class.
         """
+
+
+def stamped(state: Any) -> dict[str, Any]:
+    return {**state, _KEY: FORMAT_VERSION}
+
+
+def with_checksum(reduced: Any) -> tuple:
+    """Add the checksum to a pickle. Zip files, such as skops's and ours, have their own."""
+    make, arguments, state, *rest = reduced
+    return make, arguments, {**state, _CHECKSUM_KEY: _checksum(state)}, *rest
+
+
+def restore(instance: Any, state: dict[str, Any], keep: Callable[[dict[str, Any]], Any]) -> None:
+    """Check saved state, bring it to the present format, and hand it to `keep`."""
+    state, what = dict(state), f"This {type(instance).__name__}"
+    checksum, version = state.pop(_CHECKSUM_KEY, None), state.get(_KEY)
+    if not isinstance(version, int) or version < 1:
+        raise damaged(what, "it has no format version")
+    check_format(version, what)
+    if checksum is not None and checksum != _checksum(state):
+        raise damaged(what, "its checksum does not match its content")
+    del state[_KEY]
+    try:
+        for older in range(version, FORMAT_VERSION):
+            if leave := getattr(instance, f"_leave_format_{older}", None):
+                leave(state)
+        keep(state)
+        instance._check_loaded()
+    except ValueError as error:
+        raise damaged(what, str(error)) from None
+    except (AttributeError, LookupError, TypeError) as error:
+        raise damaged(what, f"a part is missing or of the wrong kind ({error!r})") from error
 
 
 def check_format(version: int, what: str) -> None:

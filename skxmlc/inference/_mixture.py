@@ -62,7 +62,7 @@ class Mixture(Versioned):
         self.k, self.at_most = check_k(k), at_most
         self._vocabulary: LabelVocabulary | None = None  # That of the rows it was tuned on.
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
         state["_vocabulary"] = None
 
     def _check_loaded(self) -> None:

@@ -71,7 +71,7 @@ class GreedyStream(Versioned):
         # Both are made again on use. The first holds addresses in this process.
         return {**super().__getstate__(), "_ascent": None, "_caps": None}
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
         state["_max_per_label"] = None
         classes, numbered = state.pop("_classes"), state.pop("_numbered")
         ids = None if classes is None else as_vocabulary(classes).ids

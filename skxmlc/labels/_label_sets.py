@@ -82,7 +82,7 @@ class LabelSets(Versioned):
         label_sets._store(indicator, vocabulary)
         return label_sets
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
         state["vocabulary"] = plain_vocabulary(state.pop("classes"))
 
     def _check_loaded(self) -> None:

@@ -78,7 +78,7 @@ class Ranking(Versioned):
         self.indices, self.scores, self.probabilities = indices, scores, probabilities
         self.vocabulary = vocabulary
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
         vocabulary = plain_vocabulary(state.pop("classes"), has_ids=not state.pop("_numbered"))
         state.update(vocabulary=vocabulary, probabilities=None)
 

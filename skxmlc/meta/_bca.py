@@ -146,8 +146,8 @@ class BCAPredictor(UtilityRule):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
-        super()._migrate(state, version)
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
+        super()._leave_format_1(state)
         state["max_per_label"] = None
 
     def _check_before_fit(self, training: Training) -> None:

@@ -86,8 +86,8 @@ class TreeClassifier(BudgetedClassifier):
         )
         self._fingerprint = fingerprint(X)
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
-        super()._migrate(state, version)
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
+        super()._leave_format_1(state)
         if "_weights" in state:
             shape = state["_forest"]["first_child"], state["_link"]["n_features"]
             state["_weights"] = repack_format_1(state["_weights"], *shape)._asdict()

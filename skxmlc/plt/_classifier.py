@@ -332,8 +332,8 @@ class PLTClassifier(TreeClassifier):
         exclusive = self.reduction == "pick_one_label" or self._one_class_a_row
         return Link(self.loss == "squared_hinge", exclusive, self.n_features_in_)
 
-    def _migrate(self, state: dict[str, Any], version: int) -> None:
-        super()._migrate(state, version)
+    def _leave_format_1(self, state: dict[str, Any]) -> None:
+        super()._leave_format_1(state)
         state["propensities"] = None
         if "_forest" in state:
             state["_row_scale"] = None  # The first update measures its own rows.
