@@ -2,10 +2,13 @@
 
 None, booleans, numbers, strings and lists are themselves. Anything else is an object with one
 key, which says what it is. Arrays and instances are numbered in the order in which they end, and
-one that occurs again is written as {"same": number}.
+one that occurs again is written as {"same": number}. An "instance" is of a class on our list,
+and an "object" is of a class that the reader must trust.
 """
 
 import json
+import re
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -15,14 +18,20 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sparse import check_intact
 from skxmlc.saving._classes import find_class, path_of, rebuild, state_of
+from skxmlc.saving._trust import match_trusted, name_of, plain_state, restore
 
 _PLAIN = {type(None), bool, int, float, str}
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _SPARSE = {
     kind.__name__: kind for kind in (sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
 }
+_MAPPINGS = {kind.__name__: kind for kind in (Counter, OrderedDict)}
 _NUMBER_TYPES = {kind.__name__: kind for kind in (bool, int, float)}
+_DATA_TYPES = {kind.__name__: kind for kind in (str, list, tuple, set, dict, Counter)}
 _STORED_KINDS = "biufcSUMm"  # Of the dtypes that .npy holds without a pickle.
+_NUMBERED = {"array", "objects", "instance", "object"}
+# Quotes within a string are escaped, so no text of a model's can look like this.
+_NAMED_CLASS = re.compile(rb'\{"(instance|object|class)":\[?("(?:[^"\\]|\\.)*")')
 
 
 class Encoder:
@@ -32,6 +41,7 @@ class Encoder:
         self.arrays: list[Array] = []
         self._numbers: dict[int, tuple[int, Any]] = {}  # The value is kept so that its id stays.
         self._unfinished: set[int] = set()
+        self._to_trust: dict[str, type] = {}
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` is the way to the value from the model, for an error message."""
@@ -44,7 +54,7 @@ class Encoder:
         self._unfinished.add(id(value))
         encoded = self._describe(value, where)
         self._unfinished.remove(id(value))
-        if isinstance(encoded, dict) and encoded.keys() & {"array", "objects", "instance"}:
+        if isinstance(encoded, dict) and encoded.keys() & _NUMBERED:
             self._numbers[id(value)] = len(self._numbers), value
         return encoded
 
@@ -58,6 +68,11 @@ class Encoder:
         if kind is dict:
             keys = list(value)
             return {"dict": [self._items(keys, where), self._items([*value.values()], where, keys)]}
+        if kind in _MAPPINGS.values() and not vars(value):
+            return {kind.__name__: self.encode(dict(value), where)}
+        if kind is defaultdict:
+            factory = self.encode(value.default_factory, f"{where}.default_factory")
+            return {"defaultdict": [factory, self.encode(dict(value), where)]}
         if kind in (np.ndarray, np.memmap) and value.dtype.kind == "O":
             return {"objects": [value.shape, self._items(value.ravel().tolist(), where)]}
         if kind in (np.ndarray, np.memmap) and value.dtype.kind in _STORED_KINDS:
@@ -65,14 +80,25 @@ class Encoder:
             return {"array": len(self.arrays) - 1}
         if isinstance(value, np.generic) and value.dtype.kind in _STORED_KINDS:
             return {"scalar": self.encode(np.array(value), where)}
-        if kind in _SPARSE.values():
+        if kind in _SPARSE.values() and value.ndim == 2:
             arrays = self._items([value.data, value.indices, value.indptr], where)
             return {"sparse": [kind.__name__, [int(size) for size in value.shape], *arrays]}
         if path := path_of(kind):
-            state = state_of(value)
-            values = [self.encode(item, f"{where}.{name}") for name, item in state.items()]
-            return {"instance": [path, list(state), values]}
+            return {"instance": [path, *self._attributes(state_of(value), where)]}
+        if (state := plain_state(value)) is not NotImplemented:
+            name = self._name_to_trust(kind, where)
+            if type(state) is dict and all(type(key) is str for key in state):
+                return {"object": [name, {"dict": self._attributes(state, where)}]}
+            return {"object": [name, self.encode(state, f"{where}.__getstate__()")]}
         return self._describe_setting(value, where)
+
+    def _attributes(self, state: dict[str, Any], where: str) -> list[Any]:
+        return [list(state), [self.encode(item, f"{where}.{name}") for name, item in state.items()]]
+
+    def _name_to_trust(self, cls: type, where: str) -> str:
+        if self._to_trust.setdefault(name := name_of(cls), cls) is not cls:
+            raise TypeError(f"Cannot save {where}: the model has two classes named {name}.")
+        return name
 
     def _items(self, items: list[Any], where: str, keys: list[Any] | None = None) -> Any:
         kinds = set(map(type, items))
@@ -89,6 +115,8 @@ class Encoder:
         """Describe the rarer values that parameters have."""
         if type(value) is bytes:
             return {"bytes": value.hex()}
+        if type(value) is re.Pattern:
+            return {"pattern": [self.encode(value.pattern, where), value.flags]}
         if type(value) is range:
             return {"range": [value.start, value.stop, value.step]}
         if type(value) is np.random.RandomState:
@@ -102,18 +130,20 @@ class Encoder:
                 return {"numpy_type": np.dtype(value).str}
             if value in _NUMBER_TYPES.values():
                 return {"number_type": value.__name__}
-            if path := path_of(value):
-                return {"class": path}
+            if value in _DATA_TYPES.values():
+                return {"data_type": value.__name__}
+            return {"class": path_of(value) or self._name_to_trust(value, where)}
         named = value if hasattr(value, "__qualname__") else type(value)
         raise TypeError(
             f"Cannot save {where}, which is {getattr(named, '__module__', None) or 'the function'}"
-            f".{named.__qualname__}. A model file holds data, skxmlc's own classes and a few of "
-            "scikit-learn's, but no other code. Replace that part, or use joblib.dump."
+            f".{named.__qualname__}. A model file holds plain data, arrays and objects that are "
+            "made of those, but no code. Replace that part, or use joblib.dump."
         )
 
 
-def decode(document: bytes, read_array: Callable[[int], Array]) -> Any:
+def decode(document: bytes, read_array: Callable[[int], Array], trusted: dict[str, type]) -> Any:
     """Rebuild what `Encoder` described. The parser calls back for inner values first."""
+    classes = match_trusted(_names_to_trust(document), trusted)
     numbered: list[Any] = []
 
     def number(value: Any) -> Any:
@@ -122,21 +152,26 @@ def decode(document: bytes, read_array: Callable[[int], Array]) -> Any:
 
     readers: dict[str, Callable[[Any], Any]] = {
         **_COLLECTIONS,
+        **_MAPPINGS,
         "same": numbered.__getitem__,
         "array": lambda position: number(read_array(position)),
         "objects": lambda parts: number(np.fromiter(parts[1], object).reshape(parts[0])),
         "instance": lambda parts: number(rebuild(_class(parts[0]), _dict(parts[1:]))),
+        "object": lambda parts: number(restore(classes[parts[0]], parts[1])),
         "dict": _dict,
+        "defaultdict": lambda parts: defaultdict(*parts),
         "scalar": lambda array: array[()],
         "scalars": lambda array: list(np.asarray(array)),
         "sparse": lambda parts: _sparse(*parts),
         "bytes": bytes.fromhex,
+        "pattern": lambda parts: re.compile(*parts),
         "range": lambda parts: range(*parts),
         "random_state": _random_state,
         "dtype": np.dtype,
         "numpy_type": lambda name: np.dtype(name).type,
         "number_type": _NUMBER_TYPES.__getitem__,
-        "class": _class,
+        "data_type": _DATA_TYPES.__getitem__,
+        "class": lambda name: classes.get(name) or _class(name),
     }
 
     def read(tagged: dict[str, Any]) -> Any:
@@ -144,6 +179,22 @@ def decode(document: bytes, read_array: Callable[[int], Array]) -> Any:
         return readers[tag](content)
 
     return json.loads(document, object_hook=read)
+
+
+def _names_to_trust(document: bytes) -> list[str]:
+    """List the classes that need trust, so that a file is refused before any object is made.
+
+    The readers accept only classes that were matched here or are on our list, so a name that
+    this search misses is refused too.
+    """
+    names = set()
+    for tag, quoted in set(_NAMED_CLASS.findall(document)):
+        name = json.loads(quoted)
+        if tag == b"instance":
+            _class(name)
+        elif tag == b"object" or find_class(name) is None:
+            names.add(name)
+    return sorted(names)
 
 
 def _dict(parts: list[Any]) -> dict[Any, Any]:

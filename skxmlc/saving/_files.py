@@ -3,6 +3,8 @@
 import json
 import os
 import platform
+import re
+from collections.abc import Iterable
 from typing import Any
 from zipfile import BadZipFile
 
@@ -15,6 +17,7 @@ from skxmlc._core.files import whole_file
 from skxmlc._core.saving import FORMAT_VERSION, check_format, damaged
 from skxmlc.saving._archive import Archive, write_archive
 from skxmlc.saving._document import Encoder, decode
+from skxmlc.saving._trust import trusted_classes
 
 _ABOUT, _DOCUMENT, _ARRAY = "about.json", "model.json", "arrays/{}.npy"
 
@@ -28,7 +31,9 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : estimator
         Any estimator of skxmlc, alone or in a ``Pipeline`` with scikit-learn's text vectorisers.
-        Attributes that you added are kept, if they are plain data.
+        Attributes that you added are kept, if they are plain data. It may hold objects of other
+        classes, such as an estimator of your own, whose state is plain data and arrays.
+        :func:`load_model` then needs those classes in ``trusted``.
     path : str or path
         The file to write. Its name should end in ``.skxmlc``.
 
@@ -68,7 +73,9 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
         write_archive(file, texts, {_ARRAY.format(n): a for n, a in enumerate(encoder.arrays)})
 
 
-def load_model(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
+def load_model(
+    path: str | os.PathLike[str], *, mmap: bool = False, trusted: Iterable[type | str] | None = None
+) -> Any:
     """Read a file that :func:`save_model` wrote, and check all of it.
 
     Parameters
@@ -78,6 +85,9 @@ def load_model(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     mmap : bool, default=False
         Map the arrays read-only instead of copying them, so that processes share one copy. While
         the model is in use the file may be replaced, as ``save_model`` does, but not written into.
+    trusted : list of classes or of their dotted names, default=None
+        The classes that the file may use beyond skxmlc's and a few of scikit-learn's. A name is
+        imported. Each class's ``__setstate__`` runs on data from the file.
 
     Returns
     -------
@@ -86,8 +96,20 @@ def load_model(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     Raises
     ------
     ValueError
-        If the file is damaged, is of another kind, or needs a newer skxmlc.
+        If the file is damaged, is of another kind, or needs a newer skxmlc. Also if it needs
+        classes that are not in ``trusted``: the message names them all, and no object is made.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from sklearn.naive_bayes import MultinomialNB
+    >>> from skxmlc import load_model, save_model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(MultinomialNB(alpha=0.5), f"{folder}/model.skxmlc")
+    ...     load_model(f"{folder}/model.skxmlc", trusted=[MultinomialNB])
+    MultinomialNB(alpha=0.5)
     """
+    classes = trusted_classes(trusted)
     with open(os.fspath(path), "rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(
@@ -95,12 +117,12 @@ def load_model(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
                 "someone you trust, read it with joblib.load."
             )
         try:
-            return _read_model(Archive(file, mmap), str(path))
+            return _read_model(Archive(file, mmap), str(path), classes)
         except BadZipFile as error:
             raise damaged(str(path), str(error)) from None
 
 
-def _read_model(archive: Archive, path: str) -> Any:
+def _read_model(archive: Archive, path: str, trusted: dict[str, type]) -> Any:
     if _ABOUT not in archive:
         raise ValueError(f"{path} was not written by save_model, or is damaged: it lacks {_ABOUT}.")
     made_by = ""
@@ -109,8 +131,8 @@ def _read_model(archive: Archive, path: str) -> Any:
         made_by = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
         check_format(about["format"], "It")
         document = archive.read(_DOCUMENT).tobytes()
-        return decode(document, lambda number: archive.read_array(_ARRAY.format(number)))
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        return decode(document, lambda number: archive.read_array(_ARRAY.format(number)), trusted)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError, re.error) as error:
         reason = error if isinstance(error, ValueError) else f"Its content is wrong: {error!r}."
         origin = f" (saved with {made_by})" if made_by else ""
         raise ValueError(f"Cannot load {path}{origin}. {reason}") from error

@@ -2,7 +2,9 @@ import io
 import json
 import mmap
 import pickle
+import re
 import zipfile
+from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
 import pytest
@@ -95,7 +97,8 @@ def test_plain_data_keeps_its_types(mapped, path):
         None, True, 2**70, -0.0, float("inf"), "é\ud800\0", b"\0", (1, [2, ()]), {3}, range(1, 9),
         frozenset("a"), {7: "a", "7": {(1, 2): None}, "dict": {}}, np.float32(0.1), np.str_("a"),
         np.str_(""), [np.int64(1), np.int64(2)], [np.int64(1), 2], np.dtype("int8"), np.float32,
-        float,
+        float, Counter("aab"), OrderedDict(b=1, a=2), defaultdict(list, a=[1]), defaultdict(None),
+        re.compile("a+", re.I), '{"object":["os.system",null]}', ["{", "class"],
     ]  # fmt: skip
     assert repr(round_trip(values, path, mmap=mapped)) == repr(values)
     arrays = [
@@ -142,17 +145,12 @@ def test_a_mapped_model_uses_the_file_and_outlives_its_replacement(tree, data, p
         assert (model.predict_proba(data[2]) != tree.predict_proba(data[2])).nnz == 0
 
 
-class Subclass(PLTClassifier):
-    pass
-
-
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (BCAPredictor(utility=lambda tp, pp, cp, n: tp), r"model\.utility, .*<lambda>"),
-        (BCAPredictor(DecisionTreeClassifier()), r"model\.estimator, .*DecisionTreeClassifier"),
+        (BCAPredictor(DecisionTreeClassifier().fit([[0]], [0])), r"estimator\.tree_, .*Tree\."),
         (make_pipeline(text.CountVectorizer(tokenizer=str.split)), r"\[1\]\.tokenizer, .*split"),
-        (Subclass(), "model, .*Subclass"),
         ("model.skxmlc", "the model and then a path"),
     ],
 )
