@@ -35,11 +35,20 @@ def check_budget(k: Any, n_labels: int) -> int | None:
 
 
 def keys_of(values: Any) -> list[Any] | None:
-    """Return the keys of a dict, or a pandas index unless it only counts the rows."""
+    """Return the keys of a dict, a pandas index or the headings of a single row, if it has any."""
     if isinstance(values, Mapping):
         return list(values)
-    index = values.index if hasattr(values, "iloc") else None
-    return None if index is None or is_default_index(index) else index.tolist()
+    if not hasattr(values, "iloc"):
+        return None
+    index = values.columns if is_one_row(values) else values.index
+    return None if is_default_index(index) else index.tolist()
+
+
+def is_one_row(values: Any) -> bool:
+    """Tell a pandas frame that holds a single row of numbers for several labels."""
+    if not hasattr(values, "iloc") or values.ndim != 2 or not len(values) == 1 < values.shape[1]:
+        return False
+    return {str(column).lower() for column in values.columns} != {"tn", "fp", "fn", "tp"}
 
 
 def is_default_index(index: Any) -> bool:

@@ -22,7 +22,7 @@ from skxmlc.cli._predict import warn_of_blank_rows
 from skxmlc.cli._sources import check_output
 from skxmlc.cli._stats import describe_reading, first_row
 from skxmlc.datasets import fault
-from skxmlc.labels import LabelSets, LabelVocabulary, as_number, preview_names
+from skxmlc.labels import LabelSets, LabelVocabulary, as_number, match_labels, preview_names
 
 
 def _describe(estimator: Any) -> str:
@@ -84,7 +84,7 @@ def _check_separator(args: Namespace, data: Data, model: Any) -> None:
     if args.label_separator or not (earlier and found) or found == earlier:
         return
     own = final_estimator(model).label_vocabulary_
-    if len(new := data.y.classes[own.columns_of(data.y.classes) < 0]):
+    if len(new := match_labels(data.y.vocabulary, own, "y", "ids").unknown()):
         raise fault(
             args.data,
             None,

@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from skxmlc._core.checks import keys_of
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import as_csr, make_csr
 from skxmlc.labels import (
+    Kind,
     LabelSets,
     LabelVocabulary,
     Ranking,
+    as_vocabulary,
     flatten_rows,
     frame_values,
     frame_vocabulary,
-    hint_at_ids,
     is_collection,
     is_frame,
     is_multi_hot,
-    move_columns,
-    preview_names,
+    match_labels,
     read_target,
+    refuse_unknown,
+    shares_labels,
     unwrap_rows,
 )
 
@@ -47,9 +50,9 @@ def read_label_choice(
     else:
         if not isinstance(labels, np.ndarray) or labels.ndim < 2:
             single = not is_collection(labels) or getattr(labels, "ndim", 1) == 0
-            labels = [np.asarray(labels).item()] if single else list(labels)
+            keys, labels = keys_of(labels), [np.asarray(labels).item()] if single else list(labels)
             if not any(map(is_collection, labels)):
-                return _for_all_rows(labels, vocabulary, name, strict)
+                return _for_all_rows(labels, keys, vocabulary, name, strict)
         chosen = _from_rows(labels, vocabulary, name, strict)
     if chosen.shape[0] != n_rows:
         raise ValueError(
@@ -59,24 +62,26 @@ def read_label_choice(
     return chosen
 
 
-def _refuse_unknown(ids: Any, vocabulary: LabelVocabulary, name: str) -> None:
-    if len(ids := dict.fromkeys(ids)):
-        advice = hint_at_ids(ids, vocabulary) or (
-            f" Labels go by their ids, which are {preview_names(vocabulary)}."
-        )
-        raise ValueError(f"{name} holds unknown labels: {preview_names(ids)}.{advice}")
-
-
 def _columns_of(ids: list[Any], vocabulary: LabelVocabulary, name: str, strict: bool) -> Array:
     columns = vocabulary.columns_of(ids)
     if strict:
-        _refuse_unknown([ids[at] for at in np.flatnonzero(columns < 0)], vocabulary, name)
+        refuse_unknown([ids[at] for at in np.flatnonzero(columns < 0)], vocabulary, name)
     return columns
 
 
-def _for_all_rows(ids: list[Any], vocabulary: LabelVocabulary, name: str, strict: bool) -> Array:
+def _for_all_rows(
+    ids: list[Any], keys: Any, vocabulary: LabelVocabulary, name: str, strict: bool
+) -> Array:
+    """Return the mask of listed ids, or of flags, which go by their `keys` if they have any."""
     flags = bool(ids) and all(isinstance(label, bool | np.bool_) for label in ids)
     if flags and vocabulary.ids.dtype != bool:
+        if keys is not None:
+            own = as_vocabulary(keys, name)
+            kind: Kind = "keys" if shares_labels(own, vocabulary) else "renamed"
+            match = match_labels(own, vocabulary, name, kind)
+            if strict:
+                match.refuse_unknown(np.flatnonzero(ids)).warn_of_mistaken_keys()
+            return np.append(ids, False)[match.places]
         if len(ids) != len(vocabulary):
             raise ValueError(
                 f"{name} is a mask of {len(ids)} entries, but there are {len(vocabulary)} labels."
@@ -128,11 +133,5 @@ def _from_matrix(matrix: Any, vocabulary: LabelVocabulary, name: str, strict: bo
 def _by_id(
     chosen: Csr, own: LabelVocabulary, vocabulary: LabelVocabulary, name: str, strict: bool
 ) -> Csr:
-    same_size = len(own) == len(vocabulary)
-    columns = vocabulary.align(own) if same_size else vocabulary.columns_of(own.ids)
-    if np.array_equal(columns, np.arange(len(vocabulary))):
-        return chosen
-    if strict:
-        unknown = chosen.indices[columns[chosen.indices] < 0]
-        _refuse_unknown(own.ids[np.unique(unknown)], vocabulary, name)
-    return move_columns(chosen, columns, len(vocabulary))
+    match = match_labels(own, vocabulary, name, "labels" if len(own) == len(vocabulary) else "ids")
+    return (match.refuse_unknown(chosen.indices) if strict else match).move(chosen)

@@ -1,13 +1,12 @@
 """Warn of signs that a table which could be read is not what its author meant."""
 
 import re
-import unicodedata
 from typing import Any
 
 from skxmlc.datasets._columns import ABSENT, Columns, is_empty
 from skxmlc.datasets._options import LABEL_NAMES, Options
 from skxmlc.datasets._roles import Roles
-from skxmlc.labels import preview_names
+from skxmlc.labels import find_twins, preview_names, show_twins
 
 
 def _warn_of_absent_keys(columns: Columns, several: list[int], what: str) -> None:
@@ -57,17 +56,9 @@ def warn_of_odd_rows(columns: Columns, roles: Roles, options: Options) -> None:
 
 def warn_of_similar_labels(columns: Columns, labels: list[Any]) -> None:
     """Labels are never merged, but two that differ only in how they are typed are named."""
-    spellings: dict[str, list[str]] = {}
-    for label in labels:
-        if isinstance(label, str):
-            plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-            spellings.setdefault(plain.rstrip("."), []).append(label)
-    if twins := [several for several in spellings.values() if len(several) > 1]:
-        first, second = twins[0][:2]
-        same_look = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
-        show = ascii if same_look else repr
+    if twins := find_twins(labels):
         columns.caution(
             None,
-            f"{len(twins)} labels are spelt in several ways, such as {show(first)} and "
-            f"{show(second)}. Each spelling is kept as a label of its own.",
+            f"{len(twins)} labels are spelt in several ways, such as "
+            f"{show_twins(*twins[0][:2])}. Each spelling is kept as a label of its own.",
         )

@@ -11,11 +11,11 @@ from skxmlc.labels import LabelVocabulary, read_scores
 
 
 def read_candidates(
-    proba: Any, classes: Any = None, name: str = "proba"
+    proba: Any, classes: Any = None, name: str = "proba", width_of: Any = None
 ) -> tuple[Csr, LabelVocabulary]:
     """Return canonical float32 CSR of probabilities, and its labels. Such input is not copied."""
     kind = type(proba).__name__
-    proba, vocabulary = read_scores(proba, classes, name)
+    proba, vocabulary = read_scores(proba, classes, name, kind="renamed", width_of=width_of)
     if proba.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be a matrix of numbers, not {kind}.")
     candidates = as_csr(proba, name)

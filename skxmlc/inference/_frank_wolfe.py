@@ -212,9 +212,10 @@ def frank_wolfe(
         raise ValueError(f"step must be one of {STEPS}, not {step!r}.")
     if counts not in COUNTS:
         raise ValueError(f"counts must be one of {COUNTS}, not {counts!r}.")
-    candidates, vocabulary = read_candidates(proba)
+    target = read_target(y_true, "y_true")
+    candidates, vocabulary = read_candidates(proba, width_of=target.vocabulary)
     n_rows, n_labels = candidates.shape
-    truth, vocabulary, *_ = read_target(y_true, "y_true").on_columns_of(vocabulary)
+    truth, vocabulary, *_ = target.on_columns_of(vocabulary)
     if truth.shape[0] != n_rows:
         raise ValueError(f"proba has {n_rows} rows, but y_true has {truth.shape[0]}.")
     priors = None if priors is None else per_label(priors, vocabulary, "priors", missing=0)

@@ -15,7 +15,7 @@ from skxmlc._core.sparse import make_csr, row_ids
 from skxmlc.constraints import Constraints, make_constraints
 from skxmlc.inference._candidates import read_candidates
 from skxmlc.inference._linear import pick_linear
-from skxmlc.labels import LabelVocabulary, Ranking, make_ranking
+from skxmlc.labels import LabelVocabulary, Ranking, column_numbers, make_ranking, match_labels
 
 KEY_LENGTH = 8  # How many of a row's top candidates its draw is keyed on.
 
@@ -72,7 +72,8 @@ class Mixture(Versioned):
     def _read(
         self, proba: Any, classes: Any, k: Any, exclude: Any, min_proba: Any
     ) -> tuple[Csr, LabelVocabulary, Constraints]:
-        (candidates, vocabulary), n_labels = read_candidates(proba, classes), self.slopes.shape[1]
+        n_labels = self.slopes.shape[1]
+        candidates, vocabulary = read_candidates(proba, classes, width_of=column_numbers(n_labels))
         if candidates.shape[1] != n_labels:
             raise ValueError(
                 f"proba has {candidates.shape[1]} columns, but the mixture has {n_labels}."
@@ -82,13 +83,13 @@ class Mixture(Versioned):
         return candidates, vocabulary, constraints
 
     def _on_columns_of(self, vocabulary: LabelVocabulary) -> "Mixture":
-        """Follow the labels if they are those of the tuning rows in another order."""
-        if self._vocabulary is None or not vocabulary.has_ids:
+        """Return the rules with their columns in the order of these labels."""
+        if self._vocabulary is None:
             return self
-        columns = self._vocabulary.columns_of(vocabulary.ids)
-        if (columns < 0).any() or (np.diff(columns) > 0).all():
+        match = match_labels(vocabulary, self._vocabulary, "proba", "renamed").refuse_unknown()
+        if match.is_identity:
             return self
-        slopes, offsets = self.slopes.take(columns, axis=1), self.offsets.take(columns, axis=1)
+        slopes, offsets = (rule.take(match.columns, axis=1) for rule in (self.slopes, self.offsets))
         return Mixture(slopes, offsets, self.weights, k=self.k, at_most=self.at_most)
 
     def _draw(self, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:

@@ -78,11 +78,6 @@ class GreedyStream(Versioned):
         state["_vocabulary"] = None if ids is None else plain_vocabulary(ids, has_ids=not numbered)
 
     def _prepare(self, proba: Any) -> tuple[Csr, Ascent]:
-        if self._counts is not None and np.shape(proba)[-1:] != (len(self._vocabulary),):
-            raise ValueError(
-                f"proba has {np.shape(proba)[-1]} columns, but the stream has "
-                f"{len(self._vocabulary)} labels."
-            )
         candidates, vocabulary = read_candidates(proba, self._vocabulary)
         if self._ascent is None:
             k = check_budget(self._k, len(vocabulary))
@@ -135,7 +130,9 @@ class GreedyStream(Versioned):
         """
         candidates, ascent = self._prepare(proba)
         truth = read_target(y_true, "y_true").on_labels(self._vocabulary, any_known=False).indicator
-        if not isinstance(ranking, Ranking) or len(ranking.classes) != len(self._vocabulary):
+        if not isinstance(ranking, Ranking) or not np.array_equal(
+            ranking.classes, self._vocabulary.ids
+        ):
             raise ValueError("ranking must be what this stream's predict returned for these rows.")
         n_rows, totals = candidates.shape[0], ascent.state.totals
         if not n_rows == len(ranking) == truth.shape[0] or n_rows > totals[layout.N_UNOBSERVED]:

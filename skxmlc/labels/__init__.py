@@ -11,8 +11,18 @@ from skxmlc.labels._frames import (
     unwrap_rows,
     without_keys,
 )
-from skxmlc.labels._ids import as_number, is_collection, is_numbering, preview_names, sorted_ids
-from skxmlc.labels._indicator import flatten_rows, is_multi_hot, move_columns
+from skxmlc.labels._ids import (
+    are_numbers,
+    as_number,
+    find_twins,
+    is_collection,
+    is_numbering,
+    preview_names,
+    show_twins,
+    sorted_ids,
+    warn_of_twins,
+)
+from skxmlc.labels._indicator import flatten_rows, is_multi_hot
 from skxmlc.labels._joining import (
     joined,
     on_joined_labels,
@@ -21,6 +31,14 @@ from skxmlc.labels._joining import (
     with_declared_labels,
 )
 from skxmlc.labels._label_sets import LabelSets
+from skxmlc.labels._matching import (
+    Kind,
+    hint_at_ids,
+    match_labels,
+    move_columns,
+    refuse_unknown,
+    shares_labels,
+)
 from skxmlc.labels._ranking import Ranking, make_ranking
 from skxmlc.labels._scores import count_rows, is_search_result, read_scores, take_rows
 from skxmlc.labels._scores import read_scores as labelled_matrix
@@ -30,7 +48,6 @@ from skxmlc.labels._vocabulary import (
     as_list,
     as_vocabulary,
     column_numbers,
-    hint_at_ids,
     plain_vocabulary,
 )
 

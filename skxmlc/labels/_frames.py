@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._core.checks import check_per_label, is_default_index, keys_of
+from skxmlc._core.checks import check_per_label, is_default_index, is_one_row, keys_of
 from skxmlc._core.dtypes import Array
-from skxmlc.labels._ids import check_ids, is_collection, preview_names
+from skxmlc.labels._ids import check_ids, is_collection
+from skxmlc.labels._matching import match_labels
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
     as_vocabulary,
-    hint_at_ids,
     plain_vocabulary,
 )
 
@@ -57,33 +57,23 @@ def unwrap_rows(y: Any) -> Any:
 
 
 def in_column_order(
-    values: Any, vocabulary: LabelVocabulary, name: str, missing: float | None = None
-) -> Any:
+    values: Any, vocabulary: LabelVocabulary, name: str, missing: float | None = None, *,
+    is_whole: bool = True,
+) -> Any:  # fmt: skip
     """Put values that are keyed by label in column order. Anything else passes unchanged.
 
-    A label without an entry gets `missing`, or is refused if that is None.
+    A label without an entry gets `missing`, or is refused if that is None. Unknown keys are
+    expected where the vocabulary is not whole.
     """
-    keys = keys_of(values)
-    if keys is None:
+    if (keys := keys_of(values)) is None:
         return values
-    numbers = list(values.values()) if isinstance(values, Mapping) else values.to_numpy()
-    keyed = as_vocabulary(keys, name)
-    places = keyed.columns_of(vocabulary.ids)
-    if vocabulary.has_ids and (places < 0).all() and keyed.ids.dtype != object:
-        if len(keys) == len(vocabulary) and not vocabulary._all_numbers():
-            return numbers  # Row numbers left over from filtering a table, and not labels.
-    elif not vocabulary.has_ids and (vocabulary.columns_of(keyed.ids) < 0).any():
-        raise ValueError(
-            f"{name} is keyed by name ({preview_names(keys)}), but the labels are only column "
-            "numbers. Name them with LabelSets(y, classes=...), or pass the numbers alone, in the "
-            "order of the columns."
-        )
-    if (places < 0).any() and (missing is None or (places < 0).all()):
-        unknown = keyed.ids[vocabulary.columns_of(keyed.ids) < 0]
-        raise ValueError(
-            f"{name} has no entry for {(places < 0).sum()} of the {len(vocabulary)} labels: "
-            f"{preview_names(vocabulary.ids[places < 0])}.{hint_at_ids(unknown, vocabulary)}"
-        )
+    given, numbers = as_vocabulary(keys, name), without_keys(values)
+    match = match_labels(given, vocabulary, name, "headings" if is_one_row(values) else "keys")
+    places = match.places
+    if missing is None or (places < 0).all():
+        match.refuse_missing()
+    elif is_whole:
+        match.warn_of_mistaken_keys()
     ordered = np.asarray(numbers, np.float64)[places]
     ordered[places < 0] = missing
     return ordered
@@ -102,7 +92,9 @@ def without_keys(values: Any) -> Any:
     """Return the numbers of a dict or a Series in their own order, for `keyed_like`."""
     if isinstance(values, Mapping):
         return list(values.values())
-    return values if keys_of(values) is None else values.to_numpy()
+    if keys_of(values) is None:
+        return values
+    return values.to_numpy()[0] if is_one_row(values) else values.to_numpy()
 
 
 def keyed_like(values: Any, result: Array) -> Any:
@@ -110,6 +102,6 @@ def keyed_like(values: Any, result: Array) -> Any:
     keys = keys_of(values)
     if keys is None:
         return result
-    if isinstance(values, Mapping):
+    if isinstance(values, Mapping) or is_one_row(values):
         return dict(zip(keys, result.tolist(), strict=True))
     return type(values)(result, index=values.index)

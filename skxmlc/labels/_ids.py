@@ -1,6 +1,7 @@
 """Label ids: arrays of them, and finding them whether they are written as numbers or as text."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, Array
+from skxmlc._core.messages import warn
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -37,6 +39,8 @@ def id_array(ids: Iterable[Any]) -> Array:
 
 def check_ids(ids: Any, name: str = "classes") -> Array:
     """Return distinct ids, in their given order."""
+    if len(getattr(ids, "shape", ())) > 1:
+        ids = _headings_as_ids(ids, name)
     if not is_collection(ids) or isinstance(ids, set | frozenset):
         raise ValueError(f"{name} must be a sequence of label names in order, not {ids!r:.60}.")
     ids = id_array(ids.to_pylist() if hasattr(ids, "to_pylist") else ids)
@@ -44,6 +48,49 @@ def check_ids(ids: Any, name: str = "classes") -> Array:
         repeated = [label for label, count in Counter(ids.tolist()).items() if count > 1]
         raise ValueError(f"{name} lists these labels more than once: {preview_names(repeated)}.")
     return ids
+
+
+def _headings_as_ids(table: Any, name: str) -> Any:
+    """Return the headings of an indicator or of probabilities, and refuse any other table."""
+    values = np.asarray(table) if hasattr(table, "iloc") and table.shape[1] > 1 else np.array("")
+    if values.dtype.kind not in "biuf" or ((values < 0) | (values > 1)).any():
+        raise ValueError(
+            f"{name} must be a sequence of labels, but is a table of shape {table.shape}. Pass its "
+            "column of ids, or read it with skxmlc.datasets.load_vocabulary."
+        )
+    warn(f"{name} is a table, so its headings are taken as the labels. Pass its columns instead.")
+    return table.columns
+
+
+def are_numbers(ids: Array) -> bool:
+    return ids.dtype.kind in "iu" or all(type(as_number(label)) is int for label in ids.tolist())
+
+
+def find_twins(labels: Iterable[Any]) -> list[list[str]]:
+    """Return the groups of labels that differ only in case, spaces, Unicode form or a last dot."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+            spellings.setdefault(plain.rstrip("."), []).append(label)
+    return [several for several in spellings.values() if len(several) > 1]
+
+
+def show_twins(first: str, second: str) -> str:
+    """Show two spellings, with escapes if they would look the same."""
+    same_look = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
+    return " and ".join(map(ascii if same_look else repr, (first, second)))
+
+
+def warn_of_twins(known: Array, new: Array) -> None:
+    """Warn of new labels that only respell another. Labels are never merged."""
+    words = {label for label in new.tolist() if isinstance(label, str)}
+    groups = find_twins([*known.tolist(), *new.tolist()]) if words else []
+    if twins := [several for several in groups if several[-1] in words]:
+        warn(
+            f"{len(twins)} of the new labels only respell another, such as "
+            f"{show_twins(twins[0][0], twins[0][-1])}. Each spelling is a label of its own."
+        )
 
 
 def as_number(label: Any) -> Any:

@@ -11,16 +11,8 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sparse import as_csr, make_csr
 from skxmlc.labels._ids import is_collection, preview_names, sorted_ids
-from skxmlc.labels._vocabulary import LabelVocabulary, hint_at_ids, plain_vocabulary
-
-
-def move_columns(matrix: Csr, columns: Array, n_columns: int) -> Csr:
-    """Return a copy whose column j has moved to `columns[j]`, or is dropped where that is -1."""
-    indices = columns[matrix.indices]
-    kept = indices >= 0
-    moved = make_csr(matrix.data[kept], indices[kept], offsets_of(kept)[matrix.indptr], n_columns)
-    moved.sort_indices()
-    return moved
+from skxmlc.labels._matching import hint_at_ids
+from skxmlc.labels._vocabulary import LabelVocabulary, plain_vocabulary
 
 
 def read_indicator(matrix: Any, name: str = "y") -> Csr:

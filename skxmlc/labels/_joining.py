@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.messages import warn
-from skxmlc.labels._ids import is_numbering, preview_names
-from skxmlc.labels._indicator import move_columns
+from skxmlc.labels._ids import is_numbering, preview_names, warn_of_twins
+from skxmlc.labels._matching import move_columns
 from skxmlc.labels._target import CLASSES, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
@@ -21,6 +21,7 @@ def joined(known: LabelVocabulary, more: LabelVocabulary) -> LabelVocabulary:
     union = known.union(more)
     if len(union) == len(known):
         return union if known.has_ids else known
+    warn_of_twins(known.ids, union.ids[len(known) :])
     if not known.has_ids:
         if not is_numbering(union.ids):
             raise ValueError(

@@ -14,7 +14,8 @@ from skxmlc._core.sparse import is_canonical, make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection
-from skxmlc.labels._indicator import is_multi_hot, move_columns, read_indicator, read_lists
+from skxmlc.labels._indicator import is_multi_hot, read_indicator, read_lists
+from skxmlc.labels._matching import match_labels
 from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 
@@ -158,8 +159,9 @@ def _read_matrix(y: Any, vocabulary: LabelVocabulary | None) -> tuple[Csr, Label
         vocabulary = carried_vocabulary(y)
     if vocabulary is None:
         return indicator, own or plain_vocabulary(np.arange(indicator.shape[1]))
-    if own is not None and ((columns := vocabulary.columns_of(own.ids)) >= 0).all():
-        return move_columns(indicator, columns, len(vocabulary)), vocabulary
+    if own is not None:
+        match = match_labels(own, vocabulary, "y", "renamed")
+        return match.refuse_unknown().move(indicator), vocabulary
     if len(vocabulary) != indicator.shape[1]:
         raise ValueError(
             f"y has {indicator.shape[1]} columns, but classes has {len(vocabulary)} names."

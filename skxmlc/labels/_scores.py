@@ -8,25 +8,33 @@ import scipy.sparse as sp
 
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
-from skxmlc._core.sparse import check_intact, make_csr
+from skxmlc._core.sparse import make_csr
 from skxmlc.labels._frames import frame_values, frame_vocabulary
 from skxmlc.labels._ids import preview_names
-from skxmlc.labels._indicator import move_columns
+from skxmlc.labels._matching import Kind, match_labels
 from skxmlc.labels._ranking import Ranking
 from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, column_numbers
 
 
-def read_scores(X: Any, classes: Any, name: str) -> tuple[Any, LabelVocabulary]:
+def read_scores(
+    X: Any, classes: Any, name: str, *, kind: Kind = "headings", width_of: Any = None
+) -> tuple[Any, LabelVocabulary]:
     """Return a dense or sparse matrix of scores, and its labels: `classes`, or else its own.
 
-    A frame's or a ranking's labels are matched to `classes`. A ranking gives its probabilities if
-    it has them. `(columns, scores)` holds positions, so it needs `classes` for its width.
+    A frame's or a ranking's labels are matched to `classes`; see `match_labels` for `kind`. A
+    ranking gives its probabilities if it has them. `(columns, scores)` holds positions, so it needs
+    `classes`, or else the labels `width_of`.
     """
     vocabulary = None if classes is None else as_vocabulary(classes)
     if isinstance(X, Ranking):
-        return _read_ranking(X, vocabulary or X.vocabulary, name)
-    if _is_two_matrices(X):
+        values = X.scores if X.probabilities is None else X.probabilities
+        matrix = _padded_to_csr(X.indices, values, len(X.vocabulary))
         if vocabulary is None:
+            return matrix, X.vocabulary
+        match = match_labels(X.vocabulary, vocabulary, name).refuse_unknown(matrix.indices)
+        return match.move(matrix), vocabulary
+    if _is_two_matrices(X):
+        if (vocabulary := vocabulary or width_of) is None:
             raise ValueError(
                 f"{name} is (columns, scores), which does not tell how many labels there are. "
                 "Pass classes too: the labels in column order, or range(n_labels)."
@@ -36,33 +44,17 @@ def read_scores(X: Any, classes: Any, name: str) -> tuple[Any, LabelVocabulary]:
     values = values if sp.issparse(values) else np.asarray(values)
     if values.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but has shape {values.shape}.")
-    if sp.issparse(values) and own is not None:
-        check_intact(values, name)
     if vocabulary is None:
         return values, own or column_numbers(values.shape[1])
     if len(vocabulary) != values.shape[1]:
         raise ValueError(
-            f"{name} has {values.shape[1]} columns, but classes has {len(vocabulary)} names."
+            f"{name} has {values.shape[1]} columns, but the model or classes has {len(vocabulary)} "
+            "labels."
         )
-    if own is None or not vocabulary.has_ids:
+    if own is None:
         return values, vocabulary
-    columns = vocabulary.columns_of(own.ids)
-    if (columns < 0).all() or np.array_equal(columns, np.arange(len(columns))):
-        return values, vocabulary
-    if (columns < 0).any():
-        raise ValueError(
-            f"{name} has columns that the model does not: {preview_names(own.ids[columns < 0])}."
-        )
-    return values[:, np.argsort(columns)], vocabulary
-
-
-def _read_ranking(ranking: Ranking, vocabulary: LabelVocabulary, name: str) -> Any:
-    own = ranking.vocabulary
-    values = ranking.scores if ranking.probabilities is None else ranking.probabilities
-    matrix, columns = _padded_to_csr(ranking.indices, values, len(own)), vocabulary.align(own)
-    if len(unknown := np.unique(matrix.indices[columns[matrix.indices] < 0])):
-        raise ValueError(f"{name} holds unknown labels: {preview_names(own.ids[unknown])}.")
-    return move_columns(matrix, columns, len(vocabulary)), vocabulary
+    match = match_labels(own, vocabulary, name, kind).refuse_unknown().refuse_missing()
+    return values if match.is_identity else values[:, match.places], vocabulary
 
 
 def _padded_to_csr(columns: Array, values: Array, n_labels: int) -> Csr:

@@ -15,10 +15,17 @@ from skxmlc._core.sparse import make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection, preview_names
-from skxmlc.labels._indicator import is_multi_hot, move_columns, read_indicator
+from skxmlc.labels._indicator import is_multi_hot, read_indicator
 from skxmlc.labels._label_sets import LabelSets
+from skxmlc.labels._matching import (
+    Match,
+    hint_at_ids,
+    match_labels,
+    shares_labels,
+    warn_of_position,
+)
 from skxmlc.labels._ranking import Ranking
-from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, hint_at_ids, plain_vocabulary
+from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, plain_vocabulary
 
 # These strings are part of the saved format.
 SPARSE_ARRAY, SPARSE_MATRIX, NAMES, DENSE, CLASSES = "array", "matrix", "names", "dense", "classes"
@@ -49,17 +56,17 @@ class Target(NamedTuple):
             return indicator.toarray()
         return sp.csr_matrix(indicator) if self.form == SPARSE_MATRIX else indicator
 
-    def columns_in(self, vocabulary: LabelVocabulary) -> Array:
-        """Return the column of each of these labels in a model's vocabulary, or -1."""
-        if self.form == CLASSES and self.vocabulary.ids.dtype.kind in "biuf":
-            # Another library's classes 0, 1, 2 cannot be told from column numbers.
-            return vocabulary.columns_of(self.vocabulary.ids)
-        return vocabulary.align(self.vocabulary)
+    def match(self, vocabulary: LabelVocabulary) -> Match:
+        """Match these labels to a model's."""
+        # Another library's classes 0, 1, 2 cannot be told from column numbers.
+        listed = self.form == CLASSES and self.vocabulary.ids.dtype.kind in "biuf"
+        return match_labels(self.vocabulary, vocabulary, "y", "ids" if listed else "labels")
 
     def on_columns_of(self, columns: LabelVocabulary) -> "Target":
         """Put the labels in the columns of a score matrix, whose headings may not be labels."""
         labels = self.vocabulary
-        if labels.has_ids and (columns.columns_of(labels.ids) < 0).all():
+        if labels.has_ids and columns.has_ids and not shares_labels(labels, columns):
+            warn_of_position(columns.ids, labels, "The table of scores")
             columns = column_numbers(len(columns))
         if self.form == CLASSES and not columns.has_ids and len(columns) == len(labels):
             return self
@@ -70,32 +77,29 @@ class Target(NamedTuple):
 
         With `any_known`, a target none of whose labels the model has is refused.
         """
-        own, columns = self.vocabulary, self.columns_in(vocabulary)
-        unknown = columns < 0
-        if not vocabulary.has_ids and self.form != CLASSES and unknown.any():
+        own, match = self.vocabulary, self.match(vocabulary)
+        unknown = match.unknown()
+        if not vocabulary.has_ids and self.form != CLASSES and len(unknown):
             raise ValueError(
-                f"y holds {preview_names(own.ids[unknown])}, but the columns count from 0 to "
+                f"y holds {preview_names(unknown)}, but the columns count from 0 to "
                 f"{len(vocabulary) - 1}. Name every column, in order, with "
                 "LabelSets(y, classes=...)."
             )
-        if any_known and len(columns) and unknown.all():
+        if any_known and len(unknown) == len(own) > 0:
             raise ValueError(
                 f"None of the labels of y ({preview_names(own)}) is among "
                 f"{preview_names(vocabulary)}.{hint_at_ids(own, vocabulary)}"
             )
-        if np.array_equal(columns, np.arange(len(vocabulary))):
-            renames = own.has_ids and (not vocabulary.has_ids or own.ids[0] not in vocabulary)
-            named = own if renames else vocabulary.described_by(own)
-            return self._replace(vocabulary=named)
-        dropped = np.unique(self.indicator.indices[unknown[self.indicator.indices]])
-        if len(dropped):
+        if match.is_identity:
+            return self._replace(vocabulary=match.labels)
+        if len(dropped := match.unknown(self.indicator.indices)):
             warn(
                 f"The model has no column for {len(dropped)} of the labels in y, so they are left "
-                f"out: {preview_names(own.ids[dropped])}."
+                f"out: {preview_names(dropped)}."
             )
         if not vocabulary.has_ids:  # Its column numbers have just served as ids.
             vocabulary = plain_vocabulary(vocabulary.ids)
-        indicator = move_columns(self.indicator, columns, len(vocabulary))
+        indicator = match.move(self.indicator)
         return self._replace(indicator=indicator, vocabulary=vocabulary.described_by(own))
 
 

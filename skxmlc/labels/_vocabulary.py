@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.checks import keys_of
-from skxmlc._core.dtypes import INDEX, Array
-from skxmlc._core.messages import warn
+from skxmlc._core.dtypes import Array
 from skxmlc._core.saving import Versioned
 from skxmlc.labels._ids import (
-    as_number,
     check_ids,
     find_ids,
     id_array,
     index_ids,
     is_collection,
-    is_numbering,
     preview_names,
 )
+from skxmlc.labels._matching import hint_at_ids, match_labels
 
 
 class LabelVocabulary(Versioned):
@@ -196,35 +194,7 @@ class LabelVocabulary(Versioned):
         Labels are matched by id. Where one side only counts its columns, they are matched by
         position if the sides are equally long, and otherwise as column numbers.
         """
-        if other is self or self._goes_by_position(other):
-            return np.arange(len(self), dtype=INDEX)
-        if not other.has_ids or not (self.has_ids or other._all_numbers()):
-            raise ValueError(
-                f"There are {len(other)} labels on one side and {len(self)} columns on the other, "
-                "and one of them has only column numbers. Give both the same columns, or name "
-                "every column, in order, with LabelSets(y, classes=...)."
-            )
-        return self.columns_of(other.ids)
-
-    def _all_numbers(self) -> bool:
-        return self.ids.dtype.kind in "iu" or all(type(as_number(label)) is int for label in self)
-
-    def _goes_by_position(self, other: "LabelVocabulary") -> bool:
-        if len(self) != len(other):
-            return False
-        if not (self.has_ids and other.has_ids):
-            _warn_of_numbers_sorted_as_text(self if self.has_ids else other)
-            return True
-        if self.ids.dtype == other.ids.dtype and np.array_equal(self.ids, other.ids):
-            return True
-        if is_numbering(self.ids) and all(isinstance(as_number(label), str) for label in other):
-            warn(
-                f"One side numbers its labels from 0 and the other names them "
-                f"({preview_names(other)}), so they are matched by position. Give both the same "
-                "classes to match them by id."
-            )
-            return True
-        return False
+        return match_labels(other, self, "One side").columns
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -267,20 +237,6 @@ def as_vocabulary(classes: Any, name: str = "classes") -> LabelVocabulary:
     return plain_vocabulary(check_ids(classes, name))
 
 
-def hint_at_ids(unknown: Any, vocabulary: LabelVocabulary) -> str:
-    """Return a sentence that gives the ids of those unknown labels that are names, or else ""."""
-    wanted = {label.casefold(): label for label in unknown if isinstance(label, str)}
-    if not wanted:
-        return ""
-    ids: dict[str, list[Any]] = {}
-    for label, name, others in zip(vocabulary, vocabulary.names, vocabulary.synonyms, strict=True):
-        for called in dict.fromkeys(map(str.casefold, [name, *others])):
-            if called in wanted:
-                ids.setdefault(wanted[called], []).append(label)
-    swaps = [f"{' or '.join(map(repr, own[:3]))} for {name!r}" for name, own in ids.items()]
-    return f" Labels go by their ids, so write {', '.join(swaps[:5])}." if swaps else ""
-
-
 def as_list(cell: Any) -> list[Any]:
     """Return the distinct entries of a cell that may hold one, several or none."""
     if isinstance(cell, set | frozenset):
@@ -306,12 +262,3 @@ def _overlay(ours: list[Any], theirs: list[Any], columns: list[int], blank: Any)
         return ours
     kept = ours or [blank] * len(columns)
     return [(at >= 0 and theirs[at]) or own for own, at in zip(kept, columns, strict=True)]
-
-
-def _warn_of_numbers_sorted_as_text(vocabulary: LabelVocabulary) -> None:
-    if len(vocabulary) > 10 and vocabulary.ids[:3].tolist() == ["0", "1", "10"]:
-        warn(
-            "The labels are numbers sorted as text ('0', '1', '10', ...), and are matched to a "
-            "matrix by position, so '10' is column 2. If they are column numbers, convert them to "
-            "integers."
-        )

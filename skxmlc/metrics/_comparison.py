@@ -20,10 +20,12 @@ from skxmlc.labels import (
     as_number,
     as_vocabulary,
     hint_at_ids,
+    in_column_order,
+    match_labels,
     move_columns,
-    per_label,
     preview_names,
     read_target,
+    warn_of_twins,
     without_keys,
 )
 from skxmlc.metrics._predictions import Predicted, read_prediction
@@ -47,6 +49,7 @@ class Comparison:
     truth: Csr
     vocabulary: LabelVocabulary
     n_declared: int  # The first columns are the model's; the rest were first seen here.
+    is_whole: bool  # Mere lists of labels need not mention every label that exists.
     counted: Array  # By label: whether it is in the set that `labels=` fixed.
     weights: Array  # By row.
     k: Any  # An integer, one for each row, or None.
@@ -97,7 +100,7 @@ class Comparison:
         n_labels = len(self.vocabulary)
         if keys_of(values) is not None:
             missing = unseen(as_vector(without_keys(values), name))
-            return per_label(values, self.vocabulary, name, missing)
+            values = in_column_order(values, self.vocabulary, name, missing, is_whole=self.is_whole)
         values = as_vector(values, name)
         if values.shape == (self.n_declared,):
             values = check_per_label(values, self.n_declared, name)
@@ -127,13 +130,10 @@ def compare(
         vocabulary = _append_listed(vocabulary, listed)
     truth = move_columns(target.indicator, true_columns, len(vocabulary))
     indptr, limits = predicted.indptr, k if budgets is None else budgets
+    is_whole = (predicted.declared and not isinstance(y_pred, LabelSets)) or not vocabulary.has_ids
     if exclude is not None:
-        # Mere lists of labels need not mention every label that exists.
-        strict = (
-            predicted.declared and not isinstance(y_pred, LabelSets)
-        ) or not vocabulary.has_ids
         exclude = _widened(exclude, n_declared, len(vocabulary))
-        barred, excluded = read_exclusions(exclude, vocabulary, n_rows, strict=strict)
+        barred, excluded = read_exclusions(exclude, vocabulary, n_rows, strict=is_whole)
         constraints = Constraints(k, barred=barred, excluded=excluded)
         truth, kept = constraints.without_excluded(truth), ~constraints.is_excluded(indptr, columns)
         indptr, columns = offsets_of(kept)[indptr], columns[kept]
@@ -150,6 +150,7 @@ def compare(
         truth=truth,
         vocabulary=vocabulary,
         n_declared=n_declared,
+        is_whole=is_whole,
         counted=_counted(labels, listed, vocabulary, truth),
         weights=np.ones(n_rows) if weights is None else weights,
         k=limits,
@@ -207,13 +208,12 @@ def _join_labels(target: Target, predicted: Predicted) -> tuple[LabelVocabulary,
     """Return the labels of both sides, how many were declared, and where each side's columns go."""
     ours, theirs = target.vocabulary, predicted.vocabulary
     if predicted.declared:
-        first, second, columns = theirs, ours, target.columns_in(theirs)
-        if np.array_equal(columns, np.arange(len(theirs))):
-            joint = target.on_labels(theirs).vocabulary
-            return joint, len(joint), columns, predicted.columns
+        match = target.match(theirs)
+        if match.is_identity:
+            return match.labels, len(theirs), match.columns, predicted.columns
     else:
-        first, second, columns = ours, theirs, ours.columns_of(theirs.ids)
-    new = second.ids[columns < 0]
+        match = match_labels(theirs, ours, "y_pred", "ids")
+    first, second, columns, new = match.known, match.given, match.columns, match.unknown()
     if len(new) and (not ours.has_ids or _differ_in_kind(first, second)):
         raise ValueError(
             f"The labels of y_true and y_pred do not match: one has {preview_names(first.ids[:2])} "
@@ -234,6 +234,7 @@ def _join_labels(target: Target, predicted: Predicted) -> tuple[LabelVocabulary,
             f"None of the predicted labels ({preview_names(new[:3])}) is among those of y_true "
             f"({preview_names(ours.ids[:3])}). Labels are matched by id, not by name."
         )
+    warn_of_twins(first.ids, new)
     joint = first.union(second)
     true_columns, predicted_columns = (joint.columns_of(side.ids) for side in (ours, theirs))
     return joint, len(first), true_columns, predicted_columns[predicted.columns]

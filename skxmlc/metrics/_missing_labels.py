@@ -169,7 +169,7 @@ def unbiased_log_loss(
     0.329
     """
     target = read_target(y_true, "y_true")
-    proba, vocabulary = read_scores(y_proba, None, "y_proba")
+    proba, vocabulary = read_scores(y_proba, None, "y_proba", width_of=target.vocabulary)
     target = target.on_columns_of(vocabulary) if vocabulary.has_ids else target
     truth, proba = target.indicator, as_csr(proba, "y_proba", None) if sp.issparse(proba) else proba
     if proba.shape != truth.shape:

@@ -17,7 +17,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     Ranking,
     Target,
-    as_number,
+    are_numbers,
     column_numbers,
     flatten_rows,
     frame_values,
@@ -25,8 +25,12 @@ from skxmlc.labels import (
     is_collection,
     is_multi_hot,
     is_numbering,
+    is_search_result,
+    match_labels,
     plain_vocabulary,
+    read_scores,
     read_target,
+    shares_labels,
     sorted_ids,
     unwrap_rows,
 )
@@ -44,28 +48,25 @@ def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = No
     """Return at least each row's first k labels that are not excluded, and perhaps others."""
     labels, depth = truth.vocabulary, k if exclude is None else None
 
-    def from_matrix(matrix: Any, vocabulary: LabelVocabulary) -> Predicted:
-        return _from_matrix(
-            matrix, vocabulary, k, exclude, vocabulary if vocabulary.has_ids else labels
-        )
+    def on_true_columns(matrix: Any) -> Predicted:
+        if own is not None and len(own) == len(labels):
+            matrix = matrix[:, match_labels(own, labels, "y_pred", "headings").places]
+        return _from_matrix(matrix, column_numbers(len(labels)), k, exclude, labels)
 
     if isinstance(y_pred, Ranking):
         return _from_padded(y_pred.indices[:, :depth], y_pred.vocabulary)
     if isinstance(y_pred, LabelSets):
         indicator = read_target(y_pred).indicator
         return Predicted(indicator.indptr, indicator.indices, y_pred.vocabulary, ordered=False)
+    # Arrays only, since two rows of (label, score) pairs would look the same.
+    if isinstance(y_pred, tuple) and all(isinstance(part, np.ndarray) for part in y_pred):
+        y_pred = read_scores(y_pred, labels, "y_pred")[0] if is_search_result(y_pred) else y_pred
     y_pred = unwrap_rows(y_pred)
     own, y_pred = frame_vocabulary(y_pred), frame_values(y_pred)
-    if (
-        own is not None
-        and not labels.has_ids
-        and np.array_equal(np.sort(labels.columns_of(own.ids)), labels.ids)
-    ):
-        y_pred, own = y_pred[:, own.columns_of(labels.ids)], None  # Column numbers, reordered.
     if own is not None and y_pred.dtype.kind in "biuf" and _names_the_labels(own, labels):
-        return from_matrix(y_pred, own)
+        return _from_matrix(y_pred, own, k, exclude, own)
     if sp.issparse(y_pred):
-        return from_matrix(y_pred, column_numbers(len(labels)))
+        return on_true_columns(y_pred)
     if not is_collection(y_pred):
         raise ValueError(f"y_pred must hold one prediction for each row, not be {y_pred!r:.60}.")
     if getattr(y_pred, "ndim", 1) == 2 or _is_matrix_of_lists(y_pred, len(labels)):
@@ -74,7 +75,7 @@ def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = No
         if matrix.dtype.kind in "iu" and _holds_ids(matrix, labels):
             return _from_lists([row[row != -1] for row in matrix], depth)
         if matrix.dtype.kind in "biuf":
-            return from_matrix(matrix, column_numbers(len(labels)))
+            return on_true_columns(matrix)
         y_pred = matrix
     elif len(y_pred) and not any(isinstance(row, Mapping) or is_collection(row) for row in y_pred):
         classes = read_target(y_pred, "y_pred")
@@ -85,9 +86,8 @@ def read_prediction(y_pred: Any, truth: Target, k: int | None, exclude: Any = No
 
 def _names_the_labels(columns: LabelVocabulary, labels: LabelVocabulary) -> bool:
     """Tell a data frame whose columns are labels from one whose columns are merely headed."""
-    if labels.has_ids and (labels.columns_of(columns.ids) >= 0).any():
-        return True
-    return columns.ids.dtype == object and labels.ids.dtype.kind in "OU"
+    both_words = columns.ids.dtype == object and labels.ids.dtype.kind in "OU"
+    return both_words or shares_labels(columns, labels)
 
 
 def _holds_ids(matrix: Array, labels: LabelVocabulary) -> bool:
@@ -103,7 +103,7 @@ def _holds_ids(matrix: Array, labels: LabelVocabulary) -> bool:
         return False
     if len(matrix) > 1 and (ascending == ascending[0]).all():  # Each label's rank, as a score.
         return False
-    if not all(type(as_number(label)) is int for label in labels):
+    if not are_numbers(labels.ids):
         return False
     known = (labels.columns_of(np.unique(matrix)) >= 0).any()
     if not known or is_numbering(labels.ids):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from skxmlc._core.checks import as_vector
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import as_csr, row_ids
-from skxmlc.labels import LabelVocabulary, frame_values, frame_vocabulary
+from skxmlc.labels import LabelVocabulary, frame_values, frame_vocabulary, match_labels
 
 
 def is_by_row(propensities: Any) -> bool:
@@ -19,7 +19,7 @@ def is_by_row(propensities: Any) -> bool:
 
 
 def propensities_of_pairs(
-    matrix: Any, truth: Csr, vocabulary: LabelVocabulary, n_declared: int
+    matrix: Any, truth: Csr, vocabulary: LabelVocabulary, n_declared: int, is_whole: bool = True
 ) -> Array:
     """Return the propensity of each stored entry of `truth`.
 
@@ -34,8 +34,10 @@ def propensities_of_pairs(
             f"propensities has shape {values.shape}, but there are {n_rows} rows and {n_declared} "
             "labels. Give one number for each label, or for each row and label."
         )
-    rows = row_ids(truth)
-    columns = truth.indices if own is None else own.align(vocabulary)[truth.indices]
+    rows, columns = row_ids(truth), truth.indices
+    if own is not None:
+        match = match_labels(own, vocabulary, name, "headings")
+        columns = (match.warn_of_mistaken_keys() if is_whole else match).places[columns]
     known = (columns >= 0) & (columns < values.shape[1])
     if not known.any():
         if truth.nnz:

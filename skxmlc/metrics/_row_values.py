@@ -63,7 +63,11 @@ def _inverse_propensities(comparison: Comparison, propensities: Any) -> tuple[Ar
     """Return what each true label is worth, and each predicted one: 0 unless it is a hit."""
     if is_by_row(propensities):
         true = 1 / propensities_of_pairs(
-            propensities, comparison.truth, comparison.vocabulary, comparison.n_declared
+            propensities,
+            comparison.truth,
+            comparison.vocabulary,
+            comparison.n_declared,
+            comparison.is_whole,
         )
         predicted = np.zeros(len(comparison.hits))
         predicted[comparison.hits > 0] = true[comparison.true_entries()]

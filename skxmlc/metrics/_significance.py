@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from skxmlc._core.checks import check_count, draw_seed
 from skxmlc._core.dtypes import Array
+from skxmlc.labels import match_labels
 from skxmlc.metrics._comparison import UNASKED_K, Comparison, compare
 from skxmlc.metrics._scorer import METRICS, check_metric
 from skxmlc.metrics._totals import Totals, as_totals
@@ -145,8 +146,8 @@ def compare_at_k(
 
 def _on_same_labels(a: Comparison, b: Comparison) -> tuple[Comparison, Comparison]:
     ours, theirs = a.vocabulary, b.vocabulary
-    if len(ours) == len(theirs) and not (ours.has_ids and theirs.has_ids):
-        joint = ours if ours.has_ids else theirs
+    if len(ours) == len(theirs) and (match := match_labels(theirs, ours, "y_pred_b")).is_identity:
+        joint = match.labels
     else:
         joint = ours.union(theirs)
         a, b = a.on_labels(joint), b.on_labels(joint)

@@ -8,6 +8,7 @@ import numpy as np
 from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Array
 from skxmlc.inference import block_coordinate_ascent, read_candidates
+from skxmlc.labels import read_target
 from skxmlc.metrics import precision_at_k, utility_at_k
 
 MACRO_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -67,7 +68,8 @@ def tradeoff_curve(
     >>> tradeoff_curve(proba, y, k=1, macro_weights=[1]).utility.round(2).tolist()
     [0.5, 0.9]
     """
-    candidates, vocabulary = read_candidates(proba, options.pop("classes", None))
+    classes, labels = options.pop("classes", None), read_target(y_true, "y_true").vocabulary
+    candidates, vocabulary = read_candidates(proba, classes, width_of=labels)
     k, exclude = check_count(k, "k"), options.get("exclude")
     weights, points = np.unique(np.append(macro_weights, 0.0)), []
     for weight in weights:

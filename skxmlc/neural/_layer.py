@@ -19,6 +19,7 @@ from skxmlc.labels import (
     column_numbers,
     is_numbering,
     plain_vocabulary,
+    preview_names,
     read_target,
 )
 from skxmlc.tree import LabelTree, join_trees
@@ -121,8 +122,8 @@ class PLTLayer(nn.Module):
         labels = self._vocabulary
         if target.vocabulary.ids.dtype.kind in "OU" and is_numbering(self.classes):
             labels = self._column_numbers
-        if (target.columns_in(labels)[target.indicator.indices] < 0).any():
-            raise ValueError("y holds labels that the tree lacks.")
+        if len(unknown := target.match(labels).unknown(target.indicator.indices)):
+            raise ValueError(f"y holds labels that the tree lacks: {preview_names(unknown)}.")
         return target.on_labels(labels)
 
     def _label_pairs(self, y: Any, n_rows: int) -> tuple[Tensor, Tensor]:

@@ -53,8 +53,9 @@ class ReliabilityDisplay(Display):
         ``y_true`` has the columns of ``proba``, or any names if ``classes`` names those. A label is
         in the head if its training count, in ``label_counts``, is at least ``head_count``.
         """
-        candidates, vocabulary = read_candidates(proba, classes)
-        target, n_rows = read_target(y_true, "y_true"), candidates.shape[0]
+        target = read_target(y_true, "y_true")
+        candidates, vocabulary = read_candidates(proba, classes, width_of=target.vocabulary)
+        n_rows = candidates.shape[0]
         place = target.on_columns_of if classes is None else target.on_labels
         truth, vocabulary, *_ = place(vocabulary)
         if truth.shape[0] != n_rows:

@@ -8,7 +8,7 @@ import numpy as np
 from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sparse import make_csr
-from skxmlc.labels import Target, plain_vocabulary, preview_names
+from skxmlc.labels import Target, column_numbers, match_labels, plain_vocabulary, preview_names
 from skxmlc.tree import _kmeans, _shapes
 from skxmlc.tree._label_tree import LabelTree, clustered_nodes
 
@@ -147,17 +147,11 @@ def _shuffled_huffman(counts: Array, arity: int, seed: int) -> LabelTree:
 
 
 def _align(tree: LabelTree, target: Target) -> LabelTree:
-    n_labels = len(target.vocabulary)
-    if tree.classes is None or not target.vocabulary.has_ids:
-        if tree.n_labels != n_labels:
-            raise ValueError(
-                f"The tree has {tree.n_labels} labels and y has {n_labels}. Build it over the "
-                "same columns, or give names to both so that they are matched by name."
-            )
-        return tree
-    columns = target.vocabulary.columns_of(tree.classes)
-    if (columns >= 0).sum() < n_labels:
-        ids = target.vocabulary.ids
-        missing = ids[plain_vocabulary(tree.classes).columns_of(ids) < 0]
+    """Return the tree with its leaves on the target's columns, less the labels that y lacks."""
+    own = column_numbers(tree.n_labels) if tree.classes is None else plain_vocabulary(tree.classes)
+    match = match_labels(own, target.vocabulary, "The tree")
+    if len(missing := target.vocabulary.ids[match.places < 0]):
         raise ValueError(f"The tree lacks these labels of y: {preview_names(missing)}.")
-    return LabelTree(tree.parents, np.where(tree.columns < 0, -1, columns[tree.columns]))
+    if match.is_identity:
+        return tree
+    return LabelTree(tree.parents, np.where(tree.columns < 0, -1, match.columns[tree.columns]))

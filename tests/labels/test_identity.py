@@ -66,14 +66,15 @@ def test_integer_columns_are_ids_everywhere():
     assert loss == pytest.approx(-2 * np.log(0.9))
     rule = TopKReweighter("precomputed", k=1).fit(SCORES, TRUE)
     assert rule.predict(SCORES[[20, 30]]).tolist() == TRUE
-    with pytest.raises(ValueError, match="columns that the model does not: 5"):
+    with pytest.raises(ValueError, match="unknown labels: 5"):
         rule.predict(SCORES.rename(columns={30: 5}))
 
 
 def test_headings_that_are_no_labels_must_keep_their_order():
     scores = SCORES.set_axis(["first", "second"], axis=1)
-    rule = TopKReweighter("precomputed", k=1).fit(scores, [["a"], ["b"]])
-    assert rule.predict(scores).tolist() == [["a"], ["b"]]
+    with pytest.warns(UserWarning, match=r"matched by position.*'first', 'second'"):
+        rule = TopKReweighter("precomputed", k=1).fit(scores, [["a"], ["b"]])
+        assert rule.predict(scores).tolist() == [["a"], ["b"]]
     with pytest.raises(ValueError, match="feature names"):
         rule.predict(scores[["second", "first"]])
 

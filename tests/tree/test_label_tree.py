@@ -102,7 +102,7 @@ def test_hierarchy_with_inner_labels_and_several_parents():
         ),
         (
             lambda: PLTClassifier(tree=LabelTree.flat(3)).fit([[1]], sp.eye(1, 2)),
-            "3 labels and y has 2",
+            "The tree has 3 labels, and the other side has 2",
         ),
     ],
 )
