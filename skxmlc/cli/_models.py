@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from skxmlc.cli._parser import RULES
 from skxmlc.datasets import fault
 from skxmlc.inference import label_weighting
 from skxmlc.labels import LabelSets
@@ -88,7 +89,13 @@ def make_rule(args: Namespace, rule: str, base: Any) -> Any:
     common |= {"utility": args.utility, "macro_weight": args.macro_weight}
     if rule == "bca":
         return BCAPredictor(base, max_per_label=args.max_per_label, **common)
-    return FrankWolfeClassifier(base, **common)
+    if rule == "frank-wolfe":
+        return FrankWolfeClassifier(base, **common)
+    raise unknown_rule(rule)
+
+
+def unknown_rule(rule: str) -> ValueError:
+    return ValueError(f"There is no rule {rule!r}. The rules are {', '.join(RULES)}.")
 
 
 def set_verbose(model: Any, verbose: bool) -> None:

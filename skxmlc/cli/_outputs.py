@@ -52,7 +52,7 @@ def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
     # ending, so that is "\r\n" here, and is then replaced.
     writer = csv.writer(
         SimpleNamespace(write=lambda line: line[:-2] + "\n"),
-        delimiter="," if form == "csv" else "\t",
+        delimiter={"csv": ",", "tsv": "\t"}[form],
     )
     keys = ["row"] if ids is None else ["row", "id"]
     fields = ("label", "name", "score") if ranking.vocabulary.has_names else ("label", "score")

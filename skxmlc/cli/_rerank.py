@@ -5,7 +5,7 @@ from argparse import Namespace
 from sklearn.frozen import FrozenEstimator
 
 from skxmlc.cli._exclusions import read_excluded
-from skxmlc.cli._models import check_rule_flags
+from skxmlc.cli._models import check_rule_flags, unknown_rule
 from skxmlc.cli._outputs import check_labels_output, write_labels
 from skxmlc.cli._scores import Scores, are_probabilities, read_scores
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
@@ -50,6 +50,8 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
             **goal,
             **limits,
         ).ranking
+    if args.rule not in ("top-k", "reweight"):
+        raise unknown_rule(args.rule)
     slopes, offsets = (
         label_weighting(args.weighting, counts, n_rows) if args.rule == "reweight" else (1, 0)
     )
