@@ -8,7 +8,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc.labels import in_column_order
 from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.utilities import Objective, Utility, as_utility
+from skxmlc.utilities import Objective, Utility, as_utility, terms_of
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ def label_confusion_at_k(
     return LabelConfusion(comparison.vocabulary.ids[kept], tp[kept], pp[kept], cp[kept], n_rows)
 
 
-def on_counted_labels(utility: Utility, comparison: Comparison) -> Utility:
-    """Return the utility with its per-label arrays covering exactly the labels that count."""
-    terms = []
-    for term in map(dict, utility._terms):
+def counted_terms(utility: Utility, comparison: Comparison) -> list[dict[str, Any]]:
+    """Return the utility's terms, with per-label arrays for exactly the labels that count."""
+    terms = terms_of(utility)
+    for term in terms:
         for name, unseen in ("label_weights", np.max), ("propensities", np.min):
             if name in term:
                 term[name] = comparison.per_label(term[name], name, unseen)[comparison.counted]
@@ -73,8 +73,7 @@ def on_counted_labels(utility: Utility, comparison: Comparison) -> Utility:
                 comparison.per_label(column, "gains", np.mean) for column in term["gains"].T
             ]
             term["gains"] = np.column_stack(by_outcome)[comparison.counted]
-        terms.append(term)
-    return Utility._of_terms(terms)
+    return terms
 
 
 def objective_of(comparison: Comparison, utility: Any) -> Objective:
@@ -84,7 +83,7 @@ def objective_of(comparison: Comparison, utility: Any) -> Objective:
         if np.ndim(comparison.k)
         else comparison.k
     )
-    terms = on_counted_labels(as_utility(utility), comparison)._terms
+    terms = counted_terms(as_utility(utility), comparison)
     return Objective(terms, int(comparison.counted.sum()), k)
 
 
@@ -99,7 +98,7 @@ def utility_of(comparison: Comparison, utility: Any) -> float:
 
 def utility_by_label(comparison: Comparison, utility: Any) -> Array:
     """Return each label's value, before any weights of the average."""
-    terms, objective = as_utility(utility)._terms, objective_of(comparison, utility)
+    terms, objective = terms_of(as_utility(utility)), objective_of(comparison, utility)
     weights = [term["weight"] for term in terms if term["weight"] > 0]
     if len(objective.macro) < len(weights):
         raise ValueError(f"average=None needs a mean over labels, which {utility!r} is not.")

@@ -7,7 +7,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sparse import row_ids
 from skxmlc.metrics._comparison import Comparison
-from skxmlc.metrics._confusion import on_counted_labels
+from skxmlc.metrics._confusion import counted_terms
 from skxmlc.metrics._propensities import is_by_row, propensities_of_pairs
 from skxmlc.utilities import Utility, check_gains, check_propensities, linear_rule
 
@@ -139,7 +139,7 @@ def psndcg(
 
 def unbiased_gain(comparison: Comparison, gains: Any, propensities: Any = None) -> RowValues:
     true, predicted = _inverse_propensities(comparison, propensities)
-    counted = on_counted_labels(Utility("gain", gains=gains), comparison)._terms[0]["gains"]
+    counted = counted_terms(Utility("gain", gains=gains), comparison)[0]["gains"]
     table = np.zeros((len(comparison.vocabulary), 4))
     table[comparison.counted] = check_gains(counted, int(comparison.counted.sum()))
     (slopes, offsets), (true_negative, _, false_negative, _) = linear_rule(table), table.T

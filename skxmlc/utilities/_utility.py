@@ -109,6 +109,11 @@ class Utility(Versioned):
         return " + ".join(map(_show, self._terms))
 
 
+def terms_of(utility: Utility) -> list[dict[str, Any]]:
+    """Return a copy of each term of the sum: its formula, its weight and its options."""
+    return [dict(term) for term in utility._terms]
+
+
 def _copy(values: Any) -> Any:
     """Return an array, or a dict if the values are keyed by label."""
     keys, numbers = keys_of(values), np.array(without_keys(values), float)
