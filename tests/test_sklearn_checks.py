@@ -59,7 +59,12 @@ READY = {
     skxmlc.CandidateStacker: skxmlc.CandidateStacker(SOURCES, cv=2),
     skxmlc.TextTagger: TaggerOnNumbers(cv=2),
     skxmlc.NameMatcher: MatcherOnNumbers(),
+    skxmlc.FrankWolfeClassifier: skxmlc.FrankWolfeClassifier(cv=2),
 }
+if find_spec("torch"):
+    READY[skxmlc.NeuralPLTClassifier] = skxmlc.NeuralPLTClassifier(
+        hidden_size=32, learning_rate=0.05, max_iter=6
+    )
 ESTIMATORS = [READY[cls] if cls in READY else cls() for cls in CLASSES]
 
 SHUFFLED = "A shuffled solver stops short of 1e-7; a looser test is in plt/test_training.py."
@@ -96,9 +101,14 @@ def test_every_estimator_is_found():
 )
 @pytest.mark.parametrize("routing", [False, True], ids=["plain", "routed"])
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
-def test_check(estimator, check, routing):
-    with config_context(enable_metadata_routing=routing):
-        check(estimator)
+def test_check(estimator, check, routing, request):
+    try:
+        with config_context(enable_metadata_routing=routing):
+            check(estimator)
+    except AssertionError as error:
+        if request.node.get_closest_marker("xfail"):  # pytest takes long to lay out a traceback.
+            pytest.fail(str(error), pytrace=False)
+        raise
 
 
 @pytest.mark.parametrize("rule", [skxmlc.BCAPredictor, skxmlc.FrankWolfeClassifier])

@@ -15,12 +15,12 @@ from skxmlc.plt._weights import GROUP_SIZE, bitmap_length, padded
 from tests.helpers import best_k
 
 
-def read_entry(content, size, width):
-    """Return the slots and values in an entry's bytes."""
-    dense = len(content) == size * width
-    count = width if dense else len(content) // (size + 1)
-    bits = np.frombuffer(content, f"u{size}", count).astype(np.uint32) << (32 - 8 * size)
-    slots = np.arange(width) if dense else np.array(list(content[size * count :]))
+def read_entries(content, size, width):
+    """Return the slots and values in entries of one length, whose bytes are rows of `content`."""
+    dense = content.shape[1] == size * width
+    count = width if dense else content.shape[1] // (size + 1)
+    bits = content[:, : size * count].copy().view(f"u{size}").astype(np.uint32) << (32 - 8 * size)
+    slots = np.arange(width) if dense else content[:, size * count :].astype(int)
     return slots, bits.view(np.float32)
 
 
@@ -38,11 +38,12 @@ def node_weights(model):
                     np.unpackbits(features[::2].copy().view(np.uint8), bitorder="little")
                 )
             width = padded(min(GROUP_SIZE, forest.first_child[parent + 1] - first))
-            stops = v0 + np.cumsum(lengths, dtype=int)
-            for feature, start, stop in zip(features, stops - lengths, stops, strict=True):
-                content = weights.values[start:stop].tobytes()
-                slots, values = read_entry(content, int(weights.bases[b0]), width)
-                W[feature, first + slots] = values
+            starts = v0 + np.cumsum(lengths, dtype=int) - lengths
+            for length in np.unique(lengths).tolist():
+                alike = lengths == length
+                content = weights.values[starts[alike, None] + np.arange(length)].view(np.uint8)
+                slots, values = read_entries(content, int(weights.bases[b0]), width)
+                W[features[alike, None], first + slots] = values
     return W[:, : len(forest.parents)]
 
 
@@ -60,10 +61,15 @@ def all_pairs(model, X):
     return model.predict_pairs(X, rows.ravel(), columns.ravel()).reshape(rows.shape).astype(float)
 
 
-def assert_searches_equal_brute_force(model, X, k, seed):
+def assert_searches_equal_brute_force(model, X, budgets, seed):
     proba = all_pairs(model, X)
     wanted = node_probabilities(model, X)[:, model._forest["leaves"]].mean(axis=1)
     np.testing.assert_allclose(proba, wanted, rtol=1e-3, atol=1e-12)
+    for k in np.atleast_1d(budgets).tolist():
+        assert_searches_find_the_best(model, X, proba, k, seed)
+
+
+def assert_searches_find_the_best(model, X, proba, k, seed):
     ranking = model.predict_ranking(X, k)
     np.testing.assert_array_equal(ranking.indices, best_k(proba, k))
     np.testing.assert_array_equal(ranking.scores, -np.sort(-proba)[:, :k])
@@ -100,8 +106,7 @@ def test_exact_search_equals_brute_force(data, kind, n_trees):
         *data[:2]
     )
     assert kind == "flat" or n_trees == 1 or model.trees_[0] != model.trees_[1]
-    for k in 1, 7, 100:
-        assert_searches_equal_brute_force(model, data[2][:40], k, 0)
+    assert_searches_equal_brute_force(model, data[2][:40], [1, 7, 100], 0)
 
 
 @given(
