@@ -19,6 +19,7 @@ from skxmlc.labels import (
     as_vocabulary,
     in_column_order,
     make_ranking,
+    match_labels,
     plain_vocabulary,
     read_target,
 )
@@ -130,8 +131,9 @@ class GreedyStream(Versioned):
         """
         candidates, ascent = self._prepare(proba)
         truth = read_target(y_true, "y_true").on_labels(self._vocabulary, any_known=False).indicator
-        if not isinstance(ranking, Ranking) or not np.array_equal(
-            ranking.classes, self._vocabulary.ids
+        if not (
+            isinstance(ranking, Ranking)
+            and match_labels(ranking.vocabulary, self._vocabulary, "ranking", "ids").is_identity
         ):
             raise ValueError("ranking must be what this stream's predict returned for these rows.")
         n_rows, totals = candidates.shape[0], ascent.state.totals

@@ -85,7 +85,8 @@ def match_labels(
     - "ids", a few that are listed: never, not even against a side without ids.
     - "keys" of numbers for each label: if they are a filtered table's row numbers.
     - "headings" of a frame: if none of them is a label.
-    - "renamed", headings that the user may be naming anew: if no label among them is out of place.
+    - "renamed", headings that the user may be naming anew: if they only count the columns, or
+      no label among them is out of place.
     """
     in_order = Match(np.arange(len(known), dtype=INDEX), given, known, name, by_position=True)
     same_size = len(given) == len(known)
@@ -94,7 +95,9 @@ def match_labels(
             raise _unnamed(given, known, name)
         _warn_of_numbers_sorted_as_text(known)
         return in_order
-    if given.ids.dtype == known.ids.dtype and np.array_equal(given.ids, known.ids):
+    if given is known or (
+        given.ids.dtype == known.ids.dtype and np.array_equal(given.ids, known.ids)
+    ):
         return in_order._replace(by_position=False)
     by_id = Match(known.columns_of(given.ids), given, known, name)
     if kind == "ids":
@@ -118,7 +121,8 @@ def match_labels(
 def _may_be_in_order(by_id: Match, kind: Kind) -> bool:
     given, known, found = by_id.given.ids, by_id.known.ids, np.flatnonzero(by_id.columns >= 0)
     if kind == "renamed":
-        return len(found) < len(given) and np.array_equal(by_id.columns[found], found)
+        counts = all(as_number(label) == at for at, label in enumerate(given.tolist()))
+        return len(found) < len(given) and (counts or np.array_equal(by_id.columns[found], found))
     if len(found):
         return False
     if kind == "keys":

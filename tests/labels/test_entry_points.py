@@ -341,6 +341,12 @@ def test_classes_still_rename_a_frame_but_say_so(headings):
         )
 
 
+def test_headings_that_count_the_columns_are_renamed_by_numeric_classes():
+    with pytest.warns(UserWarning, match="by position"):
+        renamed = LabelSets(frame(Y, list("01234")), classes=[1, 2, 3, 4, 5])
+    np.testing.assert_array_equal(renamed.to_indicator().toarray(), Y)
+
+
 def test_keys_that_can_only_go_by_position_say_so():
     with pytest.warns(UserWarning, match="by position"):
         assert weighted(pd.Series(SHARES, index=[3, 8, 9, 12, 20])) == weighted(SHARES)
@@ -393,3 +399,10 @@ def test_an_update_names_a_respelt_label(twin):
         with pytest.warns(UserWarning, match="1 of the new labels only respell another"):
             assert update().classes_[-1] == twin
     assert "respell" not in complaint(lambda rows: model.partial_fit(P[:1], rows), [["tea"]])
+
+
+def test_a_stream_refuses_a_ranking_of_other_columns():
+    stream = GreedyStream(k=2, classes=IDS)
+    stream.predict(P)
+    with pytest.raises(ValueError, match="what this stream's predict returned"):
+        stream.observe(P, ranking(P, IDS[::-1]), y)
