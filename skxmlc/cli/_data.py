@@ -144,7 +144,7 @@ def read_data(
         reading["label_attributes"] = y and y.classes.tolist()
         y = y if classes is None else LabelSets(y, classes)
     else:
-        load = {"xmlc": load_xmlc, "libsvm": load_libsvm}[form]
+        load: Any = {"xmlc": load_xmlc, "libsvm": load_libsvm}[form]
         X, y = load(source(), n_labels=classes and len(classes))
     if model is not None:
         fit_to_model(path, X, model.n_features_in_)

@@ -217,7 +217,7 @@ def test_an_interrupted_save_leaves_the_old_model(run, folder, monkeypatch):
 
     before = (folder / "model").read_bytes()
     monkeypatch.setattr(joblib, "dump", half_written)
-    run("train train.csv --model model -q", status=130)
+    run("train train.csv --model model --plain-tree --rule top-k -q", status=130)
     assert (folder / "model").read_bytes() == before and not list(folder.glob(".*"))
 
 
