@@ -4,6 +4,7 @@ import copyreg
 import pkgutil
 import sys
 from collections.abc import Iterable
+from pickle import PicklingError
 from typing import Any
 
 from skxmlc._core.saving import Versioned
@@ -34,7 +35,7 @@ def plain_state(instance: Any) -> Any:
     reducer = object if cls.__reduce_ex__ is Versioned.__reduce_ex__ else cls
     try:
         parts: Any = reducer.__reduce_ex__(instance, 2)
-    except TypeError:
+    except (PicklingError, RuntimeError, TypeError):  # The ways in which objects refuse.
         return NotImplemented
     if parts[:2] != (copyreg.__newobj__, (cls,)):  # type: ignore[attr-defined]
         return NotImplemented

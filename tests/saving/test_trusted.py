@@ -1,4 +1,5 @@
 import enum
+import multiprocessing
 import re
 import sys
 import threading
@@ -170,7 +171,7 @@ class Unsettable:
     [
         Table(a=1), Remade(), Unsettable(), threading.Lock(), len, iter([]), Words().fit, sys,
         namedtuple("Pair", "a b")(1, 2), enum.Enum("Colour", "red").red, np.ma.array([1]),
-        sp.coo_array([[1]]), defaultdict(lambda: 0), pd.Series([1]),
+        sp.coo_array([[1]]), defaultdict(lambda: 0), pd.Series([1]), multiprocessing.Lock(),
     ],
     ids=lambda part: type(part).__name__,
 )  # fmt: skip
