@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import skxmlc as sk
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import Source
 from skxmlc.inference import block_coordinate_ascent
 from skxmlc.metrics import macro_f1_at_k, precision_at_k
 
@@ -22,8 +22,8 @@ ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 def figures(model, X, y, proba=None):
     """Macro-F1 is over the labels of y, whatever further labels the model has."""
-    last = final_estimator(model)
-    proba = last.predict_candidates(final_inputs(model, X)) if proba is None else proba
+    last = Source(model).estimator
+    proba = last.predict_candidates(Source(model).inputs(X)) if proba is None else proba
     vocabulary, priors = last.label_vocabulary_, last.label_counts_ / last.n_samples_fit_
     chosen = block_coordinate_ascent(proba, priors=priors, classes=vocabulary, random_state=0)
     counts = last.label_counts_[vocabulary.columns_of(y.classes)]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
     from skxmlc.plt import PLTClassifier
     from skxmlc.saving import load_model, save_model
-    from skxmlc.stacking import CandidateStacker
+    from skxmlc.stacking import CandidateStacker, SystemScores
     from skxmlc.text import NameMatcher, TextTagger
     from skxmlc.tree import LabelTree
     from skxmlc.utilities import Utility
@@ -35,6 +35,7 @@ __all__ = [
     "NameMatcher",
     "PLTClassifier",
     "Ranking",
+    "SystemScores",
     "TailCalibrator",
     "TextTagger",
     "TopKReweighter",
@@ -57,6 +58,7 @@ _HOMES = {
     "NeuralPLTClassifier": "neural",
     "PLTClassifier": "plt",
     "Ranking": "labels",
+    "SystemScores": "stacking",
     "TailCalibrator": "meta",
     "TextTagger": "text",
     "TopKReweighter": "meta",

@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.checks import check_budget, check_count, check_k, check_row_weights
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.saving import Versioned
+from skxmlc._core.saving import Versioned, restore, stamped, with_checksum
 from skxmlc._core.select import keep_entries
-from skxmlc._core.sklearn_private import Interval, num_samples
+from skxmlc._core.sklearn_private import Interval
 from skxmlc._core.sparse import column_sums
 from skxmlc.adapter import N_CANDIDATES
 from skxmlc.constraints import Constraints, fetch_enough, make_constraints
@@ -25,27 +25,24 @@ from skxmlc.labels import (
     DENSE,
     NAMES,
     SPARSE_MATRIX,
+    LabelVocabulary,
     Ranking,
     Target,
+    count_rows,
     is_collection,
     is_numbering,
     make_ranking,
     per_label,
     plain_vocabulary,
+    read_chunk,
     read_target,
 )
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
 
 
-def shallow_copy(model: Any) -> Any:
-    """Unlike `copy.copy`, this skips the checksums and checks of saving and loading."""
-    copy = object.__new__(type(model))
-    copy.__dict__.update(vars(model))
-    return copy
-
-
-class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
-    """A classifier that picks k labels per row."""
+@Versioned.register
+class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """A classifier that picks k labels per row, and is saved as `Versioned` describes."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "k": [Interval(Integral, 1, None, closed="left"), None]
@@ -57,8 +54,21 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Return each row's highest probabilities, by default as many as the estimator likes."""
 
-    def _n_rows(self, X: Any) -> int:
-        return num_samples(X)
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __reduce_ex__(self, protocol: Any) -> tuple:
+        return with_checksum(super().__reduce_ex__(protocol))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore(self, state, super().__setstate__)
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError if restored state has arrays that a kernel could not trust."""
+
+    def _prepared(self, X: Any) -> Any:
+        """Return X in a form whose rows `count_rows` and `take_rows` understand."""
+        return X
 
     def _usual_candidates(self) -> int:
         return getattr(self, "n_candidates", None) or N_CANDIDATES
@@ -67,7 +77,7 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         """Return the usual candidates, or more where a budget or the exclusions call for them."""
         budgets = (constraints.k or 0) if constraints.budgets is None else constraints.budgets
         depth = budgets * (budgets > self._usual_candidates())
-        return fetch_enough(self._candidates, X, constraints, depth, keep_half=True)
+        return fetch_enough(self._candidates, self._prepared(X), constraints, depth, keep_half=True)
 
     def _threshold(self) -> Any:
         """Return the probability that a predicted label must exceed, if there is one."""
@@ -99,10 +109,9 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         """Check `y` and the weights against X, and remember what prediction needs of them."""
         target = read_target(y)
         n_rows, n_labels = target.indicator.shape
-        if self._n_rows(X) != n_rows:
+        if (n_given := count_rows(self._prepared(X))) != n_rows:
             raise ValueError(
-                f"Found inconsistent numbers of samples: X has {self._n_rows(X)} rows, but y has "
-                f"{n_rows}."
+                f"Found inconsistent numbers of samples: X has {n_given} rows, but y has {n_rows}."
             )
         if not n_rows:
             raise ValueError(
@@ -115,10 +124,40 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         self._target_form, self._target_dtype = target.form, target.dtype
         return target, weights
 
+    def _keep_labels(self, vocabulary: LabelVocabulary, counts: Array, n_rows: float) -> None:
+        self.label_vocabulary_, self.classes_ = vocabulary, vocabulary.ids
+        self.label_counts_, self.n_samples_fit_ = counts, float(n_rows)
+
     def _remember_labels(self, target: Target, weights: Array | None) -> None:
-        self.label_vocabulary_, self.classes_ = target.vocabulary, target.vocabulary.ids
-        self.label_counts_ = column_sums(target.indicator, weights)
-        self.n_samples_fit_ = float(target.indicator.shape[0] if weights is None else weights.sum())
+        n_rows = target.indicator.shape[0] if weights is None else weights.sum()
+        self._keep_labels(target.vocabulary, column_sums(target.indicator, weights), n_rows)
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        """Take a vocabulary that starts with the old labels. The new ones have no rows."""
+        counts = np.pad(self.label_counts_, (0, len(vocabulary) - len(self.classes_)))
+        self._keep_labels(vocabulary, counts, self.n_samples_fit_)
+
+    def _count_more(self, target: Target, weights: Array | None) -> None:
+        """Add the counts of further rows, whose labels start with the old ones."""
+        self._grow_labels(target.vocabulary)
+        counts, n_rows = self.label_counts_, self.n_samples_fit_
+        self._remember_labels(target, weights)
+        counts, n_rows = counts + self.label_counts_, n_rows + self.n_samples_fit_
+        self._keep_labels(target.vocabulary, counts, n_rows)
+
+    def _read_chunk(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any
+    ) -> tuple[Target, Array | None]:
+        """Check the labels and weights of an update. Old labels keep their columns."""
+        n_rows = count_rows(self._prepared(X))
+        target = read_chunk(y, n_rows, self.label_vocabulary_, classes, self._one_class_a_row)
+        return target, check_row_weights(sample_weight, n_rows)
+
+    def _keep_inputs(self, attributes: dict[str, Any]) -> None:
+        """Replace what scikit-learn expects a wrapper to say of its input."""
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
 
     @property
     def _one_class_a_row(self) -> bool:
@@ -157,7 +196,8 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
             k = self._budget(k)
             if exclude is None and min_proba is None:
                 return Constraints(k)
-        return make_constraints(self.label_vocabulary_, self._n_rows(X), k, exclude, min_proba)
+        n_rows = count_rows(self._prepared(X))
+        return make_constraints(self.label_vocabulary_, n_rows, k, exclude, min_proba)
 
     def _wants_dense(self) -> bool:
         if self.sparse_output == "auto":
@@ -253,3 +293,22 @@ class BudgetedClassifier(Versioned, ClassifierMixin, BaseEstimator, metaclass=AB
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def prepared_for(estimator: Any, X: Any) -> Any:
+    """Return X in a form whose rows can be counted and taken, and which the estimator accepts."""
+    return estimator._prepared(X) if isinstance(estimator, BudgetedClassifier) else X
+
+
+def usual_candidates(estimator: Any) -> int:
+    """Return how many candidates a row is sure to get when no number is asked for."""
+    is_ours = isinstance(estimator, BudgetedClassifier)
+    return estimator._usual_candidates() if is_ours else N_CANDIDATES
+
+
+def grounds_of_decision(
+    estimator: BudgetedClassifier, X: Any, k: Any, exclude: Any, min_proba: Any
+) -> tuple[Constraints, Csr]:
+    """Return the constraints and the candidates from which `predict_ranking` decides."""
+    constraints = estimator._constraints(X, k, exclude, min_proba)
+    return constraints, estimator._candidates_for(X, constraints)

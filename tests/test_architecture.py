@@ -117,7 +117,7 @@ def private_intrusions(sources):
 
 
 def test_no_package_uses_the_private_attributes_of_another():
-    assert private_intrusions(SOURCES) - KNOWN_INTRUSIONS == set()
+    assert private_intrusions(SOURCES) == set()
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,32 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # The packages whose frames may lie between the user's call and a warning.
 _LIBRARIES = {"skxmlc", "sklearn", "joblib", "contextlib"}
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly(quiet: bool = True) -> Iterator[None]:
+    """Drop this thread's plain warnings, for input that an outer call has already warned of.
+
+    An inner call may see only a part of a batch, so it would repeat a warning with the wrong rows.
+    """
+    token = _quiet.set(quiet or _quiet.get())
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into the library, however deep the call has gone."""
+    if category is UserWarning and _quiet.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:

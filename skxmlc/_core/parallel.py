@@ -4,15 +4,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
 
 from skxmlc._core.progress import progress as progress
 
 _current = threading.local()
+_blas_lock = threading.RLock()
 _DASK_SIZE_WARNING = "distributed.admin.large-graph-warning-threshold"
 
 
@@ -25,6 +27,16 @@ def check_cancelled() -> None:
     stop = getattr(_current, "stop", None)
     if stop is not None and stop.is_set():
         raise CancelledError
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Run matrix products on one thread, so that their last bits do not depend on the machine.
+
+    The limit holds for the whole process. Threads take turns, or the last would restore a limit.
+    """
+    with _blas_lock, threadpool_limits(1):
+        yield
 
 
 def _requested(n_jobs: int | None) -> int:

@@ -1,16 +1,22 @@
-"""Fit any estimator on any form of ``y``, and ask it for each row's candidate labels."""
+"""The contract for sources of scores, and the one adapter through which any estimator meets it."""
 
-from skxmlc.adapter._evidence import Evidence, pairs_of, relative_to_best, row_maxima
-from skxmlc.adapter._reaching import (
-    DEFAULT_K,
-    final_estimator,
-    final_inputs,
-    last_step,
-    own_k,
-    vocabulary_of,
-)
+from skxmlc.adapter._checks import check_source
+from skxmlc.adapter._contract import CandidateSource, Proposals
+from skxmlc.adapter._fitting import shallow_copy
+from skxmlc.adapter._precomputed import PRECOMPUTED, as_source
 from skxmlc.adapter._routing import make_router, route_fit
-from skxmlc.adapter._scores import N_CANDIDATES, CandidateSource, score_blocks, scoring_method
-from skxmlc.adapter._source import PRECOMPUTED, Source, as_source
+from skxmlc.adapter._scores import N_CANDIDATES
+from skxmlc.adapter._signals import (
+    N_PROPOSALS,
+    are_probabilities,
+    as_logits,
+    ask,
+    describe_rows,
+    pairs_of,
+    relative_to_best,
+    row_maxima,
+    way_to_ask,
+)
+from skxmlc.adapter._source import DEFAULT_K, Source
 
-__all__ = ["CandidateSource"]
+__all__ = ["CandidateSource", "check_source"]

@@ -1,16 +1,14 @@
-"""Fit a clone of any estimator, with the labels in a form that it takes."""
+"""Teach a copy of any estimator, with the labels in a form that it takes."""
 
 import os
 import re
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import indexable
+from sklearn.pipeline import Pipeline
 
-from skxmlc._core.sklearn_private import safe_indexing
-from skxmlc.adapter._reaching import final_estimator
-from skxmlc.adapter._scores import score_blocks
 from skxmlc.labels import CLASSES, DENSE, Target, carry_vocabulary
 
 _DENSE_COPIES = 4  # Estimators make several float64 copies of a dense y.
@@ -30,34 +28,32 @@ def _may_be_about_sparse_labels(error: Exception) -> bool:
     return not isinstance(error, ValueError) or _ABOUT_SPARSE.search(str(error)) is not None
 
 
-def _labels_for(estimator: Any, indicator: Any, target: Target) -> Any:
-    parts = estimator.get_params().values()
-    if any(hasattr(part, "predict_candidates") for part in parts):
-        return carry_vocabulary(indicator, target.vocabulary)
-    return indicator
+def teach(
+    estimator: Any, target: Target, learn: Callable[[Any], Any], probe: Callable[[Any], Any]
+) -> Any:
+    """Return `learn(y)`, with a sparse y, or a dense one only if the estimator refuses that.
 
-
-def fit_clone(estimator: Any, X: Any, target: Target, params: dict[str, Any]) -> Any:
-    """Fit on a sparse indicator, and on a dense one only if the estimator refuses that."""
+    Some estimators take a sparse y and fail only when they are asked for scores, as `probe` does.
+    """
+    if hasattr(estimator, "predict_candidates") and target.form != CLASSES:
+        return learn(target.as_label_sets() if target.vocabulary.has_ids else target.indicator)
     if target.form == CLASSES:
-        return clone(estimator).fit(X, target.as_given(), **params)
-    if hasattr(estimator, "predict_candidates"):
-        labels = target.as_label_sets() if target.vocabulary.has_ids else target.indicator
-        return clone(estimator).fit(X, labels, **params)
-    indicator = target.indicator.astype(np.int32)
+        return learn(target.as_given())
+    indicator, fitted = target.indicator.astype(np.int32), None
+    takes_ids = any(hasattr(part, "predict_candidates") for part in estimator.get_params().values())
+
+    def learn_from(y: Any) -> Any:
+        return learn(carry_vocabulary(y, target.vocabulary) if takes_ids else y)
+
     if target.form != DENSE:
-        fitted = None
         try:
-            fitted = clone(estimator).fit(X, _labels_for(estimator, indicator, target), **params)
-            # Some estimators take a sparse y in fit, and fail only when asked for probabilities.
-            if not hasattr(final_estimator(fitted), "predict_candidates"):
-                next(score_blocks(fitted, safe_indexing(indexable(X)[0], slice(0, 2))))
+            probe(fitted := learn_from(indicator))
             return fitted
         except (TypeError, ValueError, IndexError, NotImplementedError) as error:
             if fitted is None and not _may_be_about_sparse_labels(error):
                 raise
             _check_room_for_dense(estimator, indicator.shape, error)
-    return clone(estimator).fit(X, _labels_for(estimator, indicator.toarray(), target), **params)
+    return learn_from(indicator.toarray())
 
 
 def _check_room_for_dense(estimator: Any, shape: tuple[int, int], error: Exception) -> None:
@@ -68,3 +64,25 @@ def _check_room_for_dense(estimator: Any, shape: tuple[int, int], error: Excepti
             f"{shape} would take {size / 1e9:.1f} GB. Use an estimator that takes sparse labels, "
             "such as PLTClassifier, or fewer labels."
         ) from error
+
+
+def shallow_copy(model: Any) -> Any:
+    """Copy an object but not its attributes, without the checks that `copy.copy` would run."""
+    copy = object.__new__(type(model))
+    copy.__dict__.update(vars(model))
+    return copy
+
+
+def changed_copy(model: Any, change: Callable[[Any], Any]) -> Any:
+    """Return a copy whose last step has been changed, so that a failure leaves the model whole.
+
+    Our own estimators replace their arrays and never write into them, so these are not copied.
+    """
+    is_ours = type(model).__module__.startswith("skxmlc.")
+    copy = shallow_copy(model) if is_ours or isinstance(model, Pipeline) else deepcopy(model)
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        copy.steps = [*model.steps[:-1], (name, changed_copy(last, change))]
+    else:
+        change(copy)
+    return copy

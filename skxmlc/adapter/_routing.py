@@ -1,5 +1,6 @@
 """Pass the extra arguments of a wrapper's `fit` on to its sources and its splitter."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,26 +8,28 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import routing_enabled
-from skxmlc.adapter._source import Source, as_source
+from skxmlc.adapter._precomputed import as_source
+from skxmlc.adapter._source import Source
 
 
 def route_fit(
-    owner: Any, sources: dict[str, Source], weights: Array | None, params: dict[str, Any]
-) -> tuple[dict[str, dict], dict]:
-    """Return the arguments of each source's `fit`, by its name, and those of the splitter.
+    owner: Any, sources: list[Source], weights: Array | None, params: dict[str, Any]
+) -> tuple[list[Source], dict]:
+    """Return the sources with the arguments of their `fit`, and the arguments of the splitter.
 
     Without metadata routing the splitter gets `groups`, and every source gets the rest.
     """
     weighted = {} if weights is None else {"sample_weight": np.array(weights)}
     if routing_enabled() and (weighted or params):
         routed = process_routing(owner, "fit", **weighted, **params)
-        by_source = {n: dict(routed[n]["fit"]) if n in routed else weighted for n in sources}
-        return by_source, dict(routed["splitter"]["split"]) if "splitter" in routed else {}
-    by_source = {name: {k: v for k, v in params.items() if k != "groups"} for name in sources}
-    if weighted:
-        for name, source in sources.items():
-            by_source[name] |= source.weight_params(weighted["sample_weight"], type(owner).__name__)
-    return by_source, {"groups": params["groups"]} if "groups" in params else {}
+        sources = [
+            replace(one, params=dict(routed[one.name]["fit"]) if one.name in routed else weighted)
+            for one in sources
+        ]
+        return sources, dict(routed["splitter"]["split"]) if "splitter" in routed else {}
+    rest = {name: value for name, value in params.items() if name != "groups"}
+    sources = [replace(one, params=rest | one.weight_params(weights)) for one in sources]
+    return sources, {"groups": params["groups"]} if "groups" in params else {}
 
 
 def make_router(owner: Any, models: dict[str, Any]) -> MetadataRouter:

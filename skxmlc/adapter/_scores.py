@@ -1,16 +1,15 @@
-"""Read any fitted model's scores, in bounded memory."""
+"""Read a model's scores in any of their forms, in bounded memory."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import VALUE, Csr
 from skxmlc._core.select import keep_top
-from skxmlc._core.sklearn_private import num_samples, safe_indexing
 from skxmlc._core.sparse import as_csr, blocks, make_csr, row_blocks, stack_rows
-from skxmlc.adapter._reaching import final_estimator, final_inputs
+from skxmlc.labels import count_rows, take_rows
 
 N_CANDIDATES = 100
 _DENSE_ENTRIES = 1 << 23
@@ -18,70 +17,25 @@ _FIRST_BLOCK = 256
 _TINY = 1e-30
 
 
-@runtime_checkable
-class CandidateSource(Protocol):
-    """An estimator that can list each row's likeliest labels without scoring all of them.
-
-    Every skxmlc estimator is one. Give your own estimator this method, and rules, the calibrator
-    and :func:`skxmlc.predict_ranking` call it in place of ``predict_proba``. There is nothing to
-    inherit from. In its ``fit``, ``LabelSets(y)`` gives the labels with their vocabulary.
-    """
-
-    def predict_candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        """Return each row's highest probabilities as a sparse matrix, with a column per label.
-
-        ``n_candidates`` is how many labels per row are wanted; None leaves that to the estimator.
-        """
-
-
-def scoring_method(model: Any) -> str:
-    """Return the best way to ask a model for scores. Only the last gives no probabilities."""
-    if hasattr(final_estimator(model), "predict_candidates"):
-        return "predict_candidates"
-    for method in ("predict_proba", "decision_function"):
-        if hasattr(model, method):
-            return method
-    raise ValueError(
-        f"{type(model).__name__} has no predict_proba or decision_function to rank by."
-    )
-
-
-def _as_matrix(output: Any, model: Any, margins: bool) -> Any:
+def as_matrix(output: Any, estimator: Any, margins: bool) -> Any:
+    """Return what a scoring method gave as CSR or an array, with a column for each label."""
     if sp.issparse(output):
         return as_csr(output, "The model's scores", None, keep_zeros=margins)
     if isinstance(output, list):  # One array per label, with a column for each value that it took.
-        values = final_estimator(model).classes_
-        columns = [
-            scores[:, -1] * (taken[-1] != 0) for scores, taken in zip(output, values, strict=True)
-        ]
-        return np.column_stack(columns)
+        pairs = zip(output, estimator.classes_, strict=True)
+        return np.column_stack([scores[:, -1] * (taken[-1] != 0) for scores, taken in pairs])
     output = np.asarray(output)
     return np.column_stack([-output, output]) if output.ndim == 1 else output
 
 
-def score_blocks(model: Any, X: Any, n_candidates: int | None = None) -> Iterator[Any]:
-    """Yield a model's scores as sparse or dense matrices, the dense ones in bounded blocks."""
-    method = scoring_method(model)
-    if method == "predict_candidates":
-        found = final_estimator(model).predict_candidates(final_inputs(model, X), n_candidates)
-        yield _as_matrix(found, model, margins=False)
-        return
-
-    def scores_of(rows: Any) -> Any:
-        return _as_matrix(getattr(model, method)(rows), model, method == "decision_function")
-
-    n_rows = num_samples(X)
-    if n_rows <= _FIRST_BLOCK:
-        yield scores_of(X)
-        return
-    X = X.tocsr() if sp.issparse(X) else X
-    first = scores_of(safe_indexing(X, slice(0, _FIRST_BLOCK)))
+def in_blocks(score: Callable[[Any], Any], X: Any) -> Iterator[Any]:
+    """Yield the scores of a few rows, and then of the rest in blocks that fit in memory."""
+    n_rows, X = count_rows(X), X.tocsr() if sp.issparse(X) else X
+    first = score(X if n_rows <= _FIRST_BLOCK else take_rows(X, slice(0, _FIRST_BLOCK)))
     yield first
     size = n_rows if sp.issparse(first) else _DENSE_ENTRIES // first.shape[1]
     for rows in blocks(n_rows - _FIRST_BLOCK, size):
-        yield scores_of(
-            safe_indexing(X, slice(rows.start + _FIRST_BLOCK, rows.stop + _FIRST_BLOCK))
-        )
+        yield score(take_rows(X, slice(rows.start + _FIRST_BLOCK, rows.stop + _FIRST_BLOCK)))
 
 
 def _keep_true_zeros(scores: Any, name: str) -> Any:

@@ -1,81 +1,195 @@
-"""One view of whatever gives scores: an estimator, a frozen one, or a ready matrix."""
+"""The adapter: one view of any estimator that gives scores, whatever it is wrapped in."""
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from inspect import signature
+from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_array, get_tags
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
-from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import safe_indexing
-from skxmlc._core.sparse import check_intact, stack_rows
-from skxmlc.adapter._fitting import fit_clone
-from skxmlc.adapter._reaching import final_estimator, final_inputs, last_step, vocabulary_of
-from skxmlc.adapter._scores import N_CANDIDATES, best_scores, score_blocks, scoring_method
+from skxmlc._core.sparse import blocks, stack_rows
+from skxmlc.adapter._fitting import changed_copy, teach
+from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
 from skxmlc.labels import (
-    NAMES,
     LabelVocabulary,
     Target,
-    column_numbers,
-    frame_values,
-    frame_vocabulary,
-    labelled_matrix,
+    is_frame,
+    is_numbering,
+    match_labels,
     move_columns,
-    preview_names,
+    plain_vocabulary,
+    shares_labels,
+    take_rows,
 )
 
-PRECOMPUTED = "precomputed"
+DEFAULT_K = 5
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
+_ENTRIES_PER_BLOCK = 1 << 21
 
 
+@dataclass(frozen=True, eq=False)
 class Source:
-    """An estimator that is fitted anew on the rows that it is given."""
+    """An estimator, with its place in the stack or rule that holds it.
 
-    is_fixed = False  # Whether `fit` leaves it as it is.
+    It looks through pipelines, fitted searches and frozen estimators, finds the optional methods
+    of the contract, and answers in its owner's columns.
+    """
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    model: Any
+    name: str = "estimator"
+    view: str = "X"  # Which of the owner's views of the rows it takes.
+    labels: LabelVocabulary | None = None  # The owner's. None leaves the source in its own columns.
+    own: LabelVocabulary | None = None  # The label of each of its columns, if those may differ.
+    asking: str | None = None  # How a stack asks it; see `ask`.
+    scale: dict[str, Any] | None = None  # How its scores become logits; see `as_logits`.
+    params: dict[str, Any] = field(default_factory=dict)  # For its `fit`.
+
+    # What it is.
+
+    @cached_property
+    def _layers(self) -> list[Any]:
+        """The model, and each estimator that the one before it wraps."""
+        layers = [self.model]
+        while True:
+            if isinstance(last := layers[-1], FrozenEstimator | Pipeline):
+                layers.append(last.estimator if isinstance(last, FrozenEstimator) else last[-1])
+            elif hasattr(last, "best_estimator_"):
+                layers.append(last.best_estimator_)
+            else:
+                return layers
+
+    @property
+    def estimator(self) -> Any:
+        """The innermost estimator, which gives the scores."""
+        return self._layers[-1]
+
+    @cached_property
+    def bare(self) -> Self:
+        """The same source without its wrappers, which takes `inputs(X)`."""
+        return replace(self, model=self.estimator)
+
+    @property
+    def last_step(self) -> Any:
+        """The end of any nested pipelines, which is what learns."""
+        return next(layer for layer in self._layers if not isinstance(layer, Pipeline))
+
+    @property
+    def transformers(self) -> list[Any]:
+        """The steps of all pipelines that come before the innermost estimator."""
+        steps = (s for one in self._layers if isinstance(one, Pipeline) for _, s in one.steps[:-1])
+        return [step for step in steps if step not in (None, "passthrough")]
+
+    def inputs(self, X: Any) -> Any:
+        """Return what the innermost estimator receives for X."""
+        for step in self.transformers:
+            X = step.transform(X)
+        return X
+
+    def feature_names(self, X: Any, names: Any) -> Any:
+        """Return the names of `inputs(X)`, given those of X; None if a step cannot name them."""
+        if names is None and is_frame(X) and all(isinstance(name, str) for name in X.columns):
+            names = list(X.columns)
+        for step in self.transformers:
+            try:
+                names = step.get_feature_names_out(names)
+            except (AttributeError, ValueError):
+                names = None
+        return names
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether `fit` leaves it as it is."""
+        return isinstance(self.model, FrozenEstimator)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether its scoring part never learns, though a pipeline before that part may."""
+        return self.is_fixed or isinstance(self.last_step, FrozenEstimator)
+
+    def offers(self, method: str) -> bool:
+        """Tell whether it has an optional method. What is frozen has none that would change it."""
+        if method in ("partial_fit", "add_labels"):
+            return not self.is_frozen and hasattr(self.last_step, method)
+        return bool(getattr(self.estimator, method, False))
+
+    @property
+    def method(self) -> str:
+        """The best way to ask for scores. Only "decision_function" gives no probabilities."""
+        if self.offers("predict_candidates"):
+            return "predict_candidates"
+        for method in ("predict_proba", "decision_function"):
+            if hasattr(self.model, method):
+                return method
+        raise ValueError(
+            f"{type(self.model).__name__} has no predict_proba or decision_function to rank by."
+        )
+
+    @property
+    def gives_margins(self) -> bool:
+        return self.method == "decision_function"
 
     @property
     def output_name(self) -> str:
         """What to call the scores in a message."""
-        return f"The output of {type(self.model).__name__}.{scoring_method(self.model)}"
+        return f"The output of {type(self.model).__name__}.{self.method}"
 
     @property
-    def gives_margins(self) -> bool:
-        """Whether its scores are known not to be probabilities."""
-        return scoring_method(self.model) == "decision_function"
+    def k(self) -> int | None:
+        """The budget of its own decision, fitted or not; 5 if it makes none."""
+        k = getattr(self.estimator, "k", DEFAULT_K) if self.offers("predict_ranking") else DEFAULT_K
+        return Source(self.estimator.estimator).k if k == "auto" else k
 
-    @property
-    def usual_candidates(self) -> int:
-        last = final_estimator(self.model)
-        return last._usual_candidates() if hasattr(last, "_usual_candidates") else N_CANDIDATES
+    def vocabulary(self, X: Any = None) -> LabelVocabulary | None:
+        """Return the label of each of its columns, if it tells them."""
+        if hasattr(self.estimator, "label_vocabulary_"):
+            return self.estimator.label_vocabulary_
+        classes = getattr(self.estimator, "classes_", None)
+        if not isinstance(classes, np.ndarray) or classes.ndim != 1:
+            return None
+        return plain_vocabulary(classes, has_ids=not is_numbering(classes))
 
-    def seeded(self, seed: int) -> "Source":
+    def training_counts(self) -> tuple[Array, float] | None:
+        """Return each label's number of training rows and the number of rows, if they are kept."""
+        kept = [getattr(self.estimator, n, None) for n in ("label_counts_", "n_samples_fit_")]
+        return None if kept[0] is None or kept[1] is None else (kept[0], kept[1])
+
+    def input_attributes(self, X: Any) -> dict[str, Any]:
+        """Return what scikit-learn expects a wrapper to say of its input."""
+        return {n: getattr(self.model, n) for n in _INPUT_ATTRIBUTES if hasattr(self.model, n)}
+
+    # Learning.
+
+    def seeded(self, seed: int) -> Self:
         """Return an unfitted copy in which `seed` fills every `random_state` that was unset."""
+        if self.is_fixed:
+            return self
         model = clone(self.model)
         unset = [
             name
             for name, value in model.get_params().items()
             if name.split("__")[-1] == "random_state" and value is None
         ]
-        return Source(model.set_params(**dict.fromkeys(unset, seed)))
+        return replace(self, model=model.set_params(**dict.fromkeys(unset, seed)))
 
-    def weight_params(self, weights: Array, owner: str) -> dict[str, Any]:
+    def weight_params(self, weights: Array | None) -> dict[str, Any]:
         """Return the arguments that take row weights to the last step's `fit`."""
-        prefix, last = last_step(self.model)
-        if has_fit_parameter(last, "sample_weight"):
-            return {f"{prefix}sample_weight": weights}
-        warn(
-            f"{type(last).__name__}.fit takes no sample_weight, so the weights reach only {owner} "
-            "itself."
-        )
-        return {}
+        if weights is None or self.is_fixed:
+            return {}
+        if not has_fit_parameter(self.last_step, "sample_weight"):
+            name = type(self.last_step).__name__
+            warn(f"{name}.fit takes no sample_weight, so the weights reach only what wraps it.")
+            return {}
+        outer = self._layers[: self._layers.index(self.last_step)]
+        return {"".join(f"{p.steps[-1][0]}__" for p in outer) + "sample_weight": np.array(weights)}
 
     def inputs_of_fold(self, X: Any, train: Array) -> Any:
         """Return X. If it is a kernel or distances, keep only the columns of the `train` rows."""
@@ -90,131 +204,145 @@ class Source:
             )
         return safe_indexing(X, train, axis=1)
 
-    def fit(self, X: Any, target: Target, params: dict[str, Any]) -> "Source":
-        return Source(fit_clone(self.model, X, target, params))
+    def fit(self, X: Any, target: Target) -> Self:
+        """Return a fitted clone. A fixed source stays as it is."""
+        if self.is_fixed:
+            return self
+
+        def learn(y: Any) -> Any:
+            return clone(self.model).fit(X, y, **self.params)
+
+        def probe(model: Any) -> None:
+            if not (fitted := Source(model)).offers("predict_candidates"):
+                next(fitted.score_blocks(take_rows(X, slice(0, 2))))
+
+        return replace(self, model=teach(self.model, target, learn, probe), params={})
+
+    def partial_fit(self, X: Any, target: Target, weights: Array | None) -> Self:
+        """Return a copy that has learnt more rows. The steps before its last stay as they are."""
+        if self.is_frozen:
+            return self.under(target.vocabulary)
+        inputs, params = self.inputs(X), {} if weights is None else {"sample_weight": weights}
+
+        def learn(y: Any) -> Any:
+            return changed_copy(self.model, lambda last: last.partial_fit(inputs, y, **params))
+
+        model = teach(self.last_step, target, learn, lambda model: None)
+        return replace(self, model=model, labels=target.vocabulary, own=None)
+
+    def add_labels(self, vocabulary: LabelVocabulary) -> Self:
+        """Return a copy with these labels, if it can take them, and else with its old ones."""
+        if not self.offers("add_labels"):
+            return self.under(vocabulary)
+        model = changed_copy(self.model, lambda last: last.add_labels(vocabulary))
+        return replace(self, model=model, labels=vocabulary, own=None)
+
+    # Whose columns are whose.
 
     def align(self, X: Any, target: Target) -> Target:
-        """Put the labels in this fitted source's columns. It may hold a fixed source itself."""
-        own = getattr(final_estimator(self.model), "label_vocabulary_", None)
+        """Put the labels in this fitted source's columns, if it may have others than y had."""
+        known = self.is_fixed or hasattr(self.estimator, "label_vocabulary_")
+        own = self.vocabulary() if known else None
         return target if own is None else target.on_labels(own)
 
-    def training_counts(self) -> tuple[Array, float] | None:
-        """Return each label's number of training rows and the number of rows, if they are kept."""
-        last = final_estimator(self.model)
-        kept = hasattr(last, "label_counts_") and hasattr(last, "n_samples_fit_")
-        return (last.label_counts_, last.n_samples_fit_) if kept else None
+    def under(self, labels: LabelVocabulary) -> Self:
+        """Return the same source for an owner whose labels have grown to these."""
+        return replace(self, labels=labels, own=self.own or self.labels)
 
-    def input_attributes(self, X: Any) -> dict[str, Any]:
-        """Return what scikit-learn expects a wrapper to say of its input."""
-        return {n: getattr(self.model, n) for n in _INPUT_ATTRIBUTES if hasattr(self.model, n)}
+    @cached_property
+    def columns(self) -> Array | None:
+        """The owner's column for each of its own, unless they are the same."""
+        if self.own is None or self.labels is None:
+            return None
+        columns = np.arange(len(self.own))  # Unless they share ids, `align` went by position.
+        if shares_labels(self.own, self.labels):
+            columns = match_labels(self.own, self.labels, self.name, "ids").columns
+        return None if np.array_equal(columns, np.arange(len(self.labels))) else columns
 
-    def check_input(self, X: Any, owner: Any, probabilities: bool) -> None:
-        """Refuse rows unlike those that `owner` was fitted on. An estimator does that itself."""
+    @cached_property
+    def _places(self) -> Array:
+        places = np.full(len(self.labels or ()), -1)
+        places[self.columns] = np.arange(len(self.own or ()))
+        return places
+
+    def own_columns(self, columns: Array) -> Array:
+        """Return its own column for each of the owner's, or -1 for a label that it lacks."""
+        return columns if self.columns is None else self._places[columns]
+
+    # Answering.
+
+    def score_blocks(self, X: Any, n_candidates: int | None = None) -> Iterator[Any]:
+        """Yield its scores as they come, sparse or dense, the dense ones in bounded blocks."""
+        method, last = self.method, self.estimator
+        if method == "predict_candidates":
+            found = last.predict_candidates(self.inputs(X), n_candidates)
+            return iter([as_matrix(found, last, margins=False)])
+        score = getattr(self.model, method)
+        return in_blocks(lambda rows: as_matrix(score(rows), last, self.gives_margins), X)
+
+    def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        """Return each row's best scores."""
+        found = self.score_blocks(X, n_candidates)
+        scores = stack_rows([best_scores(one, n_candidates, self.output_name) for one in found])
+        if self.labels is None:
+            return scores
+        columns, n_own = self.columns, len(self.own or self.labels)
+        if n_own == 1 and scores.shape[1] == 2:  # It took one label for two classes.
+            scores = scores[:, [1]]
+        if scores.shape[1] != n_own:  # With one class per row, a fold may lack some classes.
+            own = self.vocabulary()
+            columns = np.array([-1]) if own is None else self.labels.columns_of(own.ids)
+            if len(columns) != scores.shape[1] or (columns < 0).any():
+                raise ValueError(
+                    f"{type(self.model).__name__} scores {scores.shape[1]} labels, but y has "
+                    f"{n_own}."
+                )
+        return scores if columns is None else move_columns(scores, columns, len(self.labels))
+
+    def all_scores(self, X: Any, rows: Array) -> Iterator[tuple[Array, Csr]]:
+        """Yield some of these rows at a time, with every score that it has for them."""
+        n_labels = len(self.labels or ())
+        for block in blocks(len(rows), _ENTRIES_PER_BLOCK // n_labels):
+            yield rows[block], self.candidates(take_rows(X, rows[block]), n_labels)
+
+    def pair_scores(self, X: Any, rows: Array, columns: Array) -> Array:
+        """Return its score for each pair of a row and a column; 0 for a label that it lacks."""
+        found, own = np.zeros(len(rows)), self.own_columns(columns)
+        if not self.offers("predict_pairs"):
+            for block, scores in self.all_scores(X, np.unique(rows)):
+                at = np.flatnonzero(np.isin(rows, block))
+                found[at] = scores[np.searchsorted(block, rows[at]), columns[at]]
+        elif (known := own >= 0).any():
+            found[known] = self.estimator.predict_pairs(self.inputs(X), rows[known], own[known])
+        return found
+
+    def explain(self, X: Any, rows: Array, columns: Array, names: Any = None) -> list[dict | None]:
+        """Return its score and what else it tells of each pair; None for a label that it lacks.
+
+        `names` are those of the features of X.
+        """
+        found: list[dict | None] = [None] * len(rows)
+        known = np.flatnonzero(self.own_columns(columns) >= 0)
+        if not len(known):
+            return found
+        rows, columns, last = rows[known], columns[known], self.estimator
+        told: list[dict] = [{"score": float(s)} for s in self.pair_scores(X, rows, columns)]
+        asked = self.inputs(X), rows, self.own_columns(columns)
+        for method in filter(self.offers, ("matched_words", "nearest_rows")):
+            for one, answer in zip(told, getattr(last, method)(*asked), strict=True):
+                one[method] = answer
+        if self.offers("explain_pairs"):
+            own = self.own.described_by(self.labels) if self.own and self.labels else self.labels
+            context = {"feature_names": self.feature_names(X, names), "vocabulary": own}
+            wanted = context.keys() & signature(last.explain_pairs).parameters
+            answers = last.explain_pairs(*asked, **{name: context[name] for name in wanted})
+            for one, answer in zip(told, answers, strict=True):
+                reasons = [answer] if isinstance(answer, str) else answer
+                one |= answer if isinstance(answer, dict) else {"reasons": reasons}
+        for at, one in zip(known, told, strict=True):
+            found[at] = one
+        return found
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that it was trained on; 0 if it cannot tell."""
-        last = final_estimator(self.model)
-        return (
-            last._share_seen(final_inputs(self.model, X)) if hasattr(last, "_share_seen") else 0.0
-        )
-
-    def was_trained_on(self, X: Any) -> bool:
-        """Tell whether it ends in a frozen estimator that recognises most of these rows."""
-        return isinstance(last_step(self.model)[1], FrozenEstimator) and self.share_seen(X) > 0.5
-
-    def candidates(
-        self, X: Any, vocabulary: LabelVocabulary | None, n_candidates: int | None = None
-    ) -> Csr:
-        """Return each row's best scores, in the columns of `vocabulary` or else in its own."""
-        blocks = score_blocks(self.model, X, n_candidates)
-        scores = stack_rows([best_scores(b, n_candidates, self.output_name) for b in blocks])
-        if vocabulary is None or scores.shape[1] == len(vocabulary):
-            return scores
-        if len(vocabulary) == 1 and scores.shape[1] == 2:  # It took one label for two classes.
-            return scores[:, [1]]
-        own = vocabulary_of(self.model)  # With one class per row, a fold may lack some classes.
-        columns = np.array([-1]) if own is None else vocabulary.columns_of(own.ids)
-        if len(columns) != scores.shape[1] or (columns < 0).any():
-            raise ValueError(
-                f"{type(self.model).__name__} scores {scores.shape[1]} labels, but y has "
-                f"{len(vocabulary)}."
-            )
-        return move_columns(scores, columns, len(vocabulary))
-
-
-class _Frozen(Source):
-    """An estimator that is already fitted, and is never fitted again."""
-
-    is_fixed = True
-
-    def seeded(self, seed: int) -> Source:
-        return self
-
-    def weight_params(self, weights: Array, owner: str) -> dict[str, Any]:
-        return {}
-
-    def fit(self, X: Any, target: Target, params: dict[str, Any]) -> Source:
-        return self
-
-    def align(self, X: Any, target: Target) -> Target:
-        own = vocabulary_of(self.model)
-        return target if own is None else target.on_labels(own)
-
-
-class _Precomputed(_Frozen):
-    """No estimator: X is the matrix of scores."""
-
-    output_name = "X"
-    gives_margins = False
-
-    def align(self, X: Any, target: Target) -> Target:
-        own, n_columns = frame_vocabulary(X), _read_scores(X).shape[1]
-        if own is None and target.form != NAMES and n_columns != len(target.vocabulary):
-            raise ValueError(
-                f"y has {len(target.vocabulary)} labels, but the probabilities have {n_columns} "
-                "columns. Name every column, in order, with LabelSets(y, classes=...)."
-            )
-        return target.on_columns_of(own or column_numbers(n_columns))
-
-    def input_attributes(self, X: Any) -> dict[str, Any]:
-        own, found = frame_vocabulary(X), {"n_features_in_": _read_scores(X).shape[1]}
-        named = own is not None and all(isinstance(label, str) for label in own)
-        return found | {"feature_names_in_": own.ids} if own and named else found
-
-    def check_input(self, X: Any, owner: Any, probabilities: bool) -> None:
-        scores, own, labels = _read_scores(X), frame_vocabulary(X), owner.label_vocabulary_
-        if own is None or not labels.has_ids or (labels.columns_of(own.ids) < 0).any():
-            validate_data(owner, X, reset=False, skip_check_array=True)
-        if probabilities:
-            check_probabilities(scores.data if sp.issparse(scores) else scores, "X")
-
-    def candidates(
-        self, X: Any, vocabulary: LabelVocabulary | None, n_candidates: int | None = None
-    ) -> Csr:
-        if (own := frame_vocabulary(X)) is not None and vocabulary is not None:
-            X = labelled_matrix(X, vocabulary, "X")[0]
-            known = vocabulary.columns_of(own.ids) >= 0
-            if vocabulary.has_ids and known.any() and not known.all():
-                raise ValueError(
-                    f"X has columns that the model does not: {preview_names(own.ids[~known])}."
-                )
-        scores = _read_scores(X)
-        if vocabulary is not None and scores.shape[1] != len(vocabulary):
-            raise ValueError(
-                f"X has {scores.shape[1]} features, but the model is expecting {len(vocabulary)} "
-                "features as input: one score for each label."
-            )
-        return best_scores(scores, n_candidates, "X")
-
-
-def _read_scores(X: Any) -> Any:
-    X = frame_values(X)
-    if sp.issparse(X):
-        check_intact(X, "X")
-    return check_array(X, accept_sparse=["csr", "csc", "coo"], dtype="numeric", input_name="X")
-
-
-def as_source(model: Any) -> Source:
-    if isinstance(model, str):
-        return _Precomputed(model)
-    return _Frozen(model) if isinstance(model, FrozenEstimator) else Source(model)
+        return self.estimator.share_seen(self.inputs(X)) if self.offers("share_seen") else 0.0

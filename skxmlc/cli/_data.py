@@ -9,7 +9,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
-from skxmlc.adapter import final_estimator
+from skxmlc.adapter import Source
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
@@ -115,7 +115,7 @@ def read_data(
     """
     source, form = reopener(path), args.input_format
     like = read_options_of(model) if like is None else like
-    own = None if model is None else final_estimator(model).label_vocabulary_
+    own = None if model is None else Source(model).estimator.label_vocabulary_
     if form == "auto":
         expects_texts = needs == "rows" and not hasattr(model, "n_features_in_")
         form = detect_format(source(), like.get("format"), expects_texts, labels is not None)

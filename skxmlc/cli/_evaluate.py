@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core.tables import format_table
-from skxmlc.adapter import final_estimator, final_inputs, own_k
+from skxmlc.adapter import Source
 from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import warn_of_unknown_labels, with_names
@@ -52,16 +52,18 @@ def _from_model(args: Namespace) -> Trial:
     if args.train or args.classes:
         raise ValueError("--train and --classes go with --scores; a model has its own labels.")
     model = read_model(args.model)
-    set_cap(args, final_estimator(model))
+    set_cap(args, Source(model).estimator)
     data = read_data(args, args.data, model=model, labels=args.labels)
-    X, estimator = final_inputs(model, data.X), final_estimator(model)
+    X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_unknown_labels(args.data, data.y, estimator.label_vocabulary_)
     warn_of_blank_rows(args.data, X)
     width = read_options_of(model).get("n_label_numbers")
     excluded = read_excluded(args, len(data.y), estimator.label_vocabulary_, data.y, width)
     limits = {"exclude": excluded.for_rule, "min_proba": args.min_proba}
     rankings = {
-        k or own_k(estimator): with_names(args, estimator.predict_ranking(X, k or "auto", **limits))
+        k or Source(estimator).k: with_names(
+            args, estimator.predict_ranking(X, k or "auto", **limits)
+        )
         for k in sorted(set(args.k or ())) or [None]
     }
     counts, n_rows = estimator.label_counts_, estimator.n_samples_fit_

@@ -8,7 +8,7 @@ from typing import Any
 
 from skxmlc import explanations
 from skxmlc._core.sklearn_private import num_samples
-from skxmlc.adapter import final_estimator
+from skxmlc.adapter import Source
 from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import named_by_flag
@@ -86,7 +86,7 @@ def _lines(args: Namespace, found: list[Explanation], ids: list[Any] | None) -> 
 
 def explain(args: Namespace) -> None:
     model = read_model(args.model)
-    estimator = final_estimator(model)
+    estimator = Source(model).estimator
     set_cap(args, estimator)
     data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
     vocabulary = estimator.label_vocabulary_ = named_by_flag(args, estimator.label_vocabulary_)

@@ -6,7 +6,7 @@ from typing import Any
 import joblib
 
 from skxmlc._core.files import whole_file
-from skxmlc.adapter import final_estimator
+from skxmlc.adapter import Source
 from skxmlc.datasets import fault
 from skxmlc.saving import load_model, save_model
 
@@ -53,7 +53,7 @@ def _unpickle(path: str) -> Any:
 def read_content(path: str) -> Any:
     """Return all that the file holds: a model, or a fitted search around one."""
     model = load_model(path) if is_safe_file(path) else _unpickle(path)
-    if not hasattr(final_estimator(model), "label_counts_"):
+    if not hasattr(Source(model).estimator, "label_counts_"):
         raise fault(path, None, f"holds a {type(model).__name__}, not a fitted skxmlc model.")
     return model
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import num_samples
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import Source
 from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import with_names
@@ -30,9 +30,9 @@ def warn_of_blank_rows(path: str, X: Any, effect: str = "their labels are only a
 def predict(args: Namespace) -> None:
     check_labels_output(args, args.model)
     model = read_model(args.model)
-    set_cap(args, final_estimator(model))
+    set_cap(args, Source(model).estimator)
     data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
-    X, estimator = final_inputs(model, data.X), final_estimator(model)
+    X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_blank_rows(args.data, X)
     set_verbose(estimator, not args.quiet and num_samples(X) > 10_000)
     width = read_options_of(model).get("n_label_numbers")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.parallel import progress
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import Source
 from skxmlc.cli._data import Data, keep_columns, read_data
 from skxmlc.cli._labels import read_classes, read_vocabulary, warn_of_unknown_labels
 from skxmlc.cli._model_files import (
@@ -83,7 +83,7 @@ def _check_separator(args: Namespace, data: Data, model: Any) -> None:
     )
     if args.label_separator or not (earlier and found) or found == earlier:
         return
-    own = final_estimator(model).label_vocabulary_
+    own = Source(model).estimator.label_vocabulary_
     if len(new := match_labels(data.y.vocabulary, own, "y", "ids").unknown()):
         raise fault(
             args.data,
@@ -95,7 +95,7 @@ def _check_separator(args: Namespace, data: Data, model: Any) -> None:
 
 def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) -> Data:
     """--classes, or a vocabulary of all labels, fixes them and their order, as for `train`."""
-    own = final_estimator(model).label_vocabulary_
+    own = Source(model).estimator.label_vocabulary_
     is_whole = vocabulary is not None and (vocabulary.columns_of(own.ids) >= 0).all()
     classes = read_classes(args) if args.classes else vocabulary if is_whole else None
     if classes is not None and read_options_of(model).get("n_label_numbers"):
@@ -111,10 +111,10 @@ def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) 
 
 
 def _learn(args: Namespace, model: Any, data: Data) -> None:
-    X = final_inputs(model, data.X)
+    X = Source(model).inputs(data.X)
     warn_of_blank_rows(args.data, X, "they teach only how frequent their labels are")
     with progress("Updating the model", 0, not args.quiet):
-        final_estimator(model).partial_fit(X, data.y)
+        Source(model).estimator.partial_fit(X, data.y)
 
 
 def update(args: Namespace) -> None:
@@ -129,7 +129,7 @@ def update(args: Namespace) -> None:
     stays_safe = args.output is None and is_safe_file(args.model)
     content = read_content(args.model)
     model = model_in(content)
-    estimator, options = final_estimator(model), dict(read_options_of(model))
+    estimator, options = Source(model).estimator, dict(read_options_of(model))
     _check_can_update(args, estimator)
     n_before, width = len(estimator.label_vocabulary_), options.get("n_label_numbers")
     figures: dict[str, Any] = {"model": output, "n_rows": 0}

@@ -6,7 +6,7 @@ from skxmlc.constraints._constraints import (
     read_budgets,
     read_exclusions,
 )
-from skxmlc.constraints._deepening import fetch_enough, fetch_rows, likely_depth
+from skxmlc.constraints._deepening import fetch_again, fetch_enough, likely_depth
 from skxmlc.constraints._reading import read_label_choice
 
 __all__: list[str] = []

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import indexable
 
 from skxmlc._core.dtypes import Array, Csr, offsets_of
-from skxmlc._core.sklearn_private import safe_indexing
+from skxmlc._core.messages import quietly
 from skxmlc._core.sparse import row_ids, stack_rows
 from skxmlc.constraints._constraints import Constraints
+from skxmlc.labels import take_rows
 
 Fetch = Callable[[Any, Any], Csr]  # Takes rows and a depth; gives each row's best labels.
 _MAX_GROWTH = 16  # The depth grows by at most this factor from one request to the next.
@@ -23,18 +23,18 @@ def _count_allowed(found: Csr, constraints: Constraints) -> Array:
     return np.diff(np.searchsorted(allowed, found.indptr))
 
 
-def fetch_rows(fetch: Fetch, X: Any, rows: Array, depth: int | None) -> Csr:
-    """Fetch only some of the rows."""
-    if isinstance(X, list | tuple) and getattr(X[0], "ndim", 0) == 2:
-        return fetch(X, depth)[rows]  # Its items may be rows, or several systems' whole matrices.
-    return fetch(safe_indexing(indexable(X)[0], rows), depth)
+def fetch_again(fetch: Fetch, X: Any, found: Csr, rows: Array, depths: Array) -> Csr:
+    """Return `found` with these rows fetched anew, each at its own depth.
 
-
-def _fetch_each(fetch: Fetch, X: Any, rows: Array, depths: Array) -> Csr:
-    """Fetch each of these rows at its own depth. A depth of 0 leaves the choice to the model."""
-    distinct = np.unique(depths).tolist()
-    parts = [fetch_rows(fetch, X, rows[depths == depth], depth or None) for depth in distinct]
-    return stack_rows(parts)[np.argsort(np.argsort(depths, kind="stable"))]
+    The model has already warned of any odd rows, under their numbers in the whole batch.
+    """
+    parts, newest = [found], np.arange(found.shape[0])
+    for depth in np.unique(depths).tolist():
+        chosen = rows[depths == depth]
+        newest[chosen] = sum(part.shape[0] for part in parts) + np.arange(len(chosen))
+        with quietly():
+            parts.append(fetch(take_rows(X, chosen), depth))
+    return stack_rows(parts)[newest] if len(rows) else found
 
 
 def fetch_enough(
@@ -42,15 +42,16 @@ def fetch_enough(
 ) -> Csr:
     """Return enough candidates for each row to fill its budget with labels that are not excluded.
 
-    The first request goes to `depth`, which may differ by row. The excluded labels are still
-    listed. With `keep_half`, a row also gets more if it would lose over half of its candidates,
-    which leaves a rule enough to choose from. Later requests do not depend on the other rows.
+    The first request goes to `depth`, which may differ by row; 0 leaves it to the model. The
+    excluded labels are still listed. With `keep_half`, a row also gets more if it would lose over
+    half of its candidates, which leaves a rule enough to choose from. No request depends on the
+    other rows.
     """
-    distinct = np.unique(depth).tolist() if isinstance(depth, np.ndarray) else [depth]
-    if len(distinct) > 1:
-        found = _fetch_each(fetch, X, np.arange(len(depth)), depth)
-    else:
-        found = fetch(X, max(distinct, default=0) or None)
+    by_row = isinstance(depth, np.ndarray)
+    least = int(depth.min(initial=depth.max(initial=0))) if by_row else depth
+    found = fetch(X, least or None)
+    if by_row:
+        found = fetch_again(fetch, X, found, np.flatnonzero(depth > least), depth[depth > least])
     if not constraints.excludes:
         return found
     (n_rows, n_labels), lengths = found.shape, np.diff(found.indptr).astype(np.int64)
@@ -59,19 +60,17 @@ def fetch_enough(
         wanted = np.maximum(wanted, (lengths + 1) // 2)
     n_allowed, n_excluded = _count_allowed(found, constraints), constraints.count_excluded(n_rows)
     rows = np.flatnonzero((n_allowed < np.minimum(wanted, lengths)) & (lengths < n_labels))
-    parts, newest = [found], np.arange(n_rows)
     while len(rows):
         depths = np.minimum(wanted[rows] + n_excluded[rows], _MAX_GROWTH * lengths[rows])
         steps = np.ceil(np.log2(depths) * _DEPTHS_PER_DOUBLING) / _DEPTHS_PER_DOUBLING
         depths = np.minimum(np.ceil(2**steps), n_labels).astype(np.int64)
-        part = _fetch_each(fetch, X, rows, depths)
-        newest[rows] = sum(earlier.shape[0] for earlier in parts) + np.arange(len(rows))
-        parts.append(part)
+        found = fetch_again(fetch, X, found, rows, depths)
+        part = found[rows]
         grew = np.diff(part.indptr) > lengths[rows]
         lengths[rows] = np.diff(part.indptr)
         is_short = _count_allowed(part, constraints.take(rows)) < wanted[rows]
         rows = rows[grew & is_short & (lengths[rows] < n_labels)]
-    return found if len(parts) == 1 else stack_rows(parts)[newest]
+    return found
 
 
 def likely_depth(fetch: Fetch, X: Csr, constraints: Constraints, scores_of: Callable) -> Any:

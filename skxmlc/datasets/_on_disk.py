@@ -56,7 +56,7 @@ def dump_candidates(
     with cleaning_up(lambda: shutil.rmtree(scratch, ignore_errors=True)):
         (scratch / "new").mkdir()
         _write(
-            (as_source(model).candidates(batch, None, n_candidates) for batch in batches),
+            (as_source(model).candidates(batch, n_candidates) for batch in batches),
             scratch / "new",
         )
         (scratch / "new").rename(target)

@@ -5,6 +5,8 @@ from html import escape
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from skxmlc._core.messages import count_of
+
 if TYPE_CHECKING:
     from skxmlc.explanations._results import Evidence, Explanation, Step
 
@@ -18,10 +20,6 @@ _WHY_NOT = {
     "outranked": "the row's budget went to other labels",
     "declined": "it failed a threshold, gained nothing or was at its cap",
 }
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _heading(first: "Explanation", form: str) -> str:
@@ -43,7 +41,7 @@ def _verdict(one: "Explanation") -> Iterator[str]:
     elif one.moved is None:
         yield f"Chosen in place {one.rank}, only to fill the row."
     elif one.moved:
-        move = f"{'up' if one.moved > 0 else 'down'} {_count(abs(one.moved), 'place')}"
+        move = f"{'up' if one.moved > 0 else 'down'} {count_of(abs(one.moved), 'place')}"
         yield f"Chosen in place {one.rank}. The rule moved it {move}, from place {place}."
     else:
         yield f"Chosen in place {one.rank}, which is its place by probability."
@@ -59,7 +57,7 @@ def _node(step: "Step", is_leaf: bool) -> str:
     if is_leaf:
         return step.examples[0]
     more = "; ..." if step.n_labels > len(step.examples) else ""
-    return f"{_count(step.n_labels, 'label')}: {'; '.join(step.examples)}{more}"
+    return f"{count_of(step.n_labels, 'label')}: {'; '.join(step.examples)}{more}"
 
 
 def _details(evidence: "Evidence") -> Iterator[tuple[str, list[str]]]:
@@ -73,6 +71,8 @@ def _details(evidence: "Evidence") -> Iterator[tuple[str, list[str]]]:
             f"{_five_wide(step.probability)}  {_node(step, step is path[-1])}" for step in path
         ]
         yield "Path" if len(evidence.paths) == 1 else f"Path {number}", lines
+    if evidence.reasons:
+        yield "Reasons", evidence.reasons
     if evidence.matched_words:
         yield "Words", [", ".join(evidence.matched_words)]
     if evidence.nearest_rows:

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._base import BudgetedClassifier
+from skxmlc._base import BudgetedClassifier, grounds_of_decision, prepared_for
 from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import quietly
 from skxmlc._core.sparse import row_ids
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import Source
 from skxmlc.constraints import Constraints, make_constraints, read_label_choice
+from skxmlc.explanations._evidence import gather_evidence
 from skxmlc.explanations._results import Explanation, Explanations
-from skxmlc.explanations._sources import Pairs, all_scores, gather_evidence
 from skxmlc.labels import Ranking, is_collection
 from skxmlc.metrics import predict_ranking
+from skxmlc.plt import TreeClassifier
 
 Scores = dict[int, float]  # One row's, by column.
 
@@ -71,29 +73,20 @@ def explain(
     if isinstance(X, str):
         raise ValueError("X must hold rows, but is one string. Write [text] for a single text.")
     ranking = predict_ranking(model, X, k, exclude=exclude, min_proba=min_proba)
-    estimator, inputs = final_estimator(model), final_inputs(model, X)
-    constraints = _constraints(estimator, inputs, ranking, k, exclude, min_proba)
-    pairs = _pairs(ranking, labels, rows)
-    if not len(pairs.rows):
+    rows, columns = _pairs(ranking, labels, rows)
+    if not len(rows):
         return Explanations()
-    evidence, texts = gather_evidence(model, X, pairs, n_features), _texts(X, len(ranking))
-    found = []
-    for row, scores, offered in _row_scores(estimator, inputs, ranking, pairs, constraints):
-        asked = range(*np.searchsorted(pairs.rows, [row, row + 1]))
-        standing = _Standing(ranking, row, scores, offered, constraints.take([row]))
-        for at in sorted(asked, key=lambda at: standing.order(int(pairs.columns[at]))):
-            facts = standing.facts(int(pairs.columns[at]))
+    source, texts, found = Source(model, labels=ranking.vocabulary), _texts(X, len(ranking)), []
+    X = X if source.transformers else prepared_for(source.estimator, X)
+    with quietly():  # The decision has warned of any odd rows.
+        evidence = gather_evidence(source, X, rows, columns, n_features)
+        standings = list(_standings(source, X, ranking, rows, columns, (k, exclude, min_proba)))
+    for row, standing in sorted(standings, key=lambda pair: pair[0]):
+        asked = range(*np.searchsorted(rows, [row, row + 1]))
+        for at in sorted(asked, key=lambda at: standing.order(int(columns[at]))):
+            facts = standing.facts(int(columns[at]))
             found.append(Explanation(row=row, text=texts[row], evidence=evidence[at], **facts))
-    return Explanations(sorted(found, key=lambda explanation: explanation.row))
-
-
-def _constraints(
-    estimator: Any, inputs: Any, ranking: Ranking, k: Any, exclude: Any, min_proba: Any
-) -> Constraints:
-    if isinstance(estimator, BudgetedClassifier):
-        return estimator._constraints(inputs, k, exclude, min_proba)
-    k = k if k is None or is_collection(k) else ranking.shape[1] or None
-    return make_constraints(ranking.vocabulary, len(ranking), k, exclude, min_proba)
+    return Explanations(found)
 
 
 def _texts(X: Any, n_rows: int) -> list[str | None]:
@@ -103,7 +96,8 @@ def _texts(X: Any, n_rows: int) -> list[str | None]:
     return [str(row) if isinstance(row, str) else None for row in X]
 
 
-def _pairs(ranking: Ranking, labels: Any, rows: Any) -> Pairs:
+def _pairs(ranking: Ranking, labels: Any, rows: Any) -> tuple[Array, Array]:
+    """Return the row and the column of each label to explain, sorted by row."""
     n_rows, vocabulary = len(ranking), ranking.vocabulary
     rows = np.arange(n_rows) if rows is None else np.unique(rows)
     if len(rows) and (rows.dtype.kind not in "iu" or rows[0] < 0 or rows[-1] >= n_rows):
@@ -113,9 +107,9 @@ def _pairs(ranking: Ranking, labels: Any, rows: Any) -> Pairs:
         wanted = read_label_choice(labels, vocabulary, n_rows, "labels")
     if sp.issparse(wanted):
         wanted = wanted[rows]
-        return Pairs(rows[row_ids(wanted)], wanted.indices, vocabulary)
+        return rows[row_ids(wanted)], wanted.indices
     columns = np.flatnonzero(wanted)
-    return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), vocabulary)
+    return np.repeat(rows, len(columns)), np.tile(columns, len(rows))
 
 
 def _row_of(matrix: Csr, row: int) -> Scores:
@@ -123,34 +117,33 @@ def _row_of(matrix: Csr, row: int) -> Scores:
     return dict(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
 
 
-def _row_scores(
-    estimator: Any, inputs: Any, ranking: Ranking, pairs: Pairs, constraints: Constraints
-) -> Iterator[tuple[int, Scores, Scores | None]]:
-    """Yield each row with its scores, and with the candidates if the decision saw only those.
+def _standings(
+    source: Source, X: Any, ranking: Ranking, rows: Array, columns: Array, request: tuple
+) -> Iterator[tuple[int, "_Standing"]]:
+    """Yield each row's standing. A row is scored in full only for a label beyond its candidates."""
+    last, (k, *limits), candidates, beyond = source.estimator, request, None, []
+    if isinstance(last, BudgetedClassifier):
+        constraints, candidates = grounds_of_decision(last, source.inputs(X), *request)
+    else:
+        k = k if k is None or is_collection(k) else ranking.shape[1] or None
+        constraints = make_constraints(ranking.vocabulary, len(ranking), k, *limits)
+    finds_any = isinstance(last, TreeClassifier) or getattr(last, "search", None) == "tree"
 
-    A row is scored in full only if one of its labels lies beyond its candidates.
-    """
-    rows, beyond = np.unique(pairs.rows), []
-    candidates = None
-    if isinstance(estimator, BudgetedClassifier):
-        candidates = estimator._candidates_for(inputs, constraints)
-    # A tree, and a rule that searches one, can find any label.
-    limited = (
-        candidates is not None
-        and not hasattr(estimator, "_top_gains")
-        and getattr(estimator, "search", None) != "tree"
-    )
-    for row in rows.tolist():
-        usual = {} if candidates is None else _row_of(candidates, row)
-        asked = pairs.columns[slice(*np.searchsorted(pairs.rows, [row, row + 1]))]
-        if {*asked.tolist(), *ranking.indices[row].tolist()} - {-1} <= usual.keys():
-            yield row, usual, usual if limited else None
+    def usual(row: int) -> Scores:
+        return {} if candidates is None else _row_of(candidates, row)
+
+    def standing(row: int, more: Scores) -> tuple[int, "_Standing"]:
+        offered = None if finds_any or candidates is None else usual(row)
+        return row, _Standing(ranking, row, more | usual(row), offered, constraints.take([row]))
+
+    for row in np.unique(rows).tolist():
+        asked = columns[slice(*np.searchsorted(rows, [row, row + 1]))]
+        if {*asked.tolist(), *ranking.indices[row].tolist()} - {-1} <= usual(row).keys():
+            yield standing(row, {})
         else:
             beyond.append(row)
-    for block, scores in all_scores(estimator, inputs, np.array(beyond, np.intp), pairs.vocabulary):
-        for at, row in enumerate(block.tolist()):
-            usual = {} if candidates is None else _row_of(candidates, row)
-            yield row, _row_of(scores, at) | usual, usual if limited else None
+    for block, scores in source.all_scores(X, np.array(beyond, np.intp)):
+        yield from (standing(row, _row_of(scores, at)) for at, row in enumerate(block.tolist()))
 
 
 class _Standing:
@@ -164,10 +157,8 @@ class _Standing:
         offered: Scores | None,
         constraints: Constraints,
     ) -> None:
-        self.vocabulary, self.has_probabilities = (
-            ranking.vocabulary,
-            ranking.probabilities is not None,
-        )
+        self.vocabulary = ranking.vocabulary
+        self.has_probabilities = ranking.probabilities is not None
         self.chosen = [column for column in ranking.indices[row].tolist() if column >= 0]
         self.scores, self.offered, self.constraints = scores, offered, constraints
         columns = np.array(sorted(scores, key=lambda column: (-scores[column], column)), np.intp)

@@ -5,35 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from skxmlc.explanations._display import as_html, as_text
-
-
-@dataclass(frozen=True)
-class Step:
-    """One node on the path from a tree's root to a label.
-
-    Attributes
-    ----------
-    n_labels : int
-        How many labels lie under the node.
-    examples : list of str
-        The names of the most frequent of them.
-    probability : float
-        The node's probability given its parent. Their product over a path is the label's.
-    margin : float
-        ``bias`` plus all the contributions. It is infinite where the node's training rows were all
-        positive or all negative.
-    bias : float
-        The node's intercept.
-    contributions : list of (str, float)
-        Each feature of the row that the node uses, with its value times its weight, highest first.
-    """
-
-    n_labels: int
-    examples: list[str]
-    probability: float
-    margin: float
-    bias: float
-    contributions: list[tuple[str, float]] = field(repr=False)
+from skxmlc.plt import Step
 
 
 @dataclass(frozen=True)
@@ -55,6 +27,8 @@ class Evidence:
         The words of the text that matched the label's name.
     nearest_rows : list of (int, float)
         The most similar training rows that have the label, with their similarity.
+    reasons : list of str
+        Anything else that the source tells, in its own words.
     """
 
     source: str
@@ -64,6 +38,7 @@ class Evidence:
     features_against: list[tuple[str, float]] = field(default_factory=list)
     matched_words: list[str] = field(default_factory=list)
     nearest_rows: list[tuple[int, float]] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,15 @@ from skxmlc.inference._linear import (
     pick_linear,
     reweighted_top_k,
 )
-from skxmlc.inference._mixture import KEY_LENGTH, Mixture, madow_sample, merge_picks
+from skxmlc.inference._mixture import (
+    KEY_LENGTH,
+    Mixture,
+    draw_rules,
+    madow_sample,
+    merge_picks,
+    mixture_marginals,
+    pick_by_mixture,
+)
 from skxmlc.inference._passes import STARTS, Schedule
 from skxmlc.inference._stream import GreedyStream
 

@@ -92,32 +92,6 @@ class Mixture(Versioned):
         slopes, offsets = (rule.take(match.columns, axis=1) for rule in (self.slopes, self.offsets))
         return Mixture(slopes, offsets, self.weights, k=self.k, at_most=self.at_most)
 
-    def _draw(self, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
-        """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
-
-        Ids are the same in any batch, where probabilities may differ in their last bits. Only
-        where a row has too few ids to tell it from others does its top probability help, coarsely.
-        """
-        columns, scores = top_k(candidates, KEY_LENGTH)
-        coarse = np.where(columns[:, -1] < 0, np.floor(scores[:, 0] * 255.3), 0)
-        keys = mix(mix(np.full(len(columns), seed, np.uint64)) + coarse.astype(np.uint64))
-        for ids in columns.T:
-            keys = mix(keys + (ids + 1).astype(np.uint64))
-        rules = np.searchsorted(np.cumsum(self.weights)[:-1], keys / 2.0**64, side="right")
-        for rule in np.unique(rules):
-            yield rule, np.flatnonzero(rules == rule)
-
-    def _pick(self, candidates: Csr, k: int | Constraints | None, seed: int) -> Any:
-        return merge_picks(
-            (
-                rows,
-                *pick_linear(
-                    candidates, self.slopes[rule], self.offsets[rule], k, self.at_most, rows
-                ),
-            )
-            for rule, rows in self._draw(candidates, seed)
-        )
-
     def predict(
         self,
         proba: Any,
@@ -135,7 +109,7 @@ class Mixture(Versioned):
         """
         candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
         rules = self._on_columns_of(vocabulary)
-        columns, gains = rules._pick(candidates, constraints, draw_seed(random_state))
+        columns, gains = pick_by_mixture(rules, candidates, constraints, draw_seed(random_state))
         return make_ranking(columns, gains, candidates, vocabulary)
 
     def marginals(
@@ -149,14 +123,7 @@ class Mixture(Versioned):
     ) -> Csr:
         """Return the chance that :meth:`predict` gives each label to each row, as CSR."""
         candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
-        return self._on_columns_of(vocabulary)._marginals(candidates, constraints)
-
-    def _marginals(self, candidates: Csr, constraints: Constraints) -> Csr:
-        total: Any = 0
-        for slopes, offsets, weight in zip(self.slopes, self.offsets, self.weights, strict=True):
-            columns, _ = pick_linear(candidates, slopes, offsets, constraints, self.at_most)
-            total = total + padded_to_csr(columns, np.full(columns.shape, weight), len(slopes))
-        return total
+        return mixture_marginals(self._on_columns_of(vocabulary), candidates, constraints)
 
     def __repr__(self) -> str:
         return f"Mixture(n_rules={len(self.weights)}, n_labels={self.slopes.shape[1]}, k={self.k})"
@@ -214,3 +181,43 @@ def madow_sample(marginals: Any, *, random_state: Any = None) -> Csr:
     sample = make_csr(drawn, chances.indices.copy(), chances.indptr.copy(), chances.shape[1])
     sample.eliminate_zeros()
     return sample
+
+
+def draw_rules(mixture: Mixture, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
+    """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
+
+    Ids are the same in any batch, where probabilities may differ in their last bits. Only
+    where a row has too few ids to tell it from others does its top probability help, coarsely.
+    """
+    columns, scores = top_k(candidates, KEY_LENGTH)
+    coarse = np.where(columns[:, -1] < 0, np.floor(scores[:, 0] * 255.3), 0)
+    keys = mix(mix(np.full(len(columns), seed, np.uint64)) + coarse.astype(np.uint64))
+    for ids in columns.T:
+        keys = mix(keys + (ids + 1).astype(np.uint64))
+    rules = np.searchsorted(np.cumsum(mixture.weights)[:-1], keys / 2.0**64, side="right")
+    for rule in np.unique(rules):
+        yield rule, np.flatnonzero(rules == rule)
+
+
+def pick_by_mixture(
+    mixture: Mixture, candidates: Csr, k: int | Constraints | None, seed: int
+) -> Any:
+    return merge_picks(
+        (
+            rows,
+            *pick_linear(
+                candidates, mixture.slopes[rule], mixture.offsets[rule], k, mixture.at_most, rows
+            ),
+        )
+        for rule, rows in draw_rules(mixture, candidates, seed)
+    )
+
+
+def mixture_marginals(mixture: Mixture, candidates: Csr, constraints: Constraints) -> Csr:
+    total: Any = 0
+    for slopes, offsets, weight in zip(
+        mixture.slopes, mixture.offsets, mixture.weights, strict=True
+    ):
+        columns, _ = pick_linear(candidates, slopes, offsets, constraints, mixture.at_most)
+        total = total + padded_to_csr(columns, np.full(columns.shape, weight), len(slopes))
+    return total

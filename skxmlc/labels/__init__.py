@@ -41,7 +41,6 @@ from skxmlc.labels._matching import (
 )
 from skxmlc.labels._ranking import Ranking, make_ranking
 from skxmlc.labels._scores import count_rows, is_search_result, read_scores, take_rows
-from skxmlc.labels._scores import read_scores as labelled_matrix
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,

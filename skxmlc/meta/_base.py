@@ -1,41 +1,42 @@
-"""The base class, which owns `fit` and the wrapped estimator. Subclasses add only their rule."""
+"""The base of the rules, which owns the wrapped source. Subclasses add only their decision."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._base import BudgetedClassifier
-from skxmlc._core.checks import check_probabilities, draw_seed
-from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.sklearn_private import (
-    HasMethods,
-    Interval,
-    StrOptions,
-    fit_context,
-)
-from skxmlc.adapter import PRECOMPUTED, Source, as_source, final_estimator, make_router, route_fit
-from skxmlc.labels import Target
-from skxmlc.meta._updating import UpdatingRule
-from skxmlc.model_selection import Fold, make_splits, score_folds
+from skxmlc._base import BudgetedClassifier, prepared_for, usual_candidates
+from skxmlc._core.checks import check_pairs, check_probabilities, draw_seed
+from skxmlc._core.dtypes import Csr
+from skxmlc._core.messages import quietly
+from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
+from skxmlc.adapter import PRECOMPUTED, Source, as_source, make_router, route_fit
+from skxmlc.labels import as_vocabulary, count_rows, joined, with_declared_labels
+from skxmlc.model_selection import HeldOut, Training, join_held_out
 from skxmlc.plt import PLTClassifier
-from skxmlc.stacking import warn_of_training_rows
+from skxmlc.stacking import held_out_by
+
+_N_FOLDS = 5
 
 
-class Training(NamedTuple):
-    """The arguments of `fit`, after they have been checked and converted."""
+def _base_offers(method: str) -> Callable[[Any], bool]:
+    def check(rule: Any) -> bool:
+        model = getattr(rule, "estimator_", rule.estimator)
+        offers = as_source(PLTClassifier() if model is None else model).offers(method)
+        return offers and (method == "add_labels" or rule._learns_rows)
 
-    X: Any
-    target: Target
-    weights: Array | None
-    base: Source  # Unfitted, unless it is fixed.
-    fit_params: dict[str, Any]
-    split_params: dict[str, Any]
+    return check
 
 
-class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
+class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
+    """Hold one source of scores, and fit, update and ask it."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BudgetedClassifier._parameter_constraints,
         "estimator": [HasMethods(["fit"]), StrOptions({PRECOMPUTED}), None],
@@ -44,15 +45,20 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
         "random_state": ["random_state"],
     }
     _needs_probabilities: ClassVar[bool] = True
+    _learns_rows: ClassVar[bool] = True  # Whether the decision stays right as its base learns.
     estimator: Any
     n_candidates: int | None
     random_state: Any
 
     def _check_before_fit(self, training: Training) -> None:
         """Refuse bad settings before the base takes its time."""
+        self._follow_base()
 
     def _fit_rule(self, training: Training) -> None:
-        """Learn what the rule needs, once the base is fitted."""
+        """Learn what the decision needs, once the base is fitted."""
+
+    def _follow_base(self) -> None:
+        """Bring the decision in line with the labels and counts that the base now has."""
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -61,7 +67,8 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
         Parameters
         ----------
         X : rows in the form that the base takes
-            For "precomputed", the matrix of probabilities or scores.
+            For "precomputed", the scores: a matrix, a data frame, a :class:`Ranking` or the
+            ``(columns, scores)`` of a search index.
         y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -71,21 +78,24 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
         """
         with self._all_or_nothing():
             target, weights = self._read_target(X, y, sample_weight)
-            self._seed = draw_seed(self.random_state)
-            base = self._make_base()
-            routed, split_params = route_fit(self, {"estimator": base}, weights, params)
-            training = Training(X, target, weights, base, routed["estimator"], split_params)
-            if not base.is_fixed:  # A fixed base costs nothing, and its labels come first.
+            self._seed, X = draw_seed(self.random_state), self._prepared(X)
+            sources, split_params = route_fit(self, [self._make_base()], weights, params)
+            training = Training(sources, {"X": X}, target, weights, self._seed, split_params)
+            if not training.is_fixed:  # A fixed base costs nothing, and its labels come first.
                 self._check_before_fit(training)
-            training = self._adopt(base.fit(X, target, training.fit_params), training)
+            base = training.fit(sources[0])
+            target = base.align(X, target)
+            self._headings = base.vocabulary(X) if isinstance(base.model, str) else None
+            self._remember_labels(target, weights)
+            self._keep_base(base)
+            self._keep_inputs(self._base.input_attributes(X))
+            if isinstance(base.model, str):
+                self._base_scores(X, None)
+            training = replace(training, target=target)
+            training = replace(training, sources=[self._base]) if base.is_fixed else training
             self._check_before_fit(training)
             self._fit_rule(training)
         return self
-
-    @property
-    def _base(self) -> Source:
-        """The fitted base."""
-        return as_source(self.estimator_)
 
     def _make_base(self) -> Source:
         base = as_source(PLTClassifier() if self.estimator is None else self.estimator)
@@ -96,26 +106,23 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
             )
         return base if self.random_state is None else base.seeded(self._seed)
 
-    def get_metadata_routing(self) -> Any:
-        """Return how metadata reaches the base's ``fit`` and the splitter."""
-        return make_router(self, {"estimator": self.estimator})
+    def _keep_base(self, base: Source) -> None:
+        """Take over a fitted base, and its counts, which may be of more rows than y has."""
+        self.estimator_ = base.model
+        if counts := base.training_counts():
+            self._keep_labels(self.label_vocabulary_, *counts)
 
-    def _adopt(self, fitted: Source, training: Training) -> Training:
-        """Take over the fitted base with its columns and counts, which may be more than y has."""
-        self.estimator_, target = fitted.model, fitted.align(training.X, training.target)
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(fitted.input_attributes(training.X))
-        self._remember_labels(target, training.weights)
-        fitted.check_input(training.X, self, self._needs_probabilities)
-        if counts := fitted.training_counts():
-            self.label_counts_, self.n_samples_fit_ = counts
-        return training._replace(target=target)
+    @property
+    def _base(self) -> Source:
+        return as_source(self.estimator_, labels=self.label_vocabulary_, own=self._headings)
+
+    def _leave_format_2(self, state: dict[str, Any]) -> None:
+        named = isinstance(state["estimator"], str) and "feature_names_in_" in state
+        state["_headings"] = as_vocabulary(state["feature_names_in_"]) if named else None
 
     def _base_scores(self, X: Any, n_candidates: int | None) -> Csr:
         base = self._base
-        base.check_input(X, self, self._needs_probabilities)
-        scores = base.candidates(X, self.label_vocabulary_, n_candidates or self.n_candidates)
+        scores = base.candidates(X, n_candidates or self.n_candidates)
         if self._needs_probabilities:
             check_probabilities(scores.data, base.output_name)
         return scores
@@ -123,25 +130,88 @@ class MetaClassifier(MetaEstimatorMixin, UpdatingRule):
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         return self._base_scores(X, n_candidates)
 
-    def _n_rows(self, X: Any) -> int:
-        base = final_estimator(self.estimator)
-        return base._n_rows(X) if isinstance(base, BudgetedClassifier) else super()._n_rows(X)
+    def _prepared(self, X: Any) -> Any:
+        base = Source(self.estimator)
+        return X if base.transformers else prepared_for(base.estimator, X)
 
     def _usual_candidates(self) -> int:
-        return self.n_candidates or self._base.usual_candidates
+        return self.n_candidates or usual_candidates(self._base.estimator)
 
-    def _held_out(self, training: Training, cv: Any) -> list[Fold]:
-        """Return the base's scores for rows that it did not train on."""
-        X, target, base = training.X, training.target, training.base
-        warn_of_training_rows(self._base, X, self)
-        if base.is_fixed:
-            rows = np.arange(target.indicator.shape[0])
-            return [Fold(rows[:0], rows, self._base_scores(X, None))]
-        splits = make_splits(cv, X, target, self._seed, training.split_params)
-        return score_folds(base, X, target, splits, training.fit_params, self.n_candidates)
+    def _held_out(self, training: Training, splits: list[Any]) -> HeldOut:
+        """Return the base's scores for the splits' held-out rows."""
+        training.warn_of_seen_rows(self)
+        return join_held_out([training.score(split, self.n_candidates) for split in splits])
 
-    def _share_seen(self, X: Any) -> float:
+    def _tuning_rows(self, training: Training, cv: Any) -> tuple[HeldOut, bool]:
+        """Return probabilities to tune a decision on, and whether a stack lent its own.
+
+        A stack has already scored held-out rows, so it need not be fitted five more times.
+        """
+        rows = None if training.is_fixed or cv is not None else held_out_by(self._base.estimator)
+        if rows is not None:
+            return rows.best(self.n_candidates or len(self.classes_)), True
+        if training.is_fixed or isinstance(cv, str):
+            training.warn_of_seen_rows(self)
+            scores, ones = self._base_scores(training.views["X"], None), np.ones(training.n_rows)
+            weights = ones if training.weights is None else training.weights
+            counts = self.label_counts_[scores.indices]
+            return HeldOut(scores, training.target.indicator, weights, counts), False
+        rows = self._held_out(training, training.splits(_N_FOLDS if cv is None else cv))
+        check_probabilities(rows.scores.data, "The base's output")
+        return rows, False
+
+    @available_if(_base_offers("add_labels"))
+    def add_labels(self, vocabulary: Any) -> Self:
+        """Make new labels predictable from their names; see :meth:`TextTagger.add_labels`.
+
+        This exists only over a base that has it and is not frozen.
+        """
+        check_is_fitted(self)
+        labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
+        with self._all_or_nothing(), quietly():
+            self._grow_labels(labels)
+            self._keep_base(self._base.add_labels(labels))
+            self._follow_base()
+        return self
+
+    @available_if(_base_offers("partial_fit"))
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Let the base learn from more rows; see :meth:`PLTClassifier.partial_fit`.
+
+        The first call is a ``fit``. The earlier steps of a ``Pipeline``, and a calibrator's map,
+        stay as they were fitted. This exists only over a base that has it and is not frozen.
+        :class:`FrankWolfeClassifier` lacks it, since it is tuned to the base as it is.
+        """
+        if not hasattr(self, "estimator_"):
+            return self.fit(X, with_declared_labels(y, classes), sample_weight)
+        with quietly(isinstance(self._base.estimator, BudgetedClassifier)):  # That warns itself.
+            target, weights = self._read_chunk(X, y, classes, sample_weight)
+        with self._all_or_nothing():
+            base = self._base.partial_fit(X, target, weights)
+            self._count_more(base.align(X, target), weights)
+            self._keep_base(base)
+            self._follow_base()
+        return self
+
+    def explain_pairs(
+        self, X: Any, rows: Any, columns: Any, feature_names: Any = None
+    ) -> list[dict[str, Any]]:
+        """Return what the base tells of each pair; see :meth:`TextTagger.explain_pairs`."""
+        check_is_fitted(self)
+        X = self._prepared(X)
+        pairs = check_pairs(rows, columns, count_rows(X), len(self.classes_))
+        return [
+            {"sources": {"base": told}} for told in self._base.explain(X, *pairs, feature_names)
+        ]
+
+    def share_seen(self, X: Any) -> float:
+        """Estimate the share of these rows that the base was trained on; 0 if it cannot tell."""
+        check_is_fitted(self)
         return self._base.share_seen(X)
+
+    def get_metadata_routing(self) -> Any:
+        """Return how metadata reaches the base's ``fit`` and the splitter."""
+        return make_router(self, {"estimator": self.estimator})
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``estimator__...`` on the default base first makes it explicit."""

@@ -19,13 +19,20 @@ from skxmlc.inference import (
     read_caps,
 )
 from skxmlc.labels import Ranking
-from skxmlc.meta._base import Training
-from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
+from skxmlc.meta._base import MetaClassifier
+from skxmlc.meta._utility import (
+    NOT_NEGATIVE,
+    UTILITY_CONSTRAINTS,
+    achieved_utility,
+    objective_of,
+    priors_of,
+    utility_of,
+)
 
 _SMALL_BATCH = 10
 
 
-class BCAPredictor(UtilityRule):
+class BCAPredictor(MetaClassifier):
     """Choose the labels of a whole batch so that its expected macro utility is highest.
 
     A row's answer depends on the other rows in the same ``predict`` call, so pass them all at
@@ -35,8 +42,7 @@ class BCAPredictor(UtilityRule):
     ----------
     estimator : estimator, "precomputed" or None, default=None
         The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
-        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
-        refitted.
+        "precomputed", ``X`` holds the probabilities. A ``FrozenEstimator`` is never refitted.
     k : int or None, default=5
         How many labels a row gets. With None it gets every candidate that raises the utility.
     utility : str, callable or Utility, default="macro_f1"
@@ -77,14 +83,8 @@ class BCAPredictor(UtilityRule):
     ----------
     estimator_ : estimator or "precomputed"
         The fitted base.
-    classes_ : ndarray of shape (n_labels,)
-        The id of each column's label.
-    label_vocabulary_ : LabelVocabulary
-        The same labels, with their names.
-    label_counts_ : ndarray of shape (n_labels,)
-        Each label's weighted number of training rows, taken from the base if it keeps them.
-    n_samples_fit_ : float
-        The weighted number of training rows.
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
 
     References
     ----------
@@ -100,14 +100,15 @@ class BCAPredictor(UtilityRule):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **UtilityRule._parameter_constraints,
+        **MetaClassifier._parameter_constraints,
+        **UTILITY_CONSTRAINTS,
         "expectation": [StrOptions(set(EXPECTATIONS))],
         "solver": [StrOptions({"bca", "greedy"})],
         "init": [StrOptions(set(STARTS))],
         "smoothing": [NOT_NEGATIVE],
         "max_per_label": [Interval(Integral, 0, None, closed="left"), "array-like", dict, None],
     }
-    max_per_label: Any = None
+    _objective = achieved_utility
 
     def __init__(
         self,
@@ -150,19 +151,16 @@ class BCAPredictor(UtilityRule):
         super()._leave_format_1(state)
         state["max_per_label"] = None
 
-    def _check_before_fit(self, training: Training) -> None:
-        self._follow_base()
-
     def _follow_base(self) -> None:
-        self._make_objective()
+        objective_of(self, self._deciding_k())
         read_caps(self.max_per_label, self.label_vocabulary_)
 
     def _options(self) -> dict[str, Any]:
         return {
             "classes": self.label_vocabulary_,
-            "utility": self._utility(),
+            "utility": utility_of(self),
             "expectation": self.expectation,
-            "priors": self._priors(),
+            "priors": priors_of(self),
             "smoothing": self.smoothing,
             "at_most": self.at_most and not self._one_class_a_row,
             "max_per_label": self.max_per_label,
@@ -171,7 +169,7 @@ class BCAPredictor(UtilityRule):
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
         proba = self._candidates_for(X, constraints)
         candidates, _ = read_candidates(proba, self.label_vocabulary_)
-        if candidates.shape[0] < _SMALL_BATCH and self._make_objective().macro:
+        if candidates.shape[0] < _SMALL_BATCH and objective_of(self, self._deciding_k()).macro:
             warn(
                 "BCAPredictor balances labels over a batch, and this one has only "
                 f"{count_of(candidates.shape[0], 'row')}. Predict all rows at once, or use "

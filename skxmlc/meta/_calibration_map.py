@@ -9,7 +9,8 @@ from scipy.special import expit
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.sparse import make_csr, row_blocks, row_ids
-from skxmlc.stacking import as_logits, describe_rows
+from skxmlc.adapter import as_logits, describe_rows
+from skxmlc.model_selection import HeldOut
 
 _KNOT_QUANTILES = (0.1, 0.4, 0.7)  # The map may bend at these quantiles of the true labels' scores.
 
@@ -25,10 +26,9 @@ def _features(logit: Array, counts: Array, rows: Array, knots: Array) -> Iterato
         yield from (summary, summary * logit, summary * log_count)
 
 
-def fit_map(
-    candidates: Csr, hits: Array, counts: Array, weights: Array, probabilities: bool
-) -> dict[str, Any]:
-    """Return the fitted state. `hits`, `counts` and `weights` have a value per candidate."""
+def fit_map(held_out: HeldOut, probabilities: bool) -> dict[str, Any]:
+    """Return the fitted state."""
+    candidates, hits, counts = held_out.scores, held_out.hits, held_out.counts
     scores = candidates.data.astype(np.float64)
     state = {
         "probabilities": probabilities,
@@ -40,7 +40,7 @@ def fit_map(
     rows = describe_rows(candidates, counts, state)[:, row_ids(candidates)]
     state["row_range"], state["max_count"] = np.array([rows.min(1), rows.max(1)]), counts.max()
     design = np.array(list(_features(logit, counts, rows, state["knots"])))
-    weights = weights / np.sqrt(1 + counts)  # Else the many head candidates would decide the map.
+    weights = held_out.pair_weights / np.sqrt(1 + counts)  # Else head labels would decide the map.
     identity = np.eye(len(design))[1]  # The map that returns the logit as it is.
     state["coefficients"] = regress(design, hits, weights / weights.mean(), identity)
     return state

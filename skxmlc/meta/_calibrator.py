@@ -1,30 +1,23 @@
 """Probabilities that are right for rare labels too."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import Csr
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import StrOptions
-from skxmlc._core.sparse import make_csr, row_ids, stack_rows
-from skxmlc.adapter import final_estimator, own_k
-from skxmlc.meta._base import MetaClassifier, Training
+from skxmlc._core.sparse import make_csr
+from skxmlc.adapter import Source, are_probabilities
+from skxmlc.constraints import fetch_again
+from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._calibration_map import apply_map, fit_map
-from skxmlc.model_selection import Fold
-from skxmlc.stacking import (
-    LEAST_OF_EACH,
-    are_probabilities,
-    counting_splits,
-    read_label_counts,
-    refuse_cv_if_fixed,
-    sum_to_one,
-    truth_of,
-    warn_of_too_little_data,
-)
+from skxmlc.model_selection import LEAST_OF_EACH, Training, warn_of_too_little_data
+from skxmlc.stacking import sum_to_one
 
-_HELD_OUT_SHARE = 0.1
+_N_PARTS = 10  # One of them is held out.
 _MAX_ROWS = 20_000  # The regression has so few coefficients that it needs no more rows.
 
 
@@ -39,8 +32,7 @@ class TailCalibrator(MetaClassifier):
     ----------
     estimator : estimator, "precomputed" or None, default=None
         The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
-        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
-        refitted.
+        "precomputed", ``X`` holds the probabilities. A ``FrozenEstimator`` is never refitted.
     k : int, None or "auto", default="auto"
         How many labels ``predict`` gives a row. "auto" takes the base's k, or 5 if it has none,
         and also takes a tree's ``threshold``. None gives the labels with a probability above 0.5.
@@ -62,14 +54,8 @@ class TailCalibrator(MetaClassifier):
     ----------
     estimator_ : estimator or "precomputed"
         The fitted base.
-    classes_ : ndarray of shape (n_labels,)
-        The id of each column's label.
-    label_vocabulary_ : LabelVocabulary
-        The same labels, with their names.
-    label_counts_ : ndarray of shape (n_labels,)
-        Each label's weighted number of training rows, taken from the base if it keeps them.
-    n_samples_fit_ : float
-        The weighted number of training rows.
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
     calibrated_ : bool
         False if there was too little data.
 
@@ -110,82 +96,54 @@ class TailCalibrator(MetaClassifier):
         self.random_state = random_state
 
     def _own_k(self) -> int | None:
-        return own_k(self)
+        return Source(self).k
 
     def _check_before_fit(self, training: Training) -> None:
-        fixed = training.base.is_fixed
-        refuse_cv_if_fixed(fixed, self.cv)
+        training.refuse_cv_if_fixed(self.cv)
         if self.label_counts is not None:
-            counts = read_label_counts(self.label_counts, training.target, fixed)
-            self.label_counts_, self.n_samples_fit_ = counts
-
-    def _known_counts(self) -> Array | None:
-        """Return the training counts of a fixed base, if it or the user gives them."""
-        known = self.label_counts is not None or self._base.training_counts()
-        return self.label_counts_ if known and self._base.is_fixed else None
-
-    def _folds(self, training: Training) -> list[Fold]:
-        if self.cv is not None or self._known_counts() is not None:
-            return self._held_out(training, self.cv)
-        indicator = training.target.indicator
-        order = np.random.RandomState(self._seed).permutation(indicator.shape[0])
-        if training.base.is_fixed:
-            scores = self._held_out(training, None)[0].scores
-            halves = counting_splits(order, _MAX_ROWS, n_folds=2)
-            return [Fold(train, test, scores[test]) for train, test in halves]
-        test, train = np.split(order, [min(int(_HELD_OUT_SHARE * len(order)), _MAX_ROWS)])
-        if indicator[test].nnz < LEAST_OF_EACH:
-            return []
-        return self._held_out(training, [(np.sort(train), np.sort(test))])
-
-    def _samples(
-        self, training: Training, fold: Fold, n_rows: int
-    ) -> tuple[Csr, Array, Array, Array]:
-        """Return some of a fold's candidates, with the truth, label count and weight of each."""
-        chosen = np.sort(np.random.RandomState(self._seed).permutation(len(fold.test))[:n_rows])
-        split, fixed = (fold.train, fold.test[chosen]), training.base.is_fixed
-        truth = truth_of(training.target, training.weights, split, fixed, self._known_counts())
-        scores = fold.scores[chosen]
-        return scores, truth.hits(scores), truth.counts_at(scores), truth.weights[row_ids(scores)]
+            self._keep_labels(
+                self.label_vocabulary_, *training.read_label_counts(self.label_counts)
+            )
 
     def _fit_rule(self, training: Training) -> None:
-        folds = self._folds(training)
-        samples = [self._samples(training, fold, -(-_MAX_ROWS // len(folds))) for fold in folds]
-        scores = (
-            stack_rows([one[0] for one in samples])
-            if folds
-            else self._base_scores(training.X, None)
+        if training.is_fixed and (self.label_counts is not None or self._base.training_counts()):
+            training = replace(training, known_counts=self.label_counts_)
+        splits = training.splits(self.cv, _N_PARTS, most=_MAX_ROWS)
+        shuffle, most = (
+            np.random.RandomState(self._seed).permutation,
+            -(-_MAX_ROWS // (len(splits) or 1)),
         )
+        splits = [(train, np.sort(shuffle(test)[:most])) for train, test in splits]
+        rows = self._held_out(training, splits) if splits else None
+        scores = rows.scores if rows else self._base_scores(training.views["X"], None)
         probabilities = not self._base.gives_margins and are_probabilities(scores.data)
-        hits, counts, weights = (
-            np.concatenate([[], *(one[i] for one in samples)]) for i in (1, 2, 3)
+        hits = rows.hits[rows.pair_weights > 0] if rows else np.empty(0)
+        self.calibrated_ = bool(min(hits.sum(), (1 - hits).sum()) >= LEAST_OF_EACH)
+        self._map = (
+            fit_map(rows, probabilities)
+            if rows and self.calibrated_
+            else {"probabilities": probabilities}
         )
-        n_true = int(hits[weights > 0].sum())
-        self.calibrated_ = bool(min(n_true, int((weights > 0).sum()) - n_true) >= LEAST_OF_EACH)
-        self._map: dict[str, Any] = {"probabilities": probabilities}
-        if self.calibrated_:
-            self._map = fit_map(scores, hits, counts, weights, probabilities)
-            return
-        warn_of_too_little_data(
-            f"Scores pass through {'unchanged' if probabilities else 'a sigmoid'}."
-        )
+        if not self.calibrated_:
+            warn_of_too_little_data(
+                f"Scores pass through {'unchanged' if probabilities else 'a sigmoid'}."
+            )
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        X = self._prepared(X)
         top = self._base_scores(X, None)
-        more = n_candidates is not None and n_candidates > np.diff(top.indptr).max()
-        scores = self._base_scores(X, n_candidates) if more else top
+        short = np.flatnonzero(np.diff(top.indptr) < min(n_candidates or 0, top.shape[1]))
+        scores = fetch_again(self._base_scores, X, top, short, np.full(len(short), n_candidates))
         if self.calibrated_:
             scores = apply_map(scores, top, self.label_counts_, self._map)
         else:
             values = scores.data.clip(0, 1) if self._map["probabilities"] else expit(scores.data)
             scores = make_csr(values, scores.indices, scores.indptr, scores.shape[1])
         if self._one_class_a_row and self.calibrated_:
-            sum_to_one(scores)
+            scores = sum_to_one(scores)
         return keep_top(scores, n_candidates) if n_candidates else scores
 
     def _threshold(self) -> Any:
-        base = final_estimator(self.estimator_)
-        inherits = (
-            self.k == "auto" and hasattr(base, "predict_ranking") and not self._one_class_a_row
-        )
-        return getattr(base, "threshold", None) if inherits else None
+        inherits = self.k == "auto" and self._base.offers("predict_ranking")
+        threshold = getattr(self._base.estimator, "threshold", None)
+        return threshold if inherits and not self._one_class_a_row else None

@@ -3,39 +3,49 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import indexable
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.dtypes import Csr
 from skxmlc._core.messages import warn
-from skxmlc._core.sklearn_private import StrOptions, safe_indexing
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc._core.sklearn_private import StrOptions
 from skxmlc.constraints import Constraints
 from skxmlc.inference import (
     COUNTS,
     KEY_LENGTH,
     STEPS,
+    FrankWolfeResult,
+    TuningRows,
+    draw_rules,
     merge_picks,
+    mixture_marginals,
+    pick_by_mixture,
     read_candidates,
     refuse_coverage,
+    tune,
 )
-from skxmlc.labels import Ranking, make_ranking
-from skxmlc.meta._base import Training
+from skxmlc.labels import Ranking, make_ranking, take_rows
+from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
-from skxmlc.meta._tuning import TunedRule
-from skxmlc.meta._utility_rule import NOT_NEGATIVE, UtilityRule
-from skxmlc.stacking import refuse_cv_if_fixed
+from skxmlc.meta._tuning import Settings, choose_settings, widened
+from skxmlc.meta._utility import (
+    NOT_NEGATIVE,
+    UTILITY_CONSTRAINTS,
+    achieved_utility,
+    objective_of,
+    priors_of,
+)
+from skxmlc.model_selection import Training
 
 
-class FrankWolfeClassifier(TunedRule):
+class FrankWolfeClassifier(MetaClassifier):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
     Parameters
     ----------
     estimator : estimator, "precomputed" or None, default=None
         The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
-        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
-        refitted.
+        "precomputed", ``X`` holds the probabilities. A ``FrozenEstimator`` is never refitted.
     k : int or None, default=5
         How many labels a row gets. With None it gets every candidate that raises the utility.
     utility : str, callable or Utility, default="macro_f1"
@@ -83,14 +93,8 @@ class FrankWolfeClassifier(TunedRule):
     ----------
     estimator_ : estimator or "precomputed"
         The fitted base.
-    classes_ : ndarray of shape (n_labels,)
-        The id of each column's label.
-    label_vocabulary_ : LabelVocabulary
-        The same labels, with their names.
-    label_counts_ : ndarray of shape (n_labels,)
-        Each label's weighted number of training rows, taken from the base if it keeps them.
-    n_samples_fit_ : float
-        The weighted number of training rows.
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
     mixture_ : skxmlc.inference.Mixture
         The tuned rule.
     smoothing_, counts_ : float and str
@@ -114,7 +118,8 @@ class FrankWolfeClassifier(TunedRule):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **UtilityRule._parameter_constraints,
+        **MetaClassifier._parameter_constraints,
+        **UTILITY_CONSTRAINTS,
         "cv": ["cv_object", StrOptions({"train"})],
         "smoothing": [NOT_NEGATIVE, StrOptions({"auto"})],
         "counts": [StrOptions({"auto", *COUNTS})],
@@ -122,6 +127,8 @@ class FrankWolfeClassifier(TunedRule):
         "search": [StrOptions(SEARCHES)],
         "min_step": [NOT_NEGATIVE],
     }
+    _learns_rows: ClassVar[bool] = False
+    _objective = achieved_utility
 
     def __init__(
         self,
@@ -163,12 +170,46 @@ class FrankWolfeClassifier(TunedRule):
         self.verbose = verbose
 
     def _check_before_fit(self, training: Training) -> None:
-        refuse_coverage(self._make_objective())
-        refuse_cv_if_fixed(training.base.is_fixed, self.cv)
+        refuse_coverage(objective_of(self, self._deciding_k()))
+        training.refuse_cv_if_fixed(self.cv)
         if isinstance(self.cv, str) and self.cv != "train":
             raise ValueError(f"The only name that cv takes is 'train', not {self.cv!r}.")
         if self.search == "tree":
-            check_searchable(training.base)
+            check_searchable(training.sources[0])
+
+    def _fit_rule(self, training: Training) -> None:
+        rows, lent = self._tuning_rows(training, self.cv)
+        self.smoothing_, self.counts_ = settings = choose_settings(
+            self, objective_of(self, self._deciding_k()), rows, lent
+        )
+        result = self._tune(rows, settings, self.verbose)
+        self.mixture_, self.history_ = result.mixture, result.history
+        self.n_iter_ = len(result.history) - 1
+        if not result.converged and self.step != "fixed":  # Fixed steps are meant to run out.
+            warn(
+                f"Frank-Wolfe was still improving after max_iter={self.max_iter} iterations; "
+                "raise it or tol.",
+                ConvergenceWarning,
+            )
+
+    def _tune(self, rows: Any, settings: Settings, verbose: int = 0) -> FrankWolfeResult:
+        """Tune a mixture on `rows`, which are their scores, their true labels and their weights."""
+        options = {name: getattr(self, name) for name in ("step", "tol", "min_step", "max_iter")}
+        return tune(
+            TuningRows(rows[0], rows[1], rows[2], settings[1], priors_of(self)),
+            objective_of(self, self._deciding_k(), settings[0]),
+            self.label_counts_ > 0,
+            at_most=self.at_most and not self._one_class_a_row,
+            verbose=verbose,
+            **options,
+        )
+
+    def _follow_base(self) -> None:
+        self.mixture_ = widened(self.mixture_, self.label_counts_)
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "mixture_") and self.mixture_.slopes.shape[1] != len(self.classes_):
+            raise ValueError("its mixture is for another number of labels")
 
     def _warn_of_other_budgets(self, constraints: Constraints) -> None:
         budgets, tuned = constraints.budgets, self.mixture_.k
@@ -185,22 +226,20 @@ class FrankWolfeClassifier(TunedRule):
         mixture = self.mixture_
         if self.search == "candidates":
             candidates = self._candidates_for(X, constraints)
-            return self._as_ranking(mixture._pick(candidates, constraints, self._seed), candidates)
-        tree, (X,) = final_estimator(self.estimator_), indexable(final_inputs(self.estimator_, X))
-        columns, gains, probabilities = merge_picks(
-            (
-                rows,
-                *search_tree(
-                    tree,
-                    safe_indexing(X, rows),
-                    mixture.slopes[rule].clip(0),
-                    mixture.offsets[rule],
-                    constraints.take(rows),
-                    mixture.at_most,
-                ),
+            return self._as_ranking(
+                pick_by_mixture(mixture, candidates, constraints, self._seed), candidates
             )
-            for rule, rows in mixture._draw(tree.predict_candidates(X, KEY_LENGTH), self._seed)
-        )
+        tree, X = self._base.estimator, self._base.inputs(X)
+
+        def pick(rule: int, rows: Any) -> tuple:
+            gains, own = (
+                (mixture.slopes[rule].clip(0), mixture.offsets[rule]),
+                constraints.take(rows),
+            )
+            return rows, *search_tree(tree, take_rows(X, rows), *gains, own, mixture.at_most)
+
+        drawn = draw_rules(mixture, tree.predict_candidates(X, KEY_LENGTH), self._seed)
+        columns, gains, probabilities = merge_picks(pick(*one) for one in drawn)
         return make_ranking(columns, gains, probabilities, self.label_vocabulary_)
 
     def predict_marginals(
@@ -216,4 +255,4 @@ class FrankWolfeClassifier(TunedRule):
         constraints = self._constraints(X, k, exclude, min_proba)
         self._warn_of_other_budgets(constraints)
         candidates = read_candidates(self._candidates_for(X, constraints))[0]
-        return self.mixture_._marginals(candidates, constraints)
+        return mixture_marginals(self.mixture_, candidates, constraints)

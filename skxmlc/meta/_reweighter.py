@@ -8,13 +8,13 @@ import numpy as np
 from skxmlc._core.dtypes import Array
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions
-from skxmlc.adapter import final_estimator, final_inputs
 from skxmlc.constraints import Constraints
 from skxmlc.inference import WEIGHTINGS, is_gain_matrix, label_weighting, pick_linear
 from skxmlc.labels import Ranking, in_column_order, make_ranking
-from skxmlc.meta._base import MetaClassifier, Training
+from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.metrics import utility_at_k
+from skxmlc.model_selection import Training
 from skxmlc.utilities import Utility
 
 
@@ -25,8 +25,7 @@ class TopKReweighter(MetaClassifier):
     ----------
     estimator : estimator, "precomputed" or None, default=None
         The base, which gives the probabilities. None stands for ``PLTClassifier()``. With
-        "precomputed", ``X`` is itself the matrix of probabilities. A ``FrozenEstimator`` is never
-        refitted.
+        "precomputed", ``X`` holds the probabilities. A ``FrozenEstimator`` is never refitted.
     k : int or None, default=5
         How many labels a row gets. With None, a weighting without offsets predicts the labels
         whose weighted probability exceeds 0.5; "power" and "log" are then scaled to start at 1.
@@ -54,14 +53,8 @@ class TopKReweighter(MetaClassifier):
     ----------
     estimator_ : estimator or "precomputed"
         The fitted base.
-    classes_ : ndarray of shape (n_labels,)
-        The id of each column's label.
-    label_vocabulary_ : LabelVocabulary
-        The same labels, with their names.
-    label_counts_ : ndarray of shape (n_labels,)
-        Each label's weighted number of training rows, taken from the base if it keeps them.
-    n_samples_fit_ : float
-        The weighted number of training rows.
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
     slopes_, offsets_ : ndarray of shape (n_labels,)
         Each label's slope and offset.
 
@@ -118,7 +111,7 @@ class TopKReweighter(MetaClassifier):
 
     def _check_before_fit(self, training: Training) -> None:
         if self.search == "tree":
-            check_searchable(training.base)
+            check_searchable(training.sources[0])
         self._follow_base()
 
     def _follow_base(self) -> None:
@@ -156,8 +149,9 @@ class TopKReweighter(MetaClassifier):
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
         rule, at_most = self._rule(constraints.k), self.at_most and not self._one_class_a_row
         if self.search == "tree":
-            tree, inputs = final_estimator(self.estimator_), final_inputs(self.estimator_, X)
-            found = search_tree(tree, inputs, *rule, constraints, at_most)
+            found = search_tree(
+                self._base.estimator, self._base.inputs(X), *rule, constraints, at_most
+            )
             return make_ranking(*found, self.label_vocabulary_)
         candidates = self._candidates_for(X, constraints)
         return self._as_ranking(pick_linear(candidates, *rule, constraints, at_most), candidates)

@@ -12,15 +12,7 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.select import keep_above
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc._core.sparse import as_csr, stack_rows
-from skxmlc.adapter import (
-    DEFAULT_K,
-    N_CANDIDATES,
-    final_estimator,
-    final_inputs,
-    score_blocks,
-    scoring_method,
-    vocabulary_of,
-)
+from skxmlc.adapter import DEFAULT_K, N_CANDIDATES, Source
 from skxmlc.constraints import Constraints, fetch_enough, make_constraints, read_budgets
 from skxmlc.labels import LabelVocabulary, Ranking, column_numbers, make_ranking
 from skxmlc.metrics._predictions import rank_scores
@@ -59,38 +51,38 @@ def predict_ranking(
     >>> predict_ranking(model, [[0, 1], [0, 1]], exclude=[["tax"], []]).labels
     [['fish'], ['tax']]
     """
-    estimator = final_estimator(model)
-    if hasattr(estimator, "predict_ranking"):
+    source = Source(model)
+    if source.offers("predict_ranking"):
         options = {"exclude": exclude, "min_proba": min_proba}
         given = {name: value for name, value in options.items() if value is not None}
-        return estimator.predict_ranking(final_inputs(model, X), k, **given)
-    method = scoring_method(model)
+        return source.estimator.predict_ranking(source.inputs(X), k, **given)
+    method = source.method
     margins = method == "decision_function"
     if margins and min_proba is not None:
         raise ValueError(
-            f"min_proba needs probabilities, and {type(estimator).__name__} has only margins. "
-            "Wrap it in TailCalibrator."
+            f"min_proba needs probabilities, and {type(source.estimator).__name__} has only "
+            "margins. Wrap it in TailCalibrator."
         )
     automatic, n_rows = isinstance(k, str) and k == "auto", num_samples(X)
     most = DEFAULT_K if automatic else read_budgets(k, n_rows)[0]
-    blocks = score_blocks(model, X, most if most and most > N_CANDIDATES else None)
+    blocks = source.score_blocks(X, most if most and most > N_CANDIDATES else None)
     first = next(blocks)
-    vocabulary = _vocabulary(model, first.shape[1])
+    vocabulary = _vocabulary(source, first.shape[1])
     k = min(DEFAULT_K, len(vocabulary)) if automatic else k
     constraints = make_constraints(vocabulary, n_rows, k, exclude, min_proba)
     if method == "predict_candidates" and constraints.excludes:
-        first = fetch_enough(partial(_candidates, model, first), X, constraints, None)
+        first = fetch_enough(partial(_candidates, source, first), X, constraints, None)
     indices, scores = _rank_blocks(chain([first], blocks), constraints, method)
     return make_ranking(indices, scores, None if margins else scores, vocabulary)
 
 
-def _vocabulary(model: Any, n_labels: int) -> LabelVocabulary:
-    own = vocabulary_of(model)
+def _vocabulary(source: Source, n_labels: int) -> LabelVocabulary:
+    own = source.vocabulary()
     return own if own is not None and len(own) == n_labels else column_numbers(n_labels)
 
 
-def _candidates(model: Any, usual: Any, X: Any, depth: int | None) -> Csr:
-    scores = usual if depth is None else next(score_blocks(model, X, depth))
+def _candidates(source: Source, usual: Any, X: Any, depth: int | None) -> Csr:
+    scores = usual if depth is None else next(source.score_blocks(X, depth))
     return as_csr(scores, "The model's scores", None)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from skxmlc._core.checks import check_k
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sklearn_private import BaseScorer
-from skxmlc.adapter import final_estimator, own_k
+from skxmlc.adapter import Source
 from skxmlc.metrics import _instance, _label_wise, _missing_labels
 from skxmlc.metrics._missing_labels import label_propensities
 from skxmlc.metrics._ranking import predict_ranking
@@ -40,8 +40,8 @@ class RankingScorer(Versioned, BaseScorer):
             "propensities" in signature(self._score_func).parameters
             and "propensities" not in kwargs
         ):
-            kwargs["propensities"] = _propensities_of(final_estimator(estimator))
-        k = own_k(estimator) if self._k == "auto" else self._k
+            kwargs["propensities"] = _propensities_of(Source(estimator).estimator)
+        k = Source(estimator).k if self._k == "auto" else self._k
         ranking = predict_ranking(estimator, X, self._k, exclude=kwargs.get("exclude"))
         return self._score_func(y_true, ranking, k=k, **kwargs)
 

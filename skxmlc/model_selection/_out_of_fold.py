@@ -1,62 +1,16 @@
 """Probabilities for rows that their model has not seen."""
 
-from collections.abc import Iterable
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skxmlc._core.checks import check_count
-from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.sklearn_private import index_params, num_samples, safe_indexing
+from skxmlc._core.dtypes import Csr
 from skxmlc._core.sparse import stack_rows
-from skxmlc.adapter import Source, as_source
-from skxmlc.labels import CLASSES, Target, read_target
-from skxmlc.model_selection._splitter import MultilabelStratifiedKFold
-
-
-class Fold(NamedTuple):
-    train: Array
-    test: Array
-    scores: Csr  # Of the test rows.
-
-
-def make_splits(cv: Any, X: Any, target: Target, seed: int, params: dict[str, Any]) -> list[tuple]:
-    """A number of folds means stratified ones."""
-    if isinstance(cv, Integral):
-        cv = MultilabelStratifiedKFold(int(cv), random_state=seed)
-    y = target.as_given() if target.form == CLASSES else target.as_label_sets()
-    return [tuple(map(np.asarray, split)) for split in check_cv(cv).split(X, y, **params)]
-
-
-def _fit_and_score(
-    source: Source,
-    X: Any,
-    target: Target,
-    split: tuple,
-    params: dict[str, Any],
-    n_candidates: int | None,
-) -> Fold:
-    train, test = split
-    X = source.inputs_of_fold(X, train)
-    fitted = source.fit(safe_indexing(X, train), target.take(train), index_params(X, params, train))
-    scores = fitted.candidates(safe_indexing(X, test), target.vocabulary, n_candidates)
-    return Fold(train, test, scores)
-
-
-def score_folds(
-    source: Source, X: Any, target: Target, splits: Iterable[tuple], params: dict[str, Any],
-    n_candidates: int | None, n_jobs: int | None = 1,
-) -> list[Fold]:  # fmt: skip
-    """Fit a clone on each split's training rows, and score its test rows."""
-    (X,) = indexable(X)
-    tasks = ((source, X, target, split, params, n_candidates) for split in splits)
-    if n_jobs == 1:  # Leaves the active backend to the estimator.
-        return [_fit_and_score(*task) for task in tasks]
-    return list(Parallel(n_jobs=n_jobs)(delayed(_fit_and_score)(*task) for task in tasks))
+from skxmlc.adapter import as_source
+from skxmlc.labels import count_rows, read_target
+from skxmlc.model_selection._training import Training
 
 
 def cross_val_predict_proba(
@@ -104,19 +58,24 @@ def cross_val_predict_proba(
     >>> cross_val_predict_proba(PLTClassifier(), X, y, cv=2)[:4].toarray().argmax(axis=1).tolist()
     [0, 1, 0, 1]
     """
-    source = as_source(estimator)
+    source = as_source(estimator, params=params or {})
     if source.gives_margins:
         raise ValueError(
             f"{type(estimator).__name__} has no predict_proba; wrap it in TailCalibrator."
         )
-    target, n_rows = read_target(y), num_samples(X)
+    target, n_rows = read_target(y), count_rows(X)
     if target.indicator.shape[0] != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {target.indicator.shape[0]}.")
     if n_candidates is not None:
         check_count(n_candidates, "n_candidates")
-    splits = make_splits(cv, X, target, 0, {} if groups is None else {"groups": groups})
+    split_params = {} if groups is None else {"groups": groups}
+    training = Training([source], {"X": X}, target, split_params=split_params)
+    splits = training.splits_by(cv)
     tested = np.concatenate([test for _, test in splits])
     if not np.array_equal(np.sort(tested), np.arange(n_rows)):
         raise ValueError("cv must put each row in exactly one test fold.")
-    folds = score_folds(source, X, target, splits, params or {}, n_candidates, n_jobs)
+    if n_jobs == 1:  # This leaves the active backend to the estimator.
+        folds = [training.score(split, n_candidates) for split in splits]
+    else:
+        folds = Parallel(n_jobs)(delayed(training.score)(split, n_candidates) for split in splits)
     return stack_rows([fold.scores for fold in folds])[np.argsort(tested)]

@@ -22,11 +22,11 @@ from skxmlc._core.sparse import (
     stack_rows,
     stored_rows,
 )
-from skxmlc.adapter import Evidence, relative_to_best
-from skxmlc.labels import Target
+from skxmlc.adapter import Proposals, relative_to_best
+from skxmlc.labels import with_declared_labels
 from skxmlc.neighbors._index import make_index, unit_rows
 from skxmlc.neighbors._products import keep_largest, top_products
-from skxmlc.stacking import PairClassifier
+from skxmlc.stacking import PairClassifier, with_verdict
 
 _ROW_FEATURES, _CENTROID_FEATURES = 64, 100  # How many are kept of sparse vectors.
 _N_PROPOSALS = 20  # By votes, and as many by centroids.
@@ -96,7 +96,6 @@ class LabelNeighbors(PairClassifier):
         **PairClassifier._parameter_constraints,
         "n_neighbors": [Interval(Integral, 0, None, closed="left")],
     }
-    _shares_signals: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -140,10 +139,18 @@ class LabelNeighbors(PairClassifier):
             self._index(X, target.indicator, weights)
         return self
 
-    def _learn_more(self, X: Any, target: Target, sample_weight: Array | None = None) -> None:
-        """Take further labels and checked sparse rows. Attributes are replaced, never changed."""
-        self._index(X, target.indicator, sample_weight)
-        self._count_more(target, sample_weight)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Index more rows. The parameters are those of :meth:`PLTClassifier.partial_fit`."""
+        if not hasattr(self, "classes_"):
+            return self.fit(X, with_declared_labels(y, classes), sample_weight)
+        X = self._inputs(X)
+        target, weights = self._read_chunk(X, y, classes, sample_weight)
+        if sp.issparse(self._centroids.vectors) != sp.issparse(X):  # Keep the index's own form.
+            X = X.toarray() if sp.issparse(X) else as_csr(X, "X")
+        with self._all_or_nothing():
+            self._index(X, target.indicator, weights)
+            self._count_more(target, weights)
+        return self
 
     def _index(self, X: Any, labels: Csr, weights: Array | None) -> None:
         numbers = np.arange(X.shape[0], dtype=INDEX) + self._n_rows_given
@@ -168,7 +175,7 @@ class LabelNeighbors(PairClassifier):
     def _index_rows(self, X: Any) -> Any:
         if self._centroids is None:
             return make_index(X, _ROW_FEATURES) if self.n_neighbors else None
-        return self._rows and (self._rows.with_more(X, _ROW_FEATURES) if X.shape[0] else self._rows)
+        return self._rows and (self._rows.with_more(X, _ROW_FEATURES))
 
     def _index_centroids(self, X: Any, labels: Csr, weights: Array) -> tuple[Any, Array]:
         """Return the index of each label's sum of rows, and the length of each sum."""
@@ -182,7 +189,8 @@ class LabelNeighbors(PairClassifier):
         if self._centroids is not None:
             lengths = self._centroid_lengths
             scaling = sp.diags_array(lengths, shape=(labels.shape[1], len(lengths)))
-            sums = as_csr(sums + scaling @ self._centroids.vectors, "X")
+            earlier = scaling @ self._centroids.vectors[:, : X.shape[1]]
+            sums = as_csr(sums + earlier, "X") if sp.issparse(X) else sums + earlier
         return make_index(sums, _CENTROID_FEATURES), row_norms(sums).astype(VALUE)
 
     def _neighbors(self, X: Any) -> tuple[Array, Array]:
@@ -194,7 +202,11 @@ class LabelNeighbors(PairClassifier):
         votes *= self._weights[neighbors]
         return (votes / (votes.sum(axis=2, keepdims=True) + 1e-30)).astype(VALUE)
 
-    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+    def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
+        """Return proposals and signals for a stack; see :doc:`/own-source`."""
+        return with_verdict(self, X, n_candidates)
+
+    def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
         n_labels, queries = len(self.classes_), self._centroids.prepare(X)
         proposals = [self._centroids.search(queries, n_proposals or _N_PROPOSALS)[0]]
         if self._rows is not None:
@@ -219,7 +231,7 @@ class LabelNeighbors(PairClassifier):
                 "nearest_row": cosines[:, 0].astype(VALUE)[rows],
             }
 
-        return Evidence(np.hstack(proposals), describe)
+        return np.hstack(proposals), describe
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         by_centroid = signals["centroid"] * signals["centroid_rel"] ** 4

@@ -126,6 +126,9 @@ class DenseIndex(Versioned):
         if width % LANES or self.centres.shape != (cells.shape[0], width):
             raise ValueError("its parts differ in size")
 
+    def with_more(self, vectors: Array, n_features: int) -> "DenseIndex":
+        return DenseIndex(np.vstack([self.vectors, self.prepare(vectors)]))
+
     def prepare(self, queries: Any) -> Array:
         """Scale the rows to length 1, and pad them to whole vectors of the processor."""
         n_rows, width = queries.shape

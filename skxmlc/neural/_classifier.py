@@ -251,6 +251,9 @@ class NeuralPLTClassifier(TreeClassifier):
             for name, shape in shapes.items():
                 check_saved_array(self._encoder_state[name], f"the encoder's {name}", VALUE, shape)
 
+    def _namer(self, names: Any) -> Any:
+        return "encoder output {}".format
+
     def _inputs(self, X: Any) -> Csr:
         X, encoder = as_csr(self._check_X(X), "X"), self._new_encoder(self._link["n_features"])
         with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.

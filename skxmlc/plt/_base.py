@@ -19,6 +19,7 @@ from skxmlc.labels import Ranking, Target, is_numbering, per_label
 from skxmlc.plt._batches import Model, search_pairs, search_rows
 from skxmlc.plt._fingerprint import fingerprint, share_seen
 from skxmlc.plt._integrity import repack_format_1
+from skxmlc.plt._paths import explain_paths
 from skxmlc.plt._query import Query, bound_subtrees
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._weights import Weights
@@ -103,8 +104,9 @@ class TreeClassifier(BudgetedClassifier):
         """Return what the node models take."""
         return self._check_X(X)
 
-    def _share_seen(self, X: Any) -> float:
+    def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that were in the training set."""
+        check_is_fitted(self)
         return share_seen(self._fingerprint, self._check_X(X))
 
     @property
@@ -241,5 +243,32 @@ class TreeClassifier(BudgetedClassifier):
         rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
         return search_pairs(self._model(), X, rows, columns, self.n_jobs)
 
+    def explain_pairs(
+        self, X: Any, rows: Any, columns: Any, feature_names: Any = None, vocabulary: Any = None
+    ) -> list[dict[str, Any]]:
+        """Return the paths to label ``columns[i]`` for row ``rows[i]``, and the features' pushes.
+
+        Each pair gets a dict of the fields of :class:`skxmlc.explanations.Evidence`. The last two
+        arguments name the features and the labels.
+        """
+        check_is_fitted(self, "_forest")
+        X = self._inputs(X)
+        rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
+        labels = vocabulary or self.label_vocabulary_, self.label_counts_
+        return explain_paths(self._model(), X, rows, columns, self._namer(feature_names), *labels)
+
+    def _namer(self, names: Any) -> Callable[[int], str]:
+        """Return what gives each input of the node models its name."""
+        if names is None or len(names) != self.n_features_in_:
+            names = getattr(self, "feature_names_in_", None)
+        return "x{}".format if names is None else lambda feature: str(names[feature])
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
+
+
+def rank_by_gain(
+    tree: TreeClassifier, X: Any, slopes: Array, offsets: Array, constraints: Constraints
+) -> Ranking:
+    """Like `predict_top_gains`, for a rule that has already read its constraints."""
+    return tree._top_gains(X, slopes, offsets, constraints)

@@ -3,20 +3,19 @@
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skxmlc._core.checks import check_row_weights, draw_seed
+from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import counts_as_dense
 from skxmlc._core.messages import warn
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr
+from skxmlc.labels import on_joined_labels, read_classes
 from skxmlc.plt._base import POSITIVE_INTEGER, TreeClassifier
 from skxmlc.plt._fingerprint import extend_fingerprint
 from skxmlc.plt._integrity import check_tree_model
-from skxmlc.plt._new_labels import on_joined_labels, read_chunk, read_classes
 from skxmlc.plt._node_fit import Settings
 from skxmlc.plt._placement import Growth
 from skxmlc.plt._regularisation import (
@@ -294,18 +293,18 @@ class PLTClassifier(TreeClassifier):
                 "loss and reduction must stay as they were when the model was first fitted. Set "
                 "them back, or call fit to start again."
             )
-        target = read_chunk(y, X.shape[0], self.label_vocabulary_, classes, self._one_class_a_row)
-        weights = check_row_weights(sample_weight, X.shape[0])
-        n_earlier, fingerprint = self.n_samples_fit_, extend_fingerprint(self._fingerprint, X)
+        target, weights = self._read_chunk(X, y, classes, sample_weight)
+        fingerprint = extend_fingerprint(self._fingerprint, X)
         X = scale_columns(X, self._column_factors)
-        counts = np.pad(self.label_counts_, (0, len(target.vocabulary) - len(self.classes_)))
-        self._remember_labels(target, weights)
+        self._grow_labels(target.vocabulary)
+        counts, n_earlier = self.label_counts_, self.n_samples_fit_
+        self._count_more(target, weights)
         self._thresholds()  # Those given per label must cover the new labels too.
         scale = measure_rows(X, weights)
         if self._row_scale is not None:
-            share = self.n_samples_fit_ / (self.n_samples_fit_ + n_earlier)
+            share = 1 - n_earlier / self.n_samples_fit_
             scale = blend_scales(RowScale(**self._row_scale), scale, share)
-        settings = self._settings(scale, weights, self.n_samples_fit_ + n_earlier)
+        settings = self._settings(scale, weights, self.n_samples_fit_)
         settings = settings._replace(seed=draw_seed(self.random_state))
         growth = Growth(
             keeps_shape=not isinstance(self.tree, str) or self.tree == "flat",
@@ -321,8 +320,6 @@ class PLTClassifier(TreeClassifier):
         )
         self._keep_model(X, *model)
         self._fingerprint, self._row_scale = fingerprint, scale._asdict()
-        self.label_counts_ = self.label_counts_ + counts
-        self.n_samples_fit_ += n_earlier
         return n_failed
 
     def _inputs(self, X: Any) -> Csr | Array:

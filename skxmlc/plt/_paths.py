@@ -1,17 +1,52 @@
 """Take a label's probability apart into the nodes on its paths, and those into their features."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import make_csr, row_entries, rows_of
+from skxmlc.labels import LabelVocabulary
 from skxmlc.plt._batches import Model
 from skxmlc.plt._scoring import Link
 from skxmlc.plt._thawing import Stored, margins_of
 from skxmlc.plt._weights import GROUP_SIZE
 from skxmlc.tree import Forest
+
+_N_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Step:
+    """One node on the path from a tree's root to a label.
+
+    Attributes
+    ----------
+    n_labels : int
+        How many labels lie under the node.
+    examples : list of str
+        The names of the most frequent of them.
+    probability : float
+        The node's probability given its parent. Their product over a path is the label's.
+    margin : float
+        ``bias`` plus all the contributions. It is infinite where the node's training rows were all
+        positive or all negative.
+    bias : float
+        The node's intercept.
+    contributions : list of (str, float)
+        Each feature of the row that the node uses, with its value times its weight, highest first.
+    """
+
+    n_labels: int
+    examples: list[str]
+    probability: float
+    margin: float
+    bias: float
+    contributions: list[tuple[str, float]] = field(repr=False)
 
 
 class NodeScore(NamedTuple):
@@ -84,3 +119,42 @@ def score_paths(
         return path[::-1]
 
     return [[path_to(int(leaf)) for leaf in forest.leaves[:, column]] for column in columns]
+
+
+def explain_paths(
+    model: Model, X: Csr | Array, rows: Array, columns: Array, name_of: Callable[[int], str],
+    vocabulary: LabelVocabulary, counts: Array,
+) -> list[dict[str, Any]]:  # fmt: skip
+    """Return each pair's paths, and the features for and against it, the strongest first."""
+
+    def named(features: Array, amounts: Array) -> list[tuple[str, float]]:
+        order = np.argsort(-amounts, kind="stable")
+        names = map(name_of, features[order].tolist())
+        return list(zip(names, amounts[order].tolist(), strict=True))
+
+    @cache
+    def describe(node: int) -> tuple[int, list[str]]:
+        below = np.sort(labels_below(model.forest, node))
+        commonest = below[np.argsort(-counts[below], kind="stable")[:_N_EXAMPLES]]
+        return len(below), vocabulary.names_at(commonest.tolist())
+
+    def as_step(score: NodeScore) -> Step:
+        margin = score.bias + float(score.contributions.sum())
+        contributions = named(score.features, score.contributions)
+        return Step(*describe(score.node), score.probability, margin, score.bias, contributions)
+
+    found: dict[Any, dict[str, Any]] = {}
+    for row in np.unique(rows):
+        asked = np.flatnonzero(rows == row)
+        for at, paths in zip(asked, score_paths(model, X, row, columns[asked]), strict=True):
+            nodes = [node for path in paths for node in path]
+            used = np.concatenate([node.features for node in nodes])
+            features, places = np.unique(used, return_inverse=True)
+            amounts = np.concatenate([node.contributions for node in nodes]) / len(paths)
+            totals = named(features, np.bincount(places, amounts, len(features)))
+            found[at] = {
+                "paths": [[as_step(node) for node in path] for path in paths],
+                "features_for": [push for push in totals if push[1] > 0],
+                "features_against": [push for push in totals[::-1] if push[1] < 0],
+            }
+    return [found[at] for at in range(len(rows))]

@@ -19,8 +19,8 @@ def families_of(vocabulary: LabelVocabulary) -> Array:
     return np.fromiter(columns, INDEX, len(vocabulary))
 
 
-def sibling_mass(families: Array, probabilities: Array, pairs: Csr) -> Array:
-    """Return the summed probability of the other labels of each pair's row and family."""
+def sibling_masses(families: Array, verdicts: list[Array], pairs: Csr) -> list[Array]:
+    """Sum each of the `verdicts` over the other labels of each pair's row and family."""
     keys = row_ids(pairs).astype(OFFSET) * len(families) + families[pairs.indices]
     groups = np.unique(keys, return_inverse=True)[1]
-    return (np.bincount(groups, probabilities)[groups] - probabilities).clip(0)
+    return [(np.bincount(groups, own)[groups] - own).clip(0) for own in verdicts]

@@ -8,12 +8,15 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from threadpoolctl import threadpool_limits
 
 from skxmlc._core.dtypes import VALUE, Array, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
+from skxmlc._core.parallel import one_blas_thread
 from skxmlc._core.saving import Versioned, check_saved_array
+from skxmlc.model_selection import LEAST_OF_EACH, HeldOut
+
+Signals = dict[str, Array]  # Each has a number for each pair of a row and a label.
 
 _FALSE_PER_TRUE = 10
 _LEAST_FOR_NETWORK = 1500  # True pairs. With fewer, a linear model is safer.
@@ -59,16 +62,20 @@ def _forward(
         store(out, first, load(work[(len(widths) - 1) & 1], 0))
 
 
-def as_table(signals: list[Array]) -> Array:
-    """Return a row for each signal, padded to whole vectors of the processor."""
-    n_pairs = len(signals[0])
-    table = np.empty((len(signals), -(-n_pairs // LANES) * LANES), VALUE)
-    for row, signal in zip(table, signals, strict=True):
-        row[:n_pairs], row[n_pairs:] = signal, 0
+def _as_table(signals: Signals, names: list[str]) -> Array:
+    """Return a row for each named signal, padded to whole vectors of the processor."""
+    if missing := [name for name in names if name not in signals]:
+        raise ValueError(f"The stack was fitted on signals that its sources now lack: {missing}.")
+    n_pairs = len(signals[names[0]])
+    table = np.zeros((len(names), -(-n_pairs // LANES) * LANES), VALUE)
+    for row, name in zip(table, names, strict=True):
+        row[:n_pairs] = signals[name]
+    if not np.isfinite(table).all():
+        raise ValueError(f"The signal {names[np.isfinite(table).all(1).argmin()]!r} is not finite.")
     return table
 
 
-def choose_samples(hits: Array, weights: Array, seed: int) -> tuple[Array, float]:
+def _choose_samples(hits: Array, weights: Array, seed: int) -> tuple[Array, float]:
     """Return which pairs to learn from, and the share of the false ones that this keeps.
 
     Nearly all pairs are false, and most of those teach nothing. A row's weight is its chance to be
@@ -85,9 +92,11 @@ class Learner(Versioned):
     """A fitted scikit-learn classifier. The default ones are kept as plain arrays of weights."""
 
     def __init__(
-        self, samples: Array, hits: Array, share: float, estimator: Any, seed: int
+        self, signals: Signals, hits: Array, share: float, estimator: Any, seed: int
     ) -> None:
-        """`samples` has a row for each pair, and holds only a `share` of the false pairs."""
+        """Learn from some pairs, among which is only a `share` of the false ones."""
+        self.signals = sorted(signals)  # So the order of the sources changes nothing.
+        samples = _as_table(signals, self.signals)[:, : len(hits)].T
         order = np.random.default_rng(seed).permutation(len(hits))
         self.bounds = np.array([samples.min(axis=0), samples.max(axis=0)])
         self.centre = samples.mean(axis=0, dtype=np.float64)
@@ -96,7 +105,7 @@ class Learner(Versioned):
         X, y = self._standardise(samples[order]), hits[order].astype(np.int8)
         self.estimator = None if estimator is None else clone(estimator).fit(X, y)
         if estimator is None:
-            with threadpool_limits(1):  # Its products are small, and must not vary with threads.
+            with one_blas_thread():
                 self._keep(
                     *(_fit_network if y.sum() >= _LEAST_FOR_NETWORK else _fit_line)(X, y, seed)
                 )
@@ -124,12 +133,11 @@ class Learner(Versioned):
             if self.widths.min() < 1:
                 raise ValueError("a layer is empty")
 
-    def probabilities(self, table: Array, n_pairs: int) -> Array:
-        """Signals are held inside the range that was learnt, beyond which a learner would guess."""
+    def probabilities(self, signals: Signals) -> Array:
+        """Judge pairs. Signals are held inside the learnt range, beyond which it would guess."""
+        table, n_pairs = _as_table(signals, self.signals), len(signals[self.signals[0]])
         if len(table) != self.bounds.shape[1]:
-            raise ValueError(
-                "The stack's sources no longer give the signals that it was fitted on."
-            )
+            raise ValueError("The learner's weights do not fit the names of its signals.")
         if self.estimator is not None:
             X = self._standardise(table[:, :n_pairs].T.clip(*self.bounds))
             margins = logit(self.estimator.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9))
@@ -139,6 +147,19 @@ class Learner(Versioned):
             arrays = map(readonly, (self.bounds, self.widths, self.weights))
             _forward(table, *arrays, work, margins)
         return expit((margins[:n_pairs] + self.shift).clip(-60, 16))
+
+
+def fit_learner(blocks: list[tuple[HeldOut, Signals]], estimator: Any, seed: int) -> Learner | None:
+    """Return a learner of these pairs, or None if too few of them are true or false."""
+    hits = np.concatenate([[], *(pairs.hits for pairs, _ in blocks)])
+    weights = np.concatenate([[], *(pairs.pair_weights for pairs, _ in blocks)])
+    kept, share = _choose_samples(hits, weights, seed) if weights.any() else (hits > 1, 1.0)
+    if min(hits[kept].sum(), (1 - hits[kept]).sum()) < LEAST_OF_EACH:
+        return None
+    by_block = np.split(kept, np.cumsum([pairs.scores.nnz for pairs, _ in blocks])[:-1])
+    chosen = [(s, np.flatnonzero(own)) for (_, s), own in zip(blocks, by_block, strict=True)]
+    signals = {name: np.concatenate([s[name][at] for s, at in chosen]) for name in chosen[0][0]}
+    return Learner(signals, hits[kept], share, estimator, seed)
 
 
 def _fit_line(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:

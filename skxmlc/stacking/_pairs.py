@@ -13,10 +13,10 @@ from skxmlc._core.checks import check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.select import keep_top
-from skxmlc._core.sklearn_private import Interval, StrOptions, num_samples, safe_indexing
-from skxmlc._core.sparse import blocks, make_csr, stack_rows
-from skxmlc.adapter import Evidence, pairs_of
-from skxmlc.labels import Target
+from skxmlc._core.sklearn_private import Interval, StrOptions
+from skxmlc._core.sparse import blocks, make_csr, row_ids, stack_rows
+from skxmlc.adapter import Proposals, pairs_of
+from skxmlc.labels import count_rows, take_rows
 
 _BLOCK_ROWS = 1024
 _BLOCK_PAIRS = 1 << 18
@@ -28,7 +28,7 @@ def row_blocks_for(n_rows: int, n_proposals: int | None) -> list[slice]:
 
 
 class PairClassifier(BudgetedClassifier):
-    """Works a block of rows at a time. Subclasses give evidence, and make it a probability."""
+    """Works a block of rows at a time. Subclasses give signals, and make them a probability."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BudgetedClassifier._parameter_constraints,
@@ -36,63 +36,45 @@ class PairClassifier(BudgetedClassifier):
         "sparse_output": [StrOptions({"auto"}), "boolean"],
         "n_jobs": [Integral, None],
     }
-    _shares_signals: ClassVar[bool] = False  # Whether a stack should learn from all its signals.
     n_candidates: int
     n_jobs: int | None
 
     @abstractmethod
     def _inputs(self, X: Any) -> Any:
-        """Check X, and return it in a form that `_take` can cut into blocks."""
+        """Check X, and return it in a form that `take_rows` can cut into blocks."""
 
     @abstractmethod
-    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+    def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
         """Look at a block of checked rows. Without a number, propose as many as a stack needs."""
 
     @abstractmethod
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         """Return the probability of each pair."""
 
-    def _count_more(self, target: Target, weights: Array | None) -> None:
-        """Add the counts of further rows, if any. Their labels start with the old ones."""
-        counts = np.pad(self.label_counts_, (0, len(target.vocabulary) - len(self.classes_)))
-        n_earlier = self.n_samples_fit_
-        self._remember_labels(target, weights)
-        self.label_counts_ = self.label_counts_ + counts
-        self.n_samples_fit_ += n_earlier
-
-    def _take(self, X: Any, rows: Any) -> Any:
-        return safe_indexing(X, rows)
-
-    def _count_rows(self, X: Any) -> int:
-        return num_samples(X)
-
     def _n_proposals(self, n_candidates: int) -> int | None:
         return n_candidates
 
     def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
         """Return the probabilities of a block's own proposals, and of any pairs that are asked."""
-        evidence = self._evidence(X, n_proposals)
-        pairs = pairs_of(evidence.proposals, len(self.classes_))
+        proposals, describe = self._propose(X, n_proposals)
+        pairs = pairs_of(proposals, len(self.classes_))
         pairs = pairs if asked is None else pairs + asked
-        return self._as_matrix(evidence.describe(pairs), pairs) if pairs.nnz else pairs
+        return self._as_matrix(describe(pairs), pairs) if pairs.nnz else pairs
 
     def _as_matrix(self, signals: dict[str, Array], pairs: Csr) -> Csr:
         values = self._probabilities(signals, pairs)
         return make_csr(values.astype(VALUE), pairs.indices, pairs.indptr, pairs.shape[1])
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        X, n_candidates = (
-            self._inputs(X),
-            min(n_candidates or self.n_candidates, len(self.classes_)),
-        )
-        n_rows, n_proposals = self._count_rows(X), self._n_proposals(n_candidates)
-
+        X = self._inputs(X)
+        n_candidates = min(n_candidates or self.n_candidates, len(self.classes_))
+        n_rows, n_proposals = count_rows(X), self._n_proposals(n_candidates)
         every_label = n_candidates == len(self.classes_) and self._wants_dense()
 
         def best_of(rows: slice) -> Csr:
             shape = rows.stop - rows.start, n_candidates
             asked = sp.csr_array(np.ones(shape, VALUE)) if every_label else None
-            block = X if shape[0] == n_rows else self._take(X, rows)
+            block = X if shape[0] == n_rows else take_rows(X, rows)
             found = keep_top(self._judge(block, n_proposals, asked), n_candidates)
             found.eliminate_zeros()
             return found
@@ -108,7 +90,7 @@ class PairClassifier(BudgetedClassifier):
     def _read_pairs(self, X: Any, rows: Any, columns: Any) -> tuple[Any, Array, Array]:
         check_is_fitted(self)
         X = self._inputs(X)
-        return X, *check_pairs(rows, columns, self._count_rows(X), len(self.classes_))
+        return X, *check_pairs(rows, columns, count_rows(X), len(self.classes_))
 
     def predict_pairs(self, X: Any, rows: Any, columns: Any) -> Array:
         """Return the probability of label ``columns[i]`` for row ``rows[i]`` of ``X``.
@@ -117,11 +99,32 @@ class PairClassifier(BudgetedClassifier):
         """
         X, rows, columns = self._read_pairs(X, rows, columns)
         n_proposals, out = self._n_proposals(self.n_candidates), np.empty(len(rows), VALUE)
-        for block in row_blocks_for(self._count_rows(X), n_proposals):
+        for block in row_blocks_for(count_rows(X), n_proposals):
             chosen = np.flatnonzero((rows >= block.start) & (rows < block.stop))
             if len(chosen):
                 places = rows[chosen] - block.start, columns[chosen]
                 shape = block.stop - block.start, len(self.classes_)
                 asked = sp.coo_array((np.ones(len(chosen), VALUE), places), shape).tocsr()
-                out[chosen] = self._judge(self._take(X, block), n_proposals, asked)[places]
+                out[chosen] = self._judge(take_rows(X, block), n_proposals, asked)[places]
         return out
+
+
+def with_verdict(estimator: PairClassifier, X: Any, n_proposals: int | None) -> Proposals:
+    """Return an estimator's proposals, with its own probability as the signal "logit"."""
+    check_is_fitted(estimator)
+    proposals, describe_own = estimator._propose(estimator._inputs(X), n_proposals)
+
+    def describe(pairs: Csr) -> dict[str, Array]:
+        signals = describe_own(pairs)
+        chance = estimator._probabilities(signals, pairs).astype(VALUE).clip(1e-5, 1 - 1e-3)
+        return {"logit": np.log(chance / (1 - chance)), **signals}
+
+    return proposals, describe
+
+
+def sum_to_one(scores: Csr) -> Csr:
+    """Scale each full row to a sum of 1, and a part of one to 1 at most, for one class per row."""
+    rows, is_full = row_ids(scores), np.diff(scores.indptr) == scores.shape[1]
+    totals = np.bincount(rows, scores.data, len(is_full))
+    scores.data /= np.where(is_full, totals, np.maximum(totals, 1))[rows].astype(scores.dtype)
+    return scores

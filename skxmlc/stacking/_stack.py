@@ -1,48 +1,56 @@
-"""The base of the stacks: several sources propose labels, and one learner judges them."""
+"""The base of the stacks, which owns fitting, updating, adding labels and explaining."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
 from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.messages import quietly
 from skxmlc._core.parallel import progress, run_on_threads
-from skxmlc._core.select import keep_top
-from skxmlc._core.sklearn_private import HasMethods, num_samples, safe_indexing
-from skxmlc._core.sparse import row_ids, stack_rows
-from skxmlc.adapter import N_CANDIDATES, Evidence, Source, as_source, pairs_of
-from skxmlc.labels import Target
-from skxmlc.model_selection import Fold
-from skxmlc.stacking._families import families_of, sibling_mass
-from skxmlc.stacking._held_out import (
-    LEAST_OF_EACH,
-    Truth,
-    truth_of,
-    warn_of_too_little_data,
-    warn_of_training_rows,
+from skxmlc._core.select import top_k
+from skxmlc._core.sklearn_private import HasMethods
+from skxmlc._core.sparse import row_ids
+from skxmlc.adapter import (
+    N_CANDIDATES,
+    N_PROPOSALS,
+    Proposals,
+    Source,
+    as_source,
+    ask,
+    pairs_of,
+    way_to_ask,
 )
-from skxmlc.stacking._learner import Learner, as_table, choose_samples
-from skxmlc.stacking._members import N_PROPOSALS, Member, columns_in
-from skxmlc.stacking._pairs import PairClassifier, row_blocks_for
-from skxmlc.stacking._parts import Part, choose_splits, fit_on_all, fit_on_rows
-from skxmlc.stacking._scores import sum_to_one
+from skxmlc.labels import (
+    CLASSES,
+    NAMES,
+    LabelVocabulary,
+    as_vocabulary,
+    joined,
+    with_declared_labels,
+)
+from skxmlc.model_selection import Fold, HeldOut, Training, join_held_out, warn_of_too_little_data
+from skxmlc.stacking._families import families_of, sibling_masses
+from skxmlc.stacking._fitting import fit_on_all, folds_of, with_sources_labels
+from skxmlc.stacking._learner import Signals, fit_learner
+from skxmlc.stacking._pairs import PairClassifier, row_blocks_for, sum_to_one
 
-
-class _Block(NamedTuple):
-    """Some held-out rows' pairs."""
-
-    pairs: Csr
-    signals: dict[str, Array]
-    hits: Array
-    weights: Array
+BLANK = "blank rows"  # A view that marks the rows which tell nothing. They get the labels' shares.
+_PLACE = ("name", "view", "own", "asking", "scale")  # What is saved of a source, beside its model.
 
 
 class Stack(PairClassifier):
-    """Its checked input is a list of members, which hold each source's rows."""
+    """Fit several sources, and blend their signals into one probability.
+
+    A subclass is a recipe. Its `fit` chooses the sources, and its `_inputs` returns a dict with
+    each view of the rows that a source takes.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **PairClassifier._parameter_constraints,
@@ -51,171 +59,163 @@ class Stack(PairClassifier):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    _asks_pairs: ClassVar[bool] = True
-    _held_out_folds: list[Fold] | None = None  # For a rule that is tuned on them; never saved.
+    _held_out: HeldOut | None = None  # For a rule that is tuned on them; never saved.
+    estimators_: list[Any]
+    _places: list[dict[str, Any]]
     final_estimator: Any
     cv: Any
     random_state: Any
     verbose: int
 
     @abstractmethod
-    def _source_inputs(self, X: Any) -> list[Any]:
-        """Check X, and return the rows as each source takes them."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Choose the sources and make the views, and then call `_fit_stack`."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            key: value for key, value in super().__getstate__().items() if key != "_held_out_folds"
+            k: v for k, v in super().__getstate__().items() if k not in ("_held_out", "_sources")
         }
 
-    def _fit_stack(
-        self,
-        parts: list[Part],
-        target: Target,
-        weights: Array | None,
-        known_counts: Array | None = None,
-        split_params: dict[str, Any] | None = None,
-    ) -> None:
-        seed = draw_seed(self.random_state)
-        if self.random_state is not None:
-            parts = [part._replace(source=part.source.seeded(seed)) for part in parts]
-        for part in parts:
-            warn_of_training_rows(part.source, part.X, self)
-        splits = choose_splits(
-            self.cv, parts, target, seed, split_params or {}, known_counts is not None
-        )
-        if weights is not None:  # A fold without any weight cannot be fitted.
-            splits = [split for split in splits if not len(split[0]) or weights[split[0]].any()]
-        self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
-        self._scales: list[dict[str, Any]] = []
-        sources: list[Any] = [None] * len(parts)
-        fixed = all(part.source.is_fixed for part in parts)
-        blocks, n_steps = [], (len(splits) + 1) * (len(parts) + 1)
-        with progress("Training", n_steps, self.verbose) as advance:
-            for train, test in splits:
-                in_fold = [p._replace(X=p.source.inputs_of_fold(p.X, train)) for p in parts]
-                sources = list(fit_on_rows(in_fold, target, train, advance))
-                members = self._members(sources, [part.X for part in in_fold])
-                truth = truth_of(target, weights, (train, test), fixed, known_counts)
-                blocks.append(self._describe(members, test, truth))
-                advance(1)
-            self._learn([block for fold in blocks for block in fold], seed)
-            self._held_out_folds = [
-                Fold(
-                    *split, stack_rows(list(run_on_threads(self._best_of, zip(fold), self.n_jobs)))
-                )
-                for split, fold in zip(splits, blocks, strict=True)
-            ]
-            del blocks
-            advance(1)
-            seen = splits[-1][0] if splits else np.arange(0)
-            sources = list(fit_on_all(parts, target, seen, sources, advance))
-        self._measure_scales(self._members(sources, [part.X for part in parts]))
-        self._source_names = [part.name for part in parts]
-        self.estimators_ = [source.model for source in sources]
+    def _check_loaded(self) -> None:
+        if hasattr(self, "estimators_"):
+            placed, labels = (
+                zip(self.estimators_, self._places, strict=True),
+                self.label_vocabulary_,
+            )
+            self._sources = [as_source(model, labels=labels, **place) for model, place in placed]
+
+    def _keep_sources(self, sources: list[Source]) -> None:
+        self._sources, self.estimators_ = sources, [source.model for source in sources]
+        self._places = [{key: getattr(source, key) for key in _PLACE} for source in sources]
 
     @property
     def named_estimators_(self) -> Bunch:
         """The fitted sources, by name."""
-        return Bunch(**dict(zip(self._source_names, self.estimators_, strict=True)))
+        return Bunch(**{source.name: source.model for source in self._sources})
 
-    def _members(self, sources: list[Source], inputs: list[Any]) -> list[Member]:
-        vocabulary = self.label_vocabulary_
-        return [
-            Member(source, X, vocabulary, columns_in(vocabulary, source), self._asks_pairs)
-            for source, X in zip(sources, inputs, strict=True)
-        ]
+    # Fitting.
 
-    def _inputs(self, X: Any) -> list[Member]:
-        return self._members(list(map(as_source, self.estimators_)), self._source_inputs(X))
+    def _adopt_labels(self, training: Training) -> Training:
+        training = with_sources_labels(training)
+        self._remember_labels(training.target, training.weights)
+        return training
 
-    def _measure_scales(self, members: list[Member]) -> None:
-        if not self._scales:
-            self._scales = [one.measure_scale() for one in self._take(members, slice(0, 1000))]
+    def _folds(self, training: Training) -> Iterator[Fold]:
+        """Yield the sources, fitted without some of the truth, each time with that truth."""
+        return folds_of(training, self.cv, self.verbose)
 
-    def _describe(self, members: list[Member], test: Array, truth: Truth) -> list[_Block]:
-        self._measure_scales(members)
+    def _fit_stack(self, training: Training) -> None:
+        """Fit the learner on held-out rows, and then the sources on all rows."""
+        seed, target = draw_seed(self.random_state), training.target
+        sources = [s if self.random_state is None else s.seeded(seed) for s in training.sources]
+        if target.form == CLASSES and all(s.offers("predict_candidates") for s in sources):
+            target = target._replace(form=NAMES)  # So a fold that lacks a class keeps its column.
+        training = replace(training, sources=list(sources), target=target, seed=seed)
+        training.warn_of_seen_rows(self)
+        self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
+        ways: dict[str, dict] = {}
 
-        def describe(rows: slice) -> _Block:
-            own = truth.take(rows)
-            evidence = self._gather(self._take(members, test[rows]), None, own.counts_at)
-            pairs = pairs_of(evidence.proposals, len(self.classes_))
-            signals = {name: np.asarray(v, VALUE) for name, v in evidence.describe(pairs).items()}
-            return _Block(pairs, signals, own.hits(pairs), own.weights[row_ids(pairs)])
+        def ready(source: Source, views: dict[str, Any]) -> Source:
+            """Ask a source always in the way that suited its first fit."""
+            if source.name not in ways:
+                ways[source.name] = way_to_ask(source, views[source.view])
+            return replace(source, **ways[source.name])
 
-        return list(run_on_threads(describe, zip(row_blocks_for(len(test), None)), self.n_jobs))
+        with progress("Training", 1 + len(sources), self.verbose) as advance:
+            blocks, counting = [], {}
+            for fold in self._folds(training):
+                fold = fold._replace(sources=[ready(one, fold.views) for one in fold.sources])
+                blocks += self._describe(fold)
+                counting = {s.name: (s, fold.seen) for s in fold.sources if s.offers("only_counts")}
+                del fold  # Its sources are as large as those to come.
+            self._learn(blocks, seed)
+            del blocks
+            for place, source in enumerate(sources):
+                advance(1)
+                sources[place] = ready(fit_on_all(training, source, counting), training.views)
+        self._keep_sources(sources)
 
-    def _learn(self, blocks: list[_Block], seed: int) -> None:
-        hits = np.concatenate([[], *(block.hits for block in blocks)])
-        weights = np.concatenate([[], *(block.weights for block in blocks)])
-        kept, share = choose_samples(hits, weights, seed) if weights.any() else (hits > 1, 1.0)
-        self.calibrated_ = bool(min(hits[kept].sum(), (1 - hits[kept]).sum()) >= LEAST_OF_EACH)
-        self._learner = None
+    def _describe(self, fold: Fold) -> list[tuple[HeldOut, Signals]]:
+        """Return the proposed pairs of each block of a fold's rows, and their signals."""
+
+        def describe(rows: slice) -> tuple[HeldOut, Signals]:
+            block = fold.take(rows)
+            proposals, describe = self._gather(fold.sources, block.views, None, fold.counts)
+            pairs = pairs_of(proposals, fold.truth.shape[1])
+            return block.beside(pairs), describe(pairs)
+
+        tasks = zip(row_blocks_for(len(fold.weights), None))
+        return list(run_on_threads(describe, tasks, self.n_jobs))
+
+    def _learn(self, blocks: list[tuple[HeldOut, Signals]], seed: int) -> None:
+        final = self.final_estimator
+        final = None if final is None else as_source(final).seeded(seed).model
+        self._learner = fit_learner(blocks, final, seed)
+        self.calibrated_ = self._learner is not None
         if not self.calibrated_:
             warn_of_too_little_data("The sources' probabilities are averaged.")
-            return
-        by_block = np.split(kept, np.cumsum([block.pairs.nnz for block in blocks])[:-1])
-        samples = [
-            np.array([signal[rows] for signal in block.signals.values()]).T
-            for block, rows in zip(blocks, map(np.flatnonzero, by_block), strict=True)
-        ]
-        final = self.final_estimator
-        final = final if final is None else as_source(final).seeded(seed).model
-        self._learner = Learner(np.vstack(samples), hits[kept], share, final, seed)
 
-    def _best_of(self, block: _Block) -> Csr:
-        pairs = block.pairs
-        found = self._as_matrix(block.signals, pairs) if pairs.nnz else pairs
-        return keep_top(found, self.n_candidates)
+        def judge(block: HeldOut, signals: Signals) -> HeldOut:
+            return block._replace(scores=self._as_matrix(signals, block.scores)).best(
+                self.n_candidates
+            )
+
+        judged = list(run_on_threads(judge, blocks, self.n_jobs))
+        self._held_out = join_held_out(judged) if judged else None
+
+    # Judging.
 
     def _gather(
-        self, members: list[Member], n_proposals: int | None, counts_at: Callable[[Csr], Array]
-    ) -> Evidence:
-        answers = [
-            member.evidence(scale, n_proposals, counts_at)
-            for member, scale in zip(members, self._scales, strict=True)
-        ]
+        self, sources: list[Source], views: dict[str, Any], n_proposals: int | None, counts: Array
+    ) -> Proposals:
+        """Join the sources' proposals, and name each signal after its source."""
+        with quietly():  # A source sees only a block, so its warnings would name the wrong rows.
+            answers = [ask(source, views[source.view], n_proposals, counts) for source in sources]
 
-        def describe(pairs: Csr) -> dict[str, Array]:
-            counts = counts_at(pairs).astype(VALUE)
-            signals = {"log_count": np.log1p(counts), "unseen": counts == 0}
-            for number, answer in enumerate(answers):
-                signals |= {f"{number}.{name}": v for name, v in answer.describe(pairs).items()}
+        def describe(pairs: Csr) -> Signals:
+            with quietly():
+                told = [describe_own(pairs) for _, describe_own in answers]
             if self._families is not None:
-                verdicts = expit(signals["0.logit"]) * signals.get("0.listed", 1)
-                signals["siblings"] = np.sqrt(sibling_mass(self._families, verdicts, pairs))
-            return signals
+                verdicts = [expit(own["logit"]) * own.get("listed", 1) for own in told]
+                for own, mass in zip(
+                    told, sibling_masses(self._families, verdicts, pairs), strict=True
+                ):
+                    own["siblings"] = np.sqrt(mass).astype(VALUE)
+            n_rows = counts[pairs.indices].astype(VALUE)
+            return {"log_count": np.log1p(n_rows), "unseen": (n_rows == 0).astype(VALUE)} | {
+                f"{source.name}.{name}": values
+                for source, own in zip(sources, told, strict=True)
+                for name, values in own.items()
+            }
 
-        return Evidence(np.hstack([answer.proposals for answer in answers]), describe)
+        return np.hstack([proposals for proposals, _ in answers]), describe
 
-    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
-        return self._gather(X, n_proposals, lambda pairs: self.label_counts_[pairs.indices])
+    def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
+        proposals, describe = self._gather(self._sources, X, n_proposals, self.label_counts_)
+        if not np.any(blank := X.get(BLANK)):
+            return proposals, describe
+        shares = self.label_counts_ / self.n_samples_fit_
+        frequent = top_k(shares[None], min(len(shares), proposals.shape[1]))[0]
+        proposals[blank, : frequent.shape[1]] = frequent
 
-    def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
+        def describe_with_shares(pairs: Csr) -> Signals:
+            share = np.where(blank[row_ids(pairs)], shares[pairs.indices], np.nan)
+            return describe(pairs) | {BLANK: share}
+
+        return proposals, describe_with_shares
+
+    def _probabilities(self, signals: Signals, pairs: Csr) -> Array:
         if self._learner is None:
-            return np.mean([expit(v) for name, v in signals.items() if name.endswith(".logit")], 0)
-        return self._learner.probabilities(as_table(list(signals.values())), pairs.nnz)
+            found = np.mean([expit(v) for name, v in signals.items() if name.endswith(".logit")], 0)
+        else:
+            found = self._learner.probabilities(signals)
+        return (
+            np.where(np.isnan(signals[BLANK]), found, signals[BLANK]) if BLANK in signals else found
+        )
 
-    def _as_matrix(self, signals: dict[str, Array], pairs: Csr) -> Csr:
+    def _as_matrix(self, signals: Signals, pairs: Csr) -> Csr:
         found = super()._as_matrix(signals, pairs)
-        if self._one_class_a_row:
-            sum_to_one(found)
-        return found
-
-    def _count_more(self, target: Target, weights: Array | None) -> None:
-        super()._count_more(target, weights)
-        if self._families is not None:
-            self._families = families_of(target.vocabulary)
-
-    def _share_seen(self, X: Any) -> float:
-        return max(member.source.share_seen(member.X) for member in self._inputs(X))
-
-    def _take(self, X: Any, rows: Any) -> Any:
-        taken = {id(member.X): member.X for member in X}  # Sources may share their rows.
-        taken = {key: safe_indexing(inputs, rows) for key, inputs in taken.items()}
-        return [member._replace(X=taken[id(member.X)]) for member in X]
-
-    def _count_rows(self, X: Any) -> int:
-        return num_samples(X[0].X)
+        return sum_to_one(found) if self._one_class_a_row else found
 
     def _usual_candidates(self) -> int:
         return min(self.n_candidates, N_PROPOSALS)
@@ -223,3 +223,102 @@ class Stack(PairClassifier):
     def _n_proposals(self, n_candidates: int) -> int | None:
         usual = n_candidates <= N_PROPOSALS or n_candidates == self.n_candidates <= N_CANDIDATES
         return None if usual else n_candidates
+
+    # Updating.
+
+    def add_labels(self, vocabulary: Any) -> Self:
+        """Make new labels predictable at once, with no rows and no new fit.
+
+        Old labels keep their columns, and new ones follow. Each source that has ``add_labels``
+        takes them, as :class:`NameMatcher` does, and the others stay as they are.
+
+        Parameters
+        ----------
+        vocabulary : LabelVocabulary or sequence of ids
+            The new labels. It may list old ones too, and then changes their names and synonyms.
+
+        Examples
+        --------
+        >>> from skxmlc import TextTagger
+        >>> tagger = TextTagger().fit(["Cod quotas", "A salt tax"] * 30, [["cod"], ["tax"]] * 30)
+        >>> tagger.add_labels(["beekeeping"]).classes_.tolist()
+        ['cod', 'tax', 'beekeeping']
+        """
+        check_is_fitted(self)
+        if not any(source.offers("add_labels") for source in self._sources):
+            raise ValueError(
+                f"None of the sources {list(self.named_estimators_)} has add_labels, so new labels "
+                "would never be given. Include one that has it, such as a tagger's 'names'."
+            )
+        labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
+        with self._all_or_nothing(), quietly():
+            self._keep_sources([source.add_labels(labels) for source in self._sources])
+            self._grow_labels(labels)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, without the earlier ones. The first call is a ``fit``.
+
+        Every source takes the new rows and labels, unless it is frozen. The learner that blends
+        them stays that of the first fit. Old labels keep their names. An update that fails leaves
+        the model as it was. The parameters are those of :meth:`PLTClassifier.partial_fit`.
+        """
+        if not hasattr(self, "estimators_"):
+            return self.fit(X, with_declared_labels(y, classes), sample_weight)
+        for source in self._sources:
+            if not (source.is_frozen or source.offers("partial_fit")):
+                raise ValueError(
+                    f"The source {source.name!r} ({type(source.last_step).__name__}) has no "
+                    "partial_fit, so it cannot learn from more rows. Fit the stack on all "
+                    "the rows, or wrap that source in FrozenEstimator to leave it as it is."
+                )
+        views = self._inputs(X)
+        target, weights = self._read_chunk(views, y, classes, sample_weight)
+        target = target._replace(vocabulary=target.vocabulary.described_by(self.label_vocabulary_))
+        sources = []
+        with self._all_or_nothing(), progress("Updating", len(self._sources), self.verbose) as step:
+            for source in self._sources:
+                with quietly():
+                    sources.append(source.partial_fit(views[source.view], target, weights))
+                step(1)
+            self._keep_sources(sources)
+            self._count_more(target, weights)
+        return self
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        super()._grow_labels(vocabulary)
+        self._held_out = None
+        self._families = None if self._families is None else families_of(vocabulary)
+
+    # What a stack offers as a source itself.
+
+    def _feature_names(self, views: dict[str, Any], names: Any) -> dict[str, Any]:
+        """Return the names of each view's features, given those of X."""
+        return dict.fromkeys(views, names)
+
+    def explain_pairs(
+        self, X: Any, rows: Any, columns: Any, feature_names: Any = None
+    ) -> list[dict[str, Any]]:
+        """Return what each source tells of label ``columns[i]`` in row ``rows[i]`` of ``X``.
+
+        Each pair gets ``{"sources": {name: fields}}``, which :func:`explain` presents.
+        """
+        views, rows, columns = self._read_pairs(X, rows, columns)
+        names = self._feature_names(views, feature_names)
+        told = {
+            s.name: s.explain(views[s.view], rows, columns, names.get(s.view))
+            for s in self._sources
+        }
+        return [{"sources": {n: own[at] for n, own in told.items()}} for at in range(len(rows))]
+
+    def share_seen(self, X: Any) -> float:
+        """Estimate the share of these rows that any of the sources was trained on."""
+        check_is_fitted(self)
+        with quietly():
+            views = self._inputs(X)
+            return max(source.share_seen(views[source.view]) for source in self._sources)
+
+
+def held_out_by(estimator: Any) -> HeldOut | None:
+    """Return the scores that a stack gave its held-out rows, if it was just fitted."""
+    return estimator._held_out if isinstance(estimator, Stack) else None

@@ -1,5 +1,7 @@
 """A stack of the user's own sources."""
 
+from dataclasses import replace
+from functools import reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,11 +12,11 @@ from sklearn.utils import get_tags, indexable
 from skxmlc._core.dtypes import Array
 from skxmlc._core.sklearn_private import Composition, StrOptions, fit_context, routing_enabled
 from skxmlc._core.sparse import check_intact
-from skxmlc.adapter import PRECOMPUTED, as_source, make_router, route_fit, vocabulary_of
-from skxmlc.labels import NAMES, Target, is_frame
-from skxmlc.stacking._held_out import read_label_counts
-from skxmlc.stacking._parts import Part
+from skxmlc.adapter import PRECOMPUTED, Source, as_source, make_router, route_fit
+from skxmlc.model_selection import Training
+from skxmlc.stacking._format_2 import name_signals
 from skxmlc.stacking._stack import Stack
+from skxmlc.stacking._systems import SystemScores, profile, warn_of_unlike_scores
 
 
 class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
@@ -28,7 +30,8 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
     ----------
     estimators : list of (str, estimator), or "precomputed"
         The named sources, which all take the same ``X``. They may give margins, be pipelines or be
-        frozen. With "precomputed", ``X`` is a list with each system's matrix of scores.
+        frozen. With "precomputed", ``X`` is a dict or a list of each system's scores, or a
+        :class:`SystemScores`.
     final_estimator : classifier, default=None
         Learns from the standardised signals of each pair. The default is a small
         ``MLPClassifier``, or a ``LogisticRegression`` where the held-out rows have few labels.
@@ -114,32 +117,29 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             return super().set_params(**params)
         return self._set_params("estimators", **params)
 
-    def _named_sources(self, X: Any) -> list[tuple[str, Any]]:
-        if isinstance(self.estimators, str):
-            return [(f"system_{number + 1}", PRECOMPUTED) for number in range(len(_matrices(X)))]
+    def _prepared(self, X: Any) -> Any:
+        is_ready = not isinstance(self.estimators, str) or isinstance(X, SystemScores)
+        return X if is_ready else SystemScores(X)
+
+    def _inputs(self, X: Any) -> dict[str, Any]:
+        if not isinstance(self.estimators, str):
+            if sp.issparse(X):
+                check_intact(X, "X")
+            return {"X": indexable(X)[0]}
+        X = self._prepared(X)
+        views = X.named(list(self.named_estimators_))
+        if not X.has_names and self._profile is not None:
+            warn_of_unlike_scores(self._profile, self._sources, views)
+        return views
+
+    def _named_sources(self) -> list[Source]:
         named = self.estimators
         if not named or not all(isinstance(one, tuple | list) and len(one) == 2 for one in named):
             raise ValueError(f"estimators must be a list of (name, estimator), not {named!r:.60}.")
         self._validate_names([name for name, _ in named])
         if wrong := [name for name, estimator in named if not hasattr(estimator, "fit")]:
             raise ValueError(f"The source {wrong[0]!r} is not an estimator.")
-        return named
-
-    def _split_inputs(self, X: Any, n_sources: int) -> list[Any]:
-        if not isinstance(self.estimators, str):
-            if sp.issparse(X):
-                check_intact(X, "X")
-            return indexable(X) * n_sources
-        matrices = _matrices(X)
-        if len(matrices) != n_sources:
-            raise ValueError(f"X has {len(matrices)} matrices, but fit was given {n_sources}.")
-        return matrices
-
-    def _source_inputs(self, X: Any) -> list[Any]:
-        return self._split_inputs(X, len(self.estimators_))
-
-    def _n_rows(self, X: Any) -> int:
-        return super()._n_rows(_matrices(X)[0] if isinstance(self.estimators, str) else X)
+        return [Source(estimator, name) for name, estimator in named]
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -148,7 +148,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
         Parameters
         ----------
         X : rows in the form that the sources take
-            For "precomputed", a list of score matrices of one shape.
+            For "precomputed", a dict or a list of each system's scores.
         y : LabelSets, rows of names, indicator matrix or one class per row
             The labels. Predictions come back in the same form.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -156,52 +156,47 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
         **params
             ``groups`` is passed to the splitter. Anything else needs metadata routing.
         """
+        if not routing_enabled() and (unknown := sorted(set(params) - {"groups"})):
+            raise ValueError(f"fit takes {unknown} only when metadata routing is enabled.")
+        if is_blend := isinstance(self.estimators, str):
+            views = self._prepared(X).systems
+            sources = [as_source(PRECOMPUTED, name, name) for name in views]
+        else:
+            sources, views = self._named_sources(), self._inputs(X)
         with self._all_or_nothing():
-            sources = {name: as_source(model) for name, model in self._named_sources(X)}
             target, weights = self._read_target(X, y, sample_weight)
-            if not routing_enabled() and (unknown := sorted(set(params) - {"groups"})):
-                raise ValueError(f"fit takes {unknown} only when metadata routing is enabled.")
-            fit_params, split_params = route_fit(self, sources, weights, params)
-            inputs = self._split_inputs(X, len(sources))
-            parts = [
-                Part(name, source, rows, fit_params[name])
-                for (name, source), rows in zip(sources.items(), inputs, strict=True)
-            ]
-            target = _join_labels(parts, target)
-            self._remember_labels(target, weights)
-            self._fit_stack(parts, target, weights, self._adopt_counts(parts, target), split_params)
-            for name in ("n_features_in_", "feature_names_in_"):
-                self.__dict__.pop(name, None)
-            if not isinstance(self.estimators, str):
-                self.__dict__.update(as_source(self.estimators_[0]).input_attributes(X))
+            sources, split_params = route_fit(self, sources, weights, params)
+            training = Training(sources, views, target, weights, split_params=split_params)
+            training = self._adopt_labels(training)
+            self._fit_stack(replace(training, known_counts=self._adopt_counts(training)))
+            self._profile = profile(self._sources, views) if is_blend else None
+            told = [source.input_attributes(X) for source in self._sources if not is_blend]
+            self._keep_inputs(reduce(dict.__or__, told, {}))
         return self
 
-    def _adopt_counts(self, parts: list[Part], target: Target) -> Array | None:
+    def _adopt_counts(self, training: Training) -> Array | None:
         """Take the training counts of sources that are never refitted, if they are known."""
-        fixed = all(part.source.is_fixed for part in parts)
+        labels, counts, n_rows = self.label_vocabulary_, np.zeros(len(self.classes_)), 0.0
         if self.label_counts is not None:
-            self.label_counts_, self.n_samples_fit_ = read_label_counts(
-                self.label_counts, target, fixed
-            )
-            return self.label_counts_
-        known = [part.source for part in parts if fixed and part.source.training_counts()]
-        if not known:
-            return None
-        self.label_counts_, self.n_samples_fit_ = np.zeros(len(self.classes_)), 0.0
-        for source in known:
-            counts, n_rows = source.training_counts()  # type: ignore[misc]
-            columns = target.vocabulary.align(vocabulary_of(source.model) or target.vocabulary)
-            self.label_counts_[columns] = np.maximum(self.label_counts_[columns], counts)
-            self.n_samples_fit_ = max(self.n_samples_fit_, n_rows)
-        return self.label_counts_
+            counts, n_rows = training.read_label_counts(self.label_counts)
+        elif training.is_fixed:
+            for source in training.sources:
+                if known := source.training_counts():
+                    own = source.own_columns(np.arange(len(labels)))
+                    counts = np.maximum(counts, np.where(own >= 0, known[0][own], 0))
+                    n_rows = max(n_rows, known[1])
+        if n_rows:
+            self._keep_labels(labels, counts, n_rows)
+        return counts if n_rows else None
+
+    def _leave_format_2(self, state: dict[str, Any]) -> None:
+        if names := state.get("_source_names"):
+            state["_profile"], is_blend = None, isinstance(state["estimators"], str)
+            name_signals(state, names if is_blend else ["X"] * len(names), asks_pairs=True)
 
     def get_metadata_routing(self) -> Any:
         """Return how metadata reaches the sources' ``fit`` and the splitter."""
         return make_router(self, {} if isinstance(self.estimators, str) else dict(self.estimators))
-
-    def _explain_sources(self, X: Any) -> list[tuple[str, Any, Any, Any]]:
-        sources = zip(self._source_names, self.estimators_, self._source_inputs(X), strict=True)
-        return [(name, model, inputs, None) for name, model, inputs in sources]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -211,28 +206,3 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
             tags.input_tags.allow_nan = all(one.allow_nan for one in inner)
             tags.input_tags.pairwise = any(one.pairwise for one in inner)
         return tags
-
-
-def _matrices(X: Any) -> list[Any]:
-    if not isinstance(X, list | tuple) or not X or any(np.ndim(matrix) != 2 for matrix in X):
-        raise ValueError(
-            "With estimators='precomputed', X must be a list with each system's matrix of scores."
-        )
-    if len(shapes := {np.shape(matrix) for matrix in X}) > 1:
-        raise ValueError(f"The score matrices must have one shape, but have {sorted(shapes)}.")
-    for matrix in filter(sp.issparse, X):
-        check_intact(matrix, "X")
-    return [matrix if is_frame(matrix) else indexable(matrix)[0] for matrix in X]
-
-
-def _join_labels(parts: list[Part], target: Target) -> Target:
-    """Add the labels that only a fixed source has."""
-    for _, source, X, _ in parts:
-        own = vocabulary_of(source.model) if source.is_fixed else None
-        if own is not None and own.has_ids and target.form == NAMES:
-            if (own.columns_of(target.vocabulary.ids) < 0).all():
-                target = target.on_labels(own)
-            target = target.on_labels(target.vocabulary.union(own))
-        elif source.is_fixed:
-            target = source.align(X, target)
-    return target

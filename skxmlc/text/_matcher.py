@@ -4,15 +4,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, logit
+from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.sklearn_private import HasMethods, fit_context
 from skxmlc._core.sparse import check_intact, look_up, row_ids, rows_of
-from skxmlc.adapter import Evidence, pairs_of, relative_to_best, row_maxima
-from skxmlc.labels import Target
-from skxmlc.stacking import PairClassifier
+from skxmlc.adapter import Proposals, pairs_of, relative_to_best, row_maxima
+from skxmlc.labels import LabelVocabulary, as_vocabulary, joined, with_declared_labels
+from skxmlc.stacking import PairClassifier, with_verdict
 from skxmlc.text._meanings import Meanings
 from skxmlc.text._name_index import NameIndex
 from skxmlc.text._tokens import read_texts, text_blocks, text_tags, warn_of_empty_rows
@@ -71,8 +72,7 @@ class NameMatcher(PairClassifier):
         **PairClassifier._parameter_constraints,
         "encoder": [HasMethods(["encode"]), HasMethods(["fit", "transform"]), None],
     }
-    _shares_signals: ClassVar[bool] = True
-    _only_counts: ClassVar[bool] = True  # So learning from more rows is as good as a new fit.
+    only_counts: ClassVar[bool] = True  # So a stack gives it more rows in place of a new fit.
 
     def __init__(
         self,
@@ -133,26 +133,43 @@ class NameMatcher(PairClassifier):
             self._matches, self._root_counts = self._matches + by_label, self._root_counts + by_root
         self._odds = self._index.root_odds(self._root_counts)
 
-    def _learn_more(self, X: Any, target: Target, sample_weight: Array | None = None) -> None:
-        """Take further labels and count further rows. Attributes are replaced, never changed."""
-        vocabulary, older = target.vocabulary, self._index
+    def add_labels(self, vocabulary: Any) -> Self:
+        """Match new labels, or old ones by new names; see :meth:`TextTagger.add_labels`."""
+        check_is_fitted(self)
+        with self._all_or_nothing():
+            self._grow_labels(
+                joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
+            )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Count more texts. The parameters are those of :meth:`PLTClassifier.partial_fit`."""
+        if not hasattr(self, "classes_"):
+            return self.fit(X, with_declared_labels(y, classes), sample_weight)
+        texts = self._inputs(X)
+        target, weights = self._read_chunk(texts, y, classes, sample_weight)
+        with self._all_or_nothing():
+            self._count_more(target, weights)
+            weights = np.ones(len(texts)) if weights is None else weights
+            self._count_matches(texts, target.indicator, weights)
+        return self
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        """Index the names anew if they have changed, and keep what was counted of them."""
         if vocabulary is not self.label_vocabulary_ and vocabulary != self.label_vocabulary_:
+            older, n_new = self._index, len(vocabulary) - len(self.classes_)
             self._index = NameIndex(vocabulary, [], older)
             self._root_counts = self._index.carried_over(older, self._root_counts)
-            self._matches = np.pad(
-                self._matches, ((0, 0), (0, len(vocabulary) - len(self.classes_)))
-            )
+            self._odds = self._index.root_odds(self._root_counts)
+            self._matches = np.pad(self._matches, ((0, 0), (0, n_new)))
             self._meanings = self._meanings and self._meanings.of_labels(vocabulary)
-        texts = read_texts(X) if target.indicator.shape[0] else []
-        weights = np.ones(len(texts)) if sample_weight is None else sample_weight
-        self._count_matches(texts, target.indicator, weights)
-        self._count_more(target, weights)
+        super()._grow_labels(vocabulary)
 
     def _judge_matches(self, texts: list[str], labels: Csr, weights: Array) -> Array:
         """Regress on some training rows, each judged by the counts of all the other rows."""
-        evidence = self._evidence(texts)
-        pairs = pairs_of(evidence.proposals, len(self.classes_))
-        signals, weights = evidence.describe(pairs), weights[row_ids(pairs)]
+        proposals, describe = self._propose(texts)
+        pairs = pairs_of(proposals, len(self.classes_))
+        signals, weights = describe(pairs), weights[row_ids(pairs)]
         hits, whole = (
             look_up(rows_of(labels), pairs.indptr, pairs.indices),
             signals["roots"] > 0.999,
@@ -162,9 +179,13 @@ class NameMatcher(PairClassifier):
         design = np.array(_design(signals | _trust(*others)), np.float64)
         return regress(design, hits, weights, np.array(list(_PRIOR.values())), _RIDGE, tol=1e-2)
 
-    def _evidence(self, X: Any, n_proposals: int | None = None) -> Evidence:
+    def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
+        """Return proposals and signals for a stack; see :doc:`/own-source`."""
+        return with_verdict(self, X, n_candidates)
+
+    def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
         terms = self._index.terms_of(X)
-        by_meaning = self._meanings and self._meanings.evidence(X, n_proposals)
+        by_meaning = self._meanings and self._meanings.propose(X, n_proposals)
 
         def describe(pairs: Csr) -> dict[str, Array]:
             signals = self._index.measure(terms, pairs, self._odds)
@@ -173,12 +194,10 @@ class NameMatcher(PairClassifier):
             )
             signals["odds_behind"] = row_maxima(signals["odds"], pairs) - signals["odds"]
             signals |= self._trust_in(pairs.indices)
-            return signals | (by_meaning.describe(pairs) if by_meaning else {})
+            return signals | (by_meaning[1](pairs) if by_meaning else {})
 
         proposals = self._index.propose(terms, n_proposals)
-        return Evidence(
-            np.hstack([proposals, by_meaning.proposals]) if by_meaning else proposals, describe
-        )
+        return np.hstack([proposals, by_meaning[0]]) if by_meaning else proposals, describe
 
     def _trust_in(self, labels: Array) -> dict[str, Array]:
         """Work it out for each pair or for each label, whichever are fewer."""
@@ -212,6 +231,13 @@ class NameMatcher(PairClassifier):
 
     def __sklearn_tags__(self) -> Any:
         return text_tags(super().__sklearn_tags__())
+
+
+def may_know_a_word(estimator: Any, texts: list[str]) -> Array:
+    """Tell which texts an estimator may make something of. Only a matcher's words are known."""
+    if isinstance(estimator, NameMatcher):
+        return estimator._index.knows_a_word(texts)
+    return np.array([bool(text.strip()) for text in texts])
 
 
 def _trust(n_matches: Array, n_right: Array, count: Array) -> dict[str, Array]:

@@ -7,11 +7,10 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from skxmlc._base import shallow_copy
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import as_csr
-from skxmlc.adapter import Evidence, relative_to_best
+from skxmlc.adapter import Proposals, relative_to_best, shallow_copy
 from skxmlc.labels import LabelVocabulary
 from skxmlc.neighbors import make_index
 
@@ -42,7 +41,7 @@ class Meanings(Versioned):
             raise ValueError(f"The encoder gave {vectors.shape[0]} vectors for {len(texts)} texts.")
         return as_csr(vectors, name) if sp.issparse(vectors) else vectors
 
-    def evidence(self, texts: list[str], n_proposals: int | None) -> Evidence:
+    def propose(self, texts: list[str], n_proposals: int | None) -> Proposals:
         with _ONE_AT_A_TIME:
             queries = self.index.prepare(self._encode(texts))
 
@@ -50,4 +49,4 @@ class Meanings(Versioned):
             cosines = self.index.cosines(queries, pairs.indptr, pairs.indices)
             return {"meaning": cosines, "meaning_rel": relative_to_best(cosines.clip(0), pairs)}
 
-        return Evidence(self.index.search(queries, n_proposals or _N_PROPOSALS)[0], describe)
+        return self.index.search(queries, n_proposals or _N_PROPOSALS)[0], describe

@@ -9,7 +9,7 @@ import joblib
 import pytest
 
 from skxmlc import LabelSets, load_model, predict_ranking
-from skxmlc.adapter import final_estimator, final_inputs
+from skxmlc.adapter import Source
 from skxmlc.datasets import load_scores, load_table, load_vocabulary, load_xmlc
 
 
@@ -25,7 +25,7 @@ def test_rows(skxmlc, name):
     path = "test.txt" if name == "features" else "test.csv"
     X, y = load_xmlc(path) if name == "features" else load_table(path)
     wanted = load_model(f"{name}.skxmlc")
-    final_estimator(wanted).partial_fit(final_inputs(wanted, X), y)
+    Source(wanted).estimator.partial_fit(Source(wanted).inputs(X), y)
     figures = json.loads(skxmlc(f"update {path} --model {name}.skxmlc --json").out)
     assert (figures["n_rows"], figures["n_labels"], figures["new_labels"]) == (60, 30, [])
     assert_same(f"{name}.skxmlc", wanted, X)

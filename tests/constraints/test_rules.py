@@ -14,6 +14,7 @@ from sklearn.preprocessing import Normalizer
 
 from skxmlc import (
     BCAPredictor,
+    CandidateStacker,
     FrankWolfeClassifier,
     LabelSets,
     PLTClassifier,
@@ -22,8 +23,6 @@ from skxmlc import (
     Utility,
     predict_ranking,
 )
-from skxmlc._base import BudgetedClassifier
-from skxmlc._core.select import keep_top
 from skxmlc.inference import (
     GreedyStream,
     Mixture,
@@ -259,22 +258,11 @@ def test_other_libraries_models(seed):
         predict_ranking(model, X, min_proba=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:Too little data")
 def test_an_estimator_that_takes_several_matrices():
-    class Mean(BudgetedClassifier):
-        k, n_candidates = 2, 3
-
-        def fit(self, X, y):
-            self._read_target(X, y, None)
-            return self
-
-        def _n_rows(self, X):
-            return len(X[0])
-
-        def _candidates(self, X, n_candidates=None):
-            return keep_top(sum(X) / len(X), n_candidates or 3)
-
     X = [random_probabilities(seed, 5, 12) for seed in range(2)]
-    order, model = best_k(sum(X), 6), Mean().fit(X, sample_labels(X[0], 0))
+    model = CandidateStacker("precomputed", k=2, n_candidates=3).fit(X, sample_labels(X[0], 0))
+    order = best_k(sum(X), 6)  # With so few rows, the blend is the mean.
     np.testing.assert_array_equal(
         model.predict_ranking(X, exclude=order[:, :4]).indices, order[:, 4:]
     )

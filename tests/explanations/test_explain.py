@@ -22,6 +22,7 @@ from skxmlc import (
     TopKReweighter,
     explain,
 )
+from skxmlc.adapter import Source
 from skxmlc.datasets import make_extreme_classification
 
 TEXTS = ["cod quota sea", "eel quota sea", "tax law quota"] * 6
@@ -172,11 +173,10 @@ class Stack:
             lambda X, n=None: first[-1].predict_candidates(first[0].transform(X), n),
         )
 
-    def _explain_sources(self, X):
-        return [
-            (name, part, X, None)
-            for name, part in zip(["tree", "names", "inner"], self.parts, strict=False)
-        ]
+    def explain_pairs(self, X, rows, columns):
+        told = [Source(part, labels=VOCABULARY).explain(X, rows, columns) for part in self.parts]
+        names = ["tree", "names", "inner"]
+        return [{"sources": dict(zip(names, one, strict=False))} for one in zip(*told, strict=True)]
 
 
 def test_the_sources_of_a_stack_and_every_form_of_output():

@@ -69,9 +69,10 @@ def test_the_compiled_network_equals_scikit_learns(monkeypatch):
         return networks[0].coefs_, networks[0].intercepts_
 
     monkeypatch.setattr(_learner, "_fit_line", fit)
-    learner = _learner.Learner(samples, 1.0 * (samples[:, 0] > 3), 0.5, None, 0)
+    signals = dict(zip("abcde", samples.T, strict=True))
+    learner = _learner.Learner(signals, 1.0 * (samples[:, 0] > 3), 0.5, None, 0)
     margins = logit(networks[0].predict_proba((samples - samples.mean(0)) / samples.std(0))[:, 1])
-    found = learner.probabilities(_learner.as_table(list(samples.T)), 101)
+    found = learner.probabilities(dict(reversed(signals.items())))  # They go by name.
     np.testing.assert_allclose(found, expit(margins + np.log(0.5)), rtol=1e-4)
 
 
@@ -159,7 +160,8 @@ def test_frozen_sources_with_other_labels_are_matched_by_id(data):
         (CandidateStacker([("a", "b")]), np.eye(3), "'a' is not an estimator"),
         (CandidateStacker(SOURCES[:1] * 2), np.eye(3), "not unique"),
         (CandidateStacker("precomputed"), np.eye(3), "list with each system"),
-        (CandidateStacker("precomputed"), [np.eye(3), np.eye(4)], "one shape"),
+        (CandidateStacker("precomputed"), [np.eye(3), np.eye(4)], "equally many rows.*3.*4"),
+        (CandidateStacker("precomputed"), [np.eye(3), np.ones((3, 4))], "4 columns"),
         (CandidateStacker("precomputed"), [np.ones((3, 4))], "4 columns"),
         (CandidateStacker("precomputed", cv=2), [np.eye(3)], "cv=2 cannot"),
         (CandidateStacker(SOURCES, label_counts=[1, 1, 1]), np.eye(3), "frozen or precomputed"),
@@ -173,7 +175,7 @@ def test_bad_input(stack, X, message):
 def test_siblings_are_summed_by_row_and_family():
     vocabulary = LabelVocabulary(list("abcde"), parents=["x", None, ["x", "y"], None, "x"])
     pairs = sp.csr_array([[0.1, 0.2, 0.3, 0.4, 0.5], [0, 0.6, 0.7, 0, 0]])
-    found = _families.sibling_mass(_families.families_of(vocabulary), pairs.data, pairs)
+    (found,) = _families.sibling_masses(_families.families_of(vocabulary), [pairs.data], pairs)
     np.testing.assert_allclose(found, [0.8, 0, 0.6, 0, 0.4, 0, 0])
 
 

@@ -1,0 +1,75 @@
+"""The source that is no estimator: its rows are their own scores."""
+
+from dataclasses import replace
+from typing import Any
+
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from skxmlc._core.dtypes import Csr
+from skxmlc._core.sparse import check_intact
+from skxmlc.adapter._source import Source
+from skxmlc.labels import (
+    NAMES,
+    LabelVocabulary,
+    Target,
+    frame_vocabulary,
+    is_search_result,
+    preview_names,
+    read_scores,
+)
+
+PRECOMPUTED = "precomputed"
+
+
+class Precomputed(Source):
+    """Scores in any form. `own` holds the headings that they had in `fit`, labels or not."""
+
+    is_fixed, gives_margins, method = True, False, PRECOMPUTED
+
+    @property
+    def output_name(self) -> str:
+        return "X" if self.view == "X" else f"X[{self.view!r}]"
+
+    def vocabulary(self, X: Any = None) -> LabelVocabulary | None:
+        if X is None or is_search_result(X):
+            return None
+        return read_scores(X, None, self.output_name)[1]
+
+    def align(self, X: Any, target: Target) -> Target:
+        if (own := self.vocabulary(X)) is None:
+            return target
+        if not own.has_ids and target.form != NAMES and len(own) != len(target.vocabulary):
+            raise ValueError(
+                f"y has {len(target.vocabulary)} labels, but the probabilities have {len(own)} "
+                "columns. Name every column, in order, with LabelSets(y, classes=...)."
+            )
+        return target.on_columns_of(own)
+
+    def input_attributes(self, X: Any) -> dict[str, Any]:
+        own, found = frame_vocabulary(X), {"n_features_in_": len(self.own or self.labels or ())}
+        named = own is not None and all(isinstance(label, str) for label in own)
+        return found | {"feature_names_in_": own.ids} if own and named else found
+
+    def score_blocks(self, X: Any, n_candidates: int | None = None) -> Any:
+        scores = read_scores(X, self.own or self.labels, self.output_name)[0]
+        if sp.issparse(scores):
+            check_intact(scores, self.output_name)
+        formats = ["csr", "csc", "coo"]
+        return iter([check_array(scores, accept_sparse=formats, input_name=self.output_name)])
+
+    def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
+        """Read a frame by the headings that `fit` saw, or else by the labels' ids."""
+        given, own = frame_vocabulary(X), self.own
+        if given and own and own.has_ids and self.labels and (own.columns_of(given.ids) < 0).all():
+            if (self.labels.columns_of(given.ids) < 0).any():
+                raise ValueError(
+                    f"{self.output_name} has the columns {preview_names(given)}, but in fit it had "
+                    f"{preview_names(own)}."
+                )
+            return replace(self, own=None).candidates(X, n_candidates)
+        return super().candidates(X, n_candidates)
+
+
+def as_source(model: Any, name: str = "estimator", view: str = "X", **place: Any) -> Source:
+    return (Precomputed if isinstance(model, str) else Source)(model, name, view, **place)

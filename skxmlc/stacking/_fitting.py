@@ -1,0 +1,57 @@
+"""The steps of a fit that concern the sources: their labels, their folds and their last fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from skxmlc._core.dtypes import Array
+from skxmlc._core.parallel import progress
+from skxmlc.adapter import Source
+from skxmlc.labels import NAMES, LabelVocabulary, shares_labels, take_rows
+from skxmlc.model_selection import Fold, Training
+
+_N_FOLDS = 5
+_ENOUGH_LABELS, _MOST_LABELS = 10_000, 40_000  # True ones, in the held-out rows.
+_MOST_ROWS = 30_000
+
+
+def with_sources_labels(training: Training) -> Training:
+    """Give y a column for each label of the fixed sources, and tell those where theirs are."""
+    target, views, sources = training.target, training.views, training.sources
+    fixed = {source: source.vocabulary(views[source.view]) for source in sources if source.is_fixed}
+    named = {s: own for s, own in fixed.items() if own and target.form == NAMES}
+    by_id = {s: own for s, own in named.items() if shares_labels(own, target.vocabulary)}
+    if by_id:  # Of precomputed scores, a label that no system has is left out.
+        others = [target.vocabulary] * any(not isinstance(source.model, str) for source in sources)
+        target = target.on_labels(reduce(LabelVocabulary.union, [*others, *by_id.values()]))
+    for source in (source for source in fixed if source not in by_id):
+        target = source.align(views[source.view], target)
+    sources = [replace(s, labels=target.vocabulary, own=fixed.get(s)) for s in sources]
+    return replace(training, sources=sources, target=target)
+
+
+def folds_of(training: Training, cv: object, verbose: int) -> Iterator[Fold]:
+    """Yield the folds of `cv`, or as few fifths of the rows as have enough labels to learn from."""
+    n_labels = max(training.target.indicator.nnz, 1)
+    most = min(_MOST_ROWS, -(-_MOST_LABELS * training.n_rows // n_labels))
+    n_held = min(round(_N_FOLDS * _ENOUGH_LABELS / n_labels) or 1, _N_FOLDS)
+    splits = training.splits(cv, _N_FOLDS, n_held, most)
+    with progress("Holding out rows", len(splits), verbose) as advance:
+        for split in splits:
+            yield training.fold(split)
+            advance(1)
+
+
+def fit_on_all(
+    training: Training, source: Source, earlier: dict[str, tuple[Source, Array]]
+) -> Source:
+    """Fit a source on all rows. If its `earlier` fit only counted, give that the other rows."""
+    if source.name in earlier and source.model is source.estimator and not source.params:
+        fitted, seen = earlier[source.name]
+        rest = np.setdiff1d(np.arange(training.n_rows), seen)
+        if 0 < len(rest) == training.n_rows - len(seen):
+            rows = take_rows(training.views[source.view], rest)
+            return fitted.partial_fit(rows, training.target.take(rest), None)
+    return training.fit(source)

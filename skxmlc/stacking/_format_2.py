@@ -1,0 +1,49 @@
+"""Give a stack of format 2 the names of its signals, which only their order used to tell."""
+
+from typing import Any
+
+from skxmlc.adapter import as_source, shallow_copy
+
+_OF_SCORES = ["logit", "root", "listed", "row_total", "row_highest", "row_rare", "row_count"]
+_OF_CENTROIDS = ["logit", "centroid", "centroid_rel"]
+_OF_VOTES = ["broad_vote", "sharp_vote", "nearest_voter", "nearest_row"]
+_OF_NAMES = [
+    "logit",
+    *(view + measure for view in ("words", "stems", "pairs", "grams", "roots")
+      for measure in ("", "_early", "_often")),
+    "qualified", "phrase", "mass", "length", "qualifier", "odds", "grams_rel", "odds_behind",
+    "trust", "log_matches", "need", "log_count",
+]  # fmt: skip
+
+
+def _signals_of(estimator: Any) -> list[str] | None:
+    """Return the names of the signals that an estimator shared, if it was one that did."""
+    state = getattr(estimator, "__dict__", {})
+    if "_centroids" in state:
+        return _OF_CENTROIDS + _OF_VOTES * (state["_rows"] is not None)
+    if "_matches" in state:
+        return _OF_NAMES + ["meaning", "meaning_rel"] * (state["_meanings"] is not None)
+    return None
+
+
+def name_signals(state: dict[str, Any], views: list[str], asks_pairs: bool) -> None:
+    """Replace the old lists with each source's place, and name the learner's inputs."""
+    labels, names = state["label_vocabulary_"], state.pop("_source_names")
+    signals, state["_places"] = ["log_count", "unseen"], []
+    parts = zip(names, state["estimators_"], views, state.pop("_scales"), strict=True)
+    for name, model, view, scale in parts:
+        source = as_source(model)
+        own = source.vocabulary() if source.is_fixed else None
+        if not source.is_fixed and 0 < len(source.vocabulary() or ()) < len(labels):
+            own = source.vocabulary()  # A tagger's tree lacks the labels that were added.
+        same = as_source(model, labels=labels, own=own).columns is None
+        shared = _signals_of(source.estimator) if same else None
+        by_scores = "pairs" if same and source.offers("predict_pairs") else "list"
+        asking = "signals" if shared else by_scores if asks_pairs else "proposals"
+        place = {"name": name, "view": view, "own": own, "asking": asking, "scale": scale}
+        state["_places"].append(place)
+        signals += [f"{name}.{signal}" for signal in shared or _OF_SCORES]
+    if state["_learner"] is not None:
+        state["_learner"] = shallow_copy(state["_learner"])
+        siblings = [f"{names[0]}.siblings"] * (state["_families"] is not None)
+        state["_learner"].signals = signals + siblings
