@@ -38,9 +38,7 @@ class OnNumbers:
 
 
 class TaggerOnNumbers(OnNumbers, skxmlc.TextTagger):
-    def partial_fit(self, X, y, classes=None, sample_weight=None):
-        rows = as_texts(self, X, reset=False) if hasattr(self, "classes_") else X
-        return super().partial_fit(rows, y, classes, sample_weight)
+    """The tagger, for checks that give it numbers."""
 
 
 class MatcherOnNumbers(OnNumbers, skxmlc.NameMatcher):

@@ -17,6 +17,7 @@ from skxmlc.labels import (
     is_search_result,
     preview_names,
     read_scores,
+    shares_labels,
 )
 
 PRECOMPUTED = "precomputed"
@@ -61,8 +62,8 @@ class Precomputed(Source):
     def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Read a frame by the headings that `fit` saw, or else by the labels' ids."""
         given, own = frame_vocabulary(X), self.own
-        if given and own and own.has_ids and self.labels and (own.columns_of(given.ids) < 0).all():
-            if (self.labels.columns_of(given.ids) < 0).any():
+        if given and own and self.labels and not shares_labels(given, own):
+            if not shares_labels(given, self.labels):
                 raise ValueError(
                     f"{self.output_name} has the columns {preview_names(given)}, but in fit it had "
                     f"{preview_names(own)}."

@@ -117,9 +117,12 @@ class Source:
 
     def offers(self, method: str) -> bool:
         """Tell whether it has an optional method. What is frozen has none that would change it."""
-        if method in ("partial_fit", "add_labels"):
-            return not self.is_frozen and hasattr(self.last_step, method)
-        return bool(getattr(self.estimator, method, False))
+        if method not in ("partial_fit", "add_labels"):
+            return bool(getattr(self.estimator, method, False))
+        if self.is_frozen or not hasattr(self.last_step, method):
+            return False
+        parts = getattr(self.last_step, "estimators_", ()) if method == "add_labels" else ()
+        return not parts or any(Source(part).offers(method) for part in parts)
 
     @property
     def method(self) -> str:
@@ -156,6 +159,11 @@ class Source:
         if not isinstance(classes, np.ndarray) or classes.ndim != 1:
             return None
         return plain_vocabulary(classes, has_ids=not is_numbering(classes))
+
+    def ids(self, X: Any) -> LabelVocabulary | None:
+        """Return its vocabulary, unless that only counts its columns."""
+        own = self.vocabulary(X)
+        return own if own and own.has_ids else None
 
     def training_counts(self) -> tuple[Array, float] | None:
         """Return each label's number of training rows and the number of rows, if they are kept."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import indexable
 
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
@@ -111,7 +112,7 @@ def _read_search_result(pair: tuple, n_labels: int, name: str) -> Csr:
 
 def count_rows(X: Any) -> int:
     """Return the number of rows of any input, of scores in any form, or of a dict of those."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sp.issparse(X):
         counts = {name: count_rows(part) for name, part in X.items()}
     elif _is_two_matrices(X):
         counts = {"columns": len(X[0]), "scores": len(X[1])}
@@ -124,10 +125,10 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: Array | slice) -> Any:
     """Return these rows of whatever `count_rows` counts, in the same form."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sp.issparse(X):
         return {name: take_rows(part, rows) for name, part in X.items()}
     if _is_two_matrices(X):
         return tuple(take_rows(np.asarray(p) if isinstance(p, list) else p, rows) for p in X)
     if isinstance(X, Ranking):
         return X[rows]
-    return safe_indexing(X.tocsr() if sp.issparse(X) else X, rows)
+    return safe_indexing(indexable(X)[0], rows)

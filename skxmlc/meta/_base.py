@@ -85,7 +85,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
                 self._check_before_fit(training)
             base = training.fit(sources[0])
             target = base.align(X, target)
-            self._headings = base.vocabulary(X) if isinstance(base.model, str) else None
+            self._headings = base.ids(X) if isinstance(base.model, str) else None
             self._remember_labels(target, weights)
             self._keep_base(base)
             self._keep_inputs(self._base.input_attributes(X))

@@ -20,7 +20,7 @@ _MOST_ROWS = 30_000
 def with_sources_labels(training: Training) -> Training:
     """Give y a column for each label of the fixed sources, and tell those where theirs are."""
     target, views, sources = training.target, training.views, training.sources
-    fixed = {source: source.vocabulary(views[source.view]) for source in sources if source.is_fixed}
+    fixed = {source: source.ids(views[source.view]) for source in sources if source.is_fixed}
     named = {s: own for s, own in fixed.items() if own and target.form == NAMES}
     by_id = {s: own for s, own in named.items() if shares_labels(own, target.vocabulary)}
     if by_id:  # Of precomputed scores, a label that no system has is left out.

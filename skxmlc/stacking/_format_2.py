@@ -33,7 +33,7 @@ def name_signals(state: dict[str, Any], views: list[str], asks_pairs: bool) -> N
     parts = zip(names, state["estimators_"], views, state.pop("_scales"), strict=True)
     for name, model, view, scale in parts:
         source = as_source(model)
-        own = source.vocabulary() if source.is_fixed else None
+        own = source.ids(None) if source.is_fixed else None
         if not source.is_fixed and 0 < len(source.vocabulary() or ()) < len(labels):
             own = source.vocabulary()  # A tagger's tree lacks the labels that were added.
         same = as_source(model, labels=labels, own=own).columns is None

@@ -70,13 +70,14 @@ def test_integer_columns_are_ids_everywhere():
         rule.predict(SCORES.rename(columns={30: 5}))
 
 
-def test_headings_that_are_no_labels_must_keep_their_order():
+def test_headings_that_are_no_labels_keep_the_meaning_that_they_had_in_fit():
     scores = SCORES.set_axis(["first", "second"], axis=1)
     with pytest.warns(UserWarning, match=r"matched by position.*'first', 'second'"):
         rule = TopKReweighter("precomputed", k=1).fit(scores, [["a"], ["b"]])
         assert rule.predict(scores).tolist() == [["a"], ["b"]]
-    with pytest.raises(ValueError, match="feature names"):
-        rule.predict(scores[["second", "first"]])
+    assert rule.predict(scores[["second", "first"]]).tolist() == [["a"], ["b"]]
+    with pytest.raises(ValueError, match=r"'x', 'y', but in fit it had 'first'"):
+        rule.predict(scores.set_axis(["x", "y"], axis=1))
 
 
 def test_numbers_for_each_label_are_matched_by_their_keys():

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,8 +107,11 @@ def test_in_a_pipeline_and_a_search(corpus):
 def test_an_explanation_has_every_source(corpus, tagger):
     name = corpus[1].vocabulary.names[3]
     rule = TopKReweighter(FrozenEstimator(tagger)).fit(*corpus[:2])
-    printed = str(explain(rule, [f"{name}ssa {corpus[0][0]}"], labels=["id3"]))
-    assert all(part in printed for part in ("tree", "neighbors", "names", f"{name}ssa"))
+    (found,) = explain(rule, [f"{name}ssa {corpus[0][0]}"], labels=["id3"])
+    tree, neighbors, names = found.evidence
+    assert [one.source for one in found.evidence] == ["tree", "neighbors", "names"]
+    assert names.matched_words[0] == f"{name}ssa" and tree.features_for[0][0].startswith(name[:5])
+    assert neighbors.nearest_rows and all("id3" in corpus[1][r] for r, _ in neighbors.nearest_rows)
 
 
 def test_texts_without_a_known_word_cause_one_warning(corpus, tagger):
@@ -165,3 +169,43 @@ def test_a_fold_without_weight_is_left_out(corpus):
 def test_a_frozen_tagger_knows_its_training_rows(corpus, tagger):
     with pytest.warns(UserWarning, match="frozen base was trained on"):
         TailCalibrator(FrozenEstimator(tagger)).fit(*corpus[:2])
+
+
+def test_a_frozen_tagger_with_other_labels_is_a_source(corpus, tagger):
+    texts, rows = corpus[2][:60], [[*row, "extra"] for row in corpus[3][:60]]
+    sources = ["tree", ("base", FrozenEstimator(tagger))]
+    model, alone = (TextTagger(k=3, sources=s, random_state=0) for s in (sources, ["tree"]))
+    model.fit(texts, rows).partial_fit(texts[:5], rows[:5])
+    assert set(model.classes_) == {*tagger.classes_, "extra"} and tagger.n_samples_fit_ == 700
+    test = corpus[2][60:], [[*row, "extra"] for row in corpus[3][60:]]
+    assert model.score(*test) > alone.fit(texts, rows).score(*test) + 0.05
+    told = [evidence.source for evidence in explain(model, texts[:1], ["id0"])[0].evidence]
+    assert told == ["tree", "base", "base/tree", "base/neighbors", "base/names"]
+
+
+def test_a_search_reaches_the_parameters_of_ones_own_source():
+    model = TextTagger(
+        sources=["tree", ("mine", make_pipeline(TfidfVectorizer(), PLTClassifier()))]
+    )
+    assert model.set_params(mine__pltclassifier__C=3).sources[1][1][-1].C == 3
+    assert model.set_params(mine=(other := TextTagger())).sources == ["tree", ("mine", other)]
+
+
+def test_a_calibrated_row_does_not_depend_on_its_batch(corpus, tagger):
+    model = TailCalibrator(FrozenEstimator(tagger)).fit(corpus[2][100:], corpus[3][100:])
+    texts = corpus[2][:20]
+    for k in 60, 80:
+        alone = [model.predict_ranking([text], k)[0] for text in texts]
+        assert alone == model.predict_ranking(texts, k).labels
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda one: one, lambda one: TailCalibrator(FrozenEstimator(one))]
+)
+def test_the_warning_of_empty_texts_counts_in_the_whole_batch(corpus, tagger, wrap):
+    model = tagger if wrap(tagger) is tagger else wrap(tagger).fit(*corpus[2:])
+    texts, barred = [*corpus[0][:5], ""], [[]] * 5 + [tagger.classes_[:99]]
+    for ask in model.predict_ranking, partial(explain, model):
+        with pytest.warns(UserWarning, match=r"1 of 6\. The first has the index 5") as caught:
+            ask(texts, k=[1, 1, 1, 1, 1, 60], exclude=barred)
+        assert len(caught) == 1

@@ -43,7 +43,8 @@ def test_added_labels_are_predicted_at_once(corpus, rule, tmp_path):
     model = load_model(tmp_path / "model.skxmlc")
     assert model.classes_.tolist() == [*y.classes, *new] and recall_of(model, corpus, new) > 0.4
     name = model.label_vocabulary_.names[-1]
-    assert name in str(explain(model, [f"{corpus[2][0]} {name}"] * 10, labels=new[-1:]))
+    (evidence,) = explain(model, [f"{corpus[2][0]} {name}"] * 10, labels=new[-1:])[0].evidence
+    assert evidence.source == "names" and name in evidence.matched_words and evidence.score > 0.1
 
 
 def test_an_update_comes_close_to_a_new_fit(corpus, tagger):
