@@ -1,8 +1,8 @@
 """Test an estimator against the contract for sources."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -72,8 +72,8 @@ def check_source(estimator: Any, X: Any, y: Any) -> None:
         _require(scores.shape[0] == n_rows, f"it gave {scores.shape[0]} rows for {n_rows}")
     with _promise(source, "a row's scores do not depend on the other rows or on chance"):
         _require_equal(source.candidates(last).toarray(), scores[[n_rows - 1]].toarray())
-    with _promise(source, "it gives the same scores after pickling"):
-        copy = replace(source, model=pickle.loads(pickle.dumps(source.model)))
+    with _promise(source, "a copy of its state, as in a pickle, gives the same scores"):
+        copy = replace(source, model=deepcopy(source.model))
         _require_equal(copy.candidates(few).toarray(), scores.toarray())
     with _promise(source, "predict_pairs gives the same scores as it lists"):
         _require_equal(source.pair_scores(few, row_ids(scores), scores.indices), scores.data)

@@ -50,9 +50,7 @@ class Sound(BaseEstimator):
 
 
 def broken(**methods):
-    """Return a source with other methods, whose class a pickle can find."""
-    globals()["Broken"] = type("Broken", (Sound,), {"__module__": __name__, **methods})
-    return globals()["Broken"]()
+    return type("Broken", (Sound,), methods)()
 
 
 def proposing(columns, signal):
@@ -69,7 +67,7 @@ def proposing(columns, signal):
         ({"predict_candidates": lambda s, X, n: np.ones((X.shape[0], 9))}, "scores 9 labels"),
         ({"predict_candidates": lambda s, X, n: np.full((X.shape[0], 3), np.nan)}, "NaN"),
         ({"predict_candidates": lambda s, X, n: np.full((X.shape[0], 3), X.nnz)}, "other rows"),
-        ({"__getstate__": lambda self: {}}, "pickling"),
+        ({"__getstate__": lambda self: {}}, "a copy of its state"),
         ({"predict_pairs": lambda self, X, rows, columns: 0 * rows}, "predict_pairs"),
         (proposing(3, lambda pairs: pairs.data), "integers from 0 to 2"),
         (proposing(0, lambda pairs: [1, 2]), "'mine' has shape"),

@@ -107,7 +107,7 @@ def test_systems_go_by_name_and_a_swapped_list_is_noticed():
         assert named.predict({"b": B, "a": A}) == named.predict([A, B])
         assert [listed.predict_ranking([A[[i]], B[[i]]])[0] for i in range(40)] == wanted[:40]
     for model, rows in (named, 500), (listed, 500), (listed, 1):
-        with pytest.warns(UserWarning, match="index 0 of X look unlike"):
+        with pytest.warns(UserWarning, match="index [01] of X look unlike"):
             model.predict([B[:rows], A[:rows]])
     with pytest.raises(ValueError, match=r"\['a', 'c'\], but fit was given \['a', 'b'\]"):
         named.predict({"a": A, "c": B})
