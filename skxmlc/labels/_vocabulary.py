@@ -1,13 +1,15 @@
 """Which label each column is, and what it is called."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from skxmlc._core.checks import keys_of
 from skxmlc._core.dtypes import Array
+from skxmlc._core.messages import count_of, warn
 from skxmlc._core.saving import Versioned
 from skxmlc.labels._ids import (
     check_ids,
@@ -17,7 +19,8 @@ from skxmlc.labels._ids import (
     is_collection,
     preview_names,
 )
-from skxmlc.labels._matching import hint_at_ids, match_labels
+from skxmlc.labels._matching import hint_at_ids, match_labels, refuse_unknown
+from skxmlc.labels._replacements import last_successors, listed_ids, single_successors
 
 
 class LabelVocabulary(Versioned):
@@ -37,6 +40,11 @@ class LabelVocabulary(Versioned):
     parents : sequence or mapping from ids, default=None
         The id of each label's parent, or a list of them. A parent need not be a label, and a
         mapping may give the parents of such nodes too.
+    retired : sequence of ids, default=None
+        The labels that are no longer in use. They keep their columns, and are never suggested.
+    replaced_by : mapping from ids, or sequence, default=None
+        The successor of each label that has one, which retires it. Rows that carry the old id
+        count for its successor, or for the last of a chain. The old id need not be among ``ids``.
 
     Attributes
     ----------
@@ -44,6 +52,10 @@ class LabelVocabulary(Versioned):
         The id of each column.
     has_ids : bool
         False if the labels came as a bare matrix, so that ``ids`` only counts its columns.
+    retired : list
+        The ids of the retired labels, in column order. The replaced ones are among them.
+    replaced_by : dict
+        The successor of each replaced id.
 
     Examples
     --------
@@ -60,9 +72,19 @@ class LabelVocabulary(Versioned):
     _names: list[str]  # Empty, or one for each label with "" where it has none.
     _synonyms: list[list[str]]
     _hierarchy: dict[Any, list[Any]]
+    # These defaults also serve a vocabulary that was saved before labels could be retired.
+    _retired: Sequence[Any] = ()
+    _replaced_by: Mapping[Any, Any] = MappingProxyType({})
 
     def __init__(
-        self, ids: Any, *, names: Any = None, synonyms: Any = None, parents: Any = None
+        self,
+        ids: Any,
+        *,
+        names: Any = None,
+        synonyms: Any = None,
+        parents: Any = None,
+        retired: Any = None,
+        replaced_by: Any = None,
     ) -> None:
         self._store(check_ids(ids, "ids"), has_ids=True)
         if names is not None:
@@ -74,12 +96,37 @@ class LabelVocabulary(Versioned):
             cells = self._by_column(synonyms, "synonyms")
             self._synonyms = [_as_texts(cell, "synonyms") for cell in cells]
         if parents is not None:
-            if keys_of(parents) is None:
-                parents = dict(zip(self, self._by_column(parents, "parents"), strict=True))
-            self._hierarchy = {
-                self._spelling(node): [self._spelling(parent) for parent in as_list(above)]
-                for node, above in parents.items()
-            }
+            self._hierarchy = self._links(parents, "parents")
+        if retired is not None or replaced_by is not None:
+            self._read_retirements(retired, replaced_by)
+
+    def _links(self, cells: Any, name: str) -> dict[Any, list[Any]]:
+        """Return the ids that each id points to, from a mapping or from a cell for each label."""
+        if keys_of(cells) is None:
+            cells = dict(zip(self, self._by_column(cells, name), strict=True))
+        return {
+            self._spelling(node): [self._spelling(other) for other in as_list(cell)]
+            for node, cell in cells.items()
+        }
+
+    def _read_retirements(self, retired: Any, replaced_by: Any) -> None:
+        retired = [] if retired is None else listed_ids(retired, list(self))
+        refuse_unknown([label for label in retired if label not in self], self, "retired")
+        cells = {} if replaced_by is None else self._links(replaced_by, "replaced_by")
+        self._retire([*retired, *filter(cells.get, cells)], single_successors(cells))
+        last = last_successors(self._replaced_by).values()
+        if absent := dict.fromkeys(label for label in last if label not in self):
+            warn(
+                f"replaced_by has {count_of(len(absent), 'successor')} that the ids lack, so the "
+                f"old labels are only retired: {preview_names(absent)}."
+            )
+
+    def _retire(self, retired: list[Any], replaced_by: Mapping[Any, Any]) -> None:
+        """Keep the replacements, and those of the retired and replaced ids that are labels."""
+        spelt = {self._spelling(old): self._spelling(new) for old, new in replaced_by.items()}
+        columns = self.columns_of([*retired, *last_successors(spelt)])
+        self._retired = self.ids[np.unique(columns[columns >= 0])].tolist()
+        self._replaced_by = spelt
 
     def _store(self, ids: Array, has_ids: bool) -> None:
         self.ids, self.has_ids = ids, has_ids
@@ -145,6 +192,16 @@ class LabelVocabulary(Versioned):
         nodes = [*(parent for parents in above.values() for parent in parents), *self]
         return above | {node: [] for node in nodes if node not in above}
 
+    @property
+    def retired(self) -> list[Any]:
+        """The ids of the labels that are no longer in use, in column order."""
+        return list(self._retired)
+
+    @property
+    def replaced_by(self) -> dict[Any, Any]:
+        """The successor of each replaced id."""
+        return dict(self._replaced_by)
+
     def columns_of(self, ids: Any) -> Array:
         """Return the column of each of these ids, or -1 for one that is not here."""
         return find_ids(ids if isinstance(ids, list | np.ndarray) else list(ids), self._index)
@@ -175,9 +232,10 @@ class LabelVocabulary(Versioned):
     def described_by(self, other: "LabelVocabulary") -> "LabelVocabulary":
         """Return the same labels, with the names, synonyms and parents that ``other`` gives them.
 
-        A label keeps what it has wherever ``other`` says nothing.
+        A label keeps what it has wherever ``other`` says nothing, and is retired if either says so.
         """
-        if other is self or not (other._names or other._synonyms or other._hierarchy):
+        retires = other._retired or other._replaced_by
+        if other is self or not (other._names or other._synonyms or other._hierarchy or retires):
             return self
         columns, result = other.columns_of(self.ids).tolist(), plain_vocabulary(self.ids)
         result._names = _overlay(self._names, other._names, columns, "")
@@ -186,6 +244,9 @@ class LabelVocabulary(Versioned):
             self._spelling(node): [self._spelling(parent) for parent in parents]
             for node, parents in other._hierarchy.items()
         }
+        if retires or self._retired or self._replaced_by:
+            replaced_by = {**self._replaced_by, **other._replaced_by}
+            result._retire([*self._retired, *other._retired], replaced_by)
         return result
 
     def align(self, other: "LabelVocabulary") -> Array:
@@ -212,7 +273,8 @@ class LabelVocabulary(Versioned):
             (side.has_ids, list(side), side.names, side.synonyms, side.hierarchy)
             for side in (self, other)
         )
-        return ours == theirs
+        same_use = self.retired == other.retired and self.replaced_by == other.replaced_by
+        return same_use and ours == theirs
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.names_at(range(min(len(self), 3)))))
