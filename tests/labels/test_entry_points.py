@@ -222,12 +222,15 @@ SCORES = {
     "loss": (P, lambda v: metrics.unbiased_log_loss(y, v, propensities=0.5)),
     "reliability": (P, lambda v: reliability(proba=v)),
     "scores as y_pred": (P, lambda v: metrics.ndcg_at_k(y, v, k=2)),
-}
-PRECOMPUTED = {
     "reweighter": (P, lambda v: ranked(rule(TopKReweighter).fit(P, y), v)),
     "balancer": (P, lambda v: ranked(rule(BCAPredictor).fit(P, y), v)),
     "calibrator": (P, lambda v: ranked(rule(TailCalibrator).fit(P, y), v)),
     "tuned rule": (P, lambda v: ranked(rule(FrankWolfeClassifier, max_iter=2).fit(P, y), v)),
+    "blend": (P, lambda v: ranked(rule(CandidateStacker).fit([P, P**2], y), [v, P**2])),
+    "named blend": (
+        P,
+        lambda v: ranked(rule(CandidateStacker).fit({"a": P, "b": P**2}, y), {"b": P**2, "a": v}),
+    ),
 }
 MATRICES = {"row propensities": (P, metric("psp_at_k")("propensities"))}
 # A label that the other side lacks is ordinary here, and only a respelling is pointed out.
@@ -275,7 +278,6 @@ CONTAINERS = [
         {"sparse": sp.csr_array, "frame": pd.DataFrame, "search": search_result},
         {"frame": frame, "ranking": ranking},
     ),
-    (PRECOMPUTED, {"sparse": sp.csr_array}, {"frame": frame}),
     (MATRICES, {"sparse": sp.csr_array}, {"frame": frame}),
 ]
 ENTRIES = {name: (*table[name], *forms) for table, *forms in CONTAINERS for name in table}
