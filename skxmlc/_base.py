@@ -214,7 +214,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return dense
 
     def predict_ranking(
-        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: Any = None
     ) -> Ranking:
         """Return the decision for each row, in order.
 
@@ -228,8 +228,9 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
             Labels that are never given. A flat list holds for all rows; the other forms have a
             row for each row of ``X``. The next best labels take their places.
-        min_proba : float, default=None
-            A label of lower probability is never given, so a row may get fewer than k.
+        min_proba : float, array-like of shape (n_labels,), dict or Series, default=None
+            A label of lower probability is never given, so a row may get fewer than k. It may
+            differ by label, and is 0 for a label that a dict leaves out.
 
         Returns
         -------

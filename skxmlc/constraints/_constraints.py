@@ -1,5 +1,6 @@
 """The one object that tells every rule what a row may be given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -13,7 +14,7 @@ from skxmlc._core.jit import kernel
 from skxmlc._core.select import fill_rows, keep_entries, store_all, top_k
 from skxmlc._core.sparse import Rows, row_blocks
 from skxmlc.constraints._reading import read_label_choice
-from skxmlc.labels import LabelVocabulary, is_collection
+from skxmlc.labels import LabelVocabulary, is_collection, per_label
 
 
 @kernel
@@ -54,7 +55,9 @@ class Constraints:
     budgets: Array | None = None  # Each row's budget, if the user gave one per row.
     barred: Array | None = None  # A mask of the labels that are excluded from all rows.
     excluded: Csr | None = None  # Each row's excluded labels. It is None if `barred` is set.
-    min_proba: float = 0.0
+    # Each label's least probability, unless all are 0. It is float32, as probabilities are kept, so
+    # that 0.7 is not below 0.7.
+    min_proba: Array | None = None
 
     @property
     def excludes(self) -> bool:
@@ -62,7 +65,7 @@ class Constraints:
 
     @property
     def is_plain(self) -> bool:
-        return self.budgets is None and not self.excludes and not self.min_proba
+        return self.budgets is None and not self.excludes and self.min_proba is None
 
     @property
     def mean_budget(self) -> Any:
@@ -110,14 +113,18 @@ class Constraints:
             return matrix
         return keep_entries(matrix, ~self.is_excluded(matrix.indptr, matrix.indices))
 
-    def is_likely(self, probabilities: Array) -> Array:
-        """Compare in float32, as probabilities are kept, so that 0.7 is not below 0.7."""
-        return probabilities.astype(VALUE, copy=False) >= VALUE(self.min_proba)
+    def floors(self, columns: Any) -> Any:
+        """Return the least probability of each of these labels."""
+        return VALUE(0) if self.min_proba is None else self.min_proba[columns]
+
+    def is_likely(self, candidates: Csr) -> Array:
+        """Tell which of the stored probabilities reach their label's least one."""
+        return candidates.data.astype(VALUE, copy=False) >= self.floors(candidates.indices)
 
     def offered(self, candidates: Csr) -> Csr:
         """Return the candidates that a rule may choose from."""
-        if self.min_proba:
-            candidates = keep_entries(candidates, self.is_likely(candidates.data))
+        if self.min_proba is not None:
+            candidates = keep_entries(candidates, self.is_likely(candidates))
         return self.without_excluded(candidates)
 
     def cut(self, columns: Array, scores: Array) -> None:
@@ -131,7 +138,7 @@ class Constraints:
 
         Such a label has no probability, so under `min_proba` there is none.
         """
-        if self.min_proba or not columns.size or columns[:, -1].min() >= 0:
+        if self.min_proba is not None or not columns.size or columns[:, -1].min() >= 0:
             return
         n_rows, width = columns.shape
         n_spares = min(n_labels, width + int(self.count_excluded(n_rows).max()))
@@ -198,18 +205,28 @@ def read_exclusions(
     return chosen if chosen.any() else None, None
 
 
+def _read_floors(min_proba: Any, vocabulary: LabelVocabulary) -> Array | None:
+    """Return the `min_proba` of `Constraints`. A label that a dict leaves out has no floor."""
+    if min_proba is None:
+        return None
+    wanted = "min_proba must be a number from 0 to 1, or one for each label"
+    if not (isinstance(min_proba, Mapping) or is_collection(min_proba)) and (
+        isinstance(min_proba, bool) or not isinstance(min_proba, Real) or np.isnan(float(min_proba))
+    ):
+        raise ValueError(f"{wanted}, but is {min_proba!r:.60}.")
+    floors = per_label(min_proba, vocabulary, "min_proba", missing=0)
+    if (outside := (floors < 0) | (floors > 1)).any():
+        raise ValueError(f"{wanted}, but holds {floors[outside][0]:g}.")
+    return readonly(floors, VALUE) if floors.any() else None
+
+
 def make_constraints(
     vocabulary: LabelVocabulary, n_rows: int, k: Any, exclude: Any = None, min_proba: Any = None
 ) -> Constraints:
     """Check a user's arguments against a batch."""
     k, budgets = read_budgets(k, n_rows)
     k = check_budget(k, len(vocabulary))
-    if min_proba is not None and (
-        isinstance(min_proba, bool)
-        or not isinstance(min_proba, Real)
-        or not 0 <= float(min_proba) <= 1
-    ):
-        raise ValueError(f"min_proba must be a number from 0 to 1, but is {min_proba!r:.60}.")
+    floors = _read_floors(min_proba, vocabulary)
     barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
     budgets = None if budgets is None else np.minimum(budgets, len(vocabulary))
-    return Constraints(k, budgets, barred, excluded, float(min_proba or 0))
+    return Constraints(k, budgets, barred, excluded, floors)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from skxmlc._base import BudgetedClassifier, grounds_of_decision, prepared_for
 from skxmlc._core.checks import check_count
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.sparse import row_ids
 from skxmlc.adapter import Source
@@ -29,7 +29,7 @@ def explain(
     *,
     k: Any = "auto",
     exclude: Any = None,
-    min_proba: float | None = None,
+    min_proba: Any = None,
     rows: Any = None,
     n_features: int = 5,
 ) -> Explanations:
@@ -180,8 +180,8 @@ class _Standing:
             return "chosen"
         if self._are_excluded(np.array([column]))[0]:
             return "excluded"
-        if constraints.min_proba and not constraints.is_likely(
-            np.array(self.scores.get(column, 0))
+        if self.has_probabilities and VALUE(self.scores.get(column, 0)) < constraints.floors(
+            column
         ):
             return "below_min_proba"
         if self.offered is not None and column not in self.offered:

@@ -78,10 +78,10 @@ class Ascent:
 
     def fills(self, constraints: Constraints) -> bool:
         """Tell whether a row with too few candidates is filled with other labels."""
-        return constraints.k is not None and not self.at_most and not constraints.min_proba
+        return constraints.k is not None and not self.at_most and constraints.min_proba is None
 
     def _limits(self, batch: Batch) -> Limits:
-        constraints, caps = batch.constraints, batch.caps
+        constraints, caps, floors = batch.constraints, batch.caps, batch.constraints.min_proba
         floor = -np.inf if constraints.k and not self.at_most else 0.0
         spares = self._by_offset if self.fills(constraints) else self._by_offset[:0]
         if caps is None and constraints.is_plain:
@@ -93,7 +93,7 @@ class Ascent:
             spares=spares,
             budgets=readonly(_NONE if constraints.budgets is None else constraints.budgets, INDEX),
             caps=readonly(_NONE if caps is None else caps, np.float64),
-            min_proba=float(VALUE(constraints.min_proba)),
+            min_proba=readonly(_NONE if floors is None else floors, VALUE),
             excluded=constraints.excluded_rows(batch.candidates.shape[0]),
             excluded_mass=readonly(batch.excluded_mass, np.float64),
         )

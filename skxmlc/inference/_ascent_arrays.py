@@ -49,7 +49,7 @@ class Limits(NamedTuple):
     spares: Array  # ...with the best of the first of these that it may have.
     budgets: Array = readonly([], INDEX)  # By row.
     caps: Array = readonly([], np.float64)  # By label; 0 for one that is excluded from all rows.
-    min_proba: float = 0.0
+    min_proba: Array = readonly([], VALUE)  # By label.
     # Excluded labels are not among the candidates, so they matter only when a row is filled.
     excluded: Rows = Rows(readonly([], OFFSET), readonly([], INDEX), readonly([], VALUE))
     excluded_mass: Array = readonly([], np.float64)  # By row: their summed probability.

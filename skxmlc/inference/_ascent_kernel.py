@@ -282,7 +282,9 @@ def _challenge(
         gain = _gain(terms, state, prices, label, p, np.bool_(False))
         if len(offer.gains):
             offer.gains[at] = gain
-        if gain < close or p < limits.min_proba or _is_full(limits.caps, state.table, label):
+        if gain < close or _is_full(limits.caps, state.table, label):
+            continue
+        if len(limits.min_proba) and p < limits.min_proba[label]:
             continue
         contested = True
         item = _item(label, n_entries)

@@ -118,7 +118,8 @@ def assign(offers: Csr, caps: Array, constraints: Constraints, width: int, at_mo
             break
         estimate = won.data.sum()
     columns, values = top_k(won, width)
-    if at_most or constraints.min_proba or not complete_rows(columns, values, caps, constraints):
+    may_be_short = at_most or constraints.min_proba is not None
+    if may_be_short or not complete_rows(columns, values, caps, constraints):
         return columns
     # The caps are so tight that full rows cost some gain. Bid again with no right to stay short,
     # among offers that are now known to hold a solution.

@@ -78,7 +78,7 @@ def block_coordinate_ascent(
     classes: Any = None,
     verbose: int = 0,
     exclude: Any = None,
-    min_proba: float | None = None,
+    min_proba: Any = None,
     max_per_label: Any = None,
 ) -> Decision:
     """Choose the labels of a whole batch so that its expected utility is highest.
@@ -156,7 +156,7 @@ def greedy(
     at_most: bool = False,
     classes: Any = None,
     exclude: Any = None,
-    min_proba: float | None = None,
+    min_proba: Any = None,
     max_per_label: Any = None,
 ) -> Decision:
     """Choose each row's labels once, in order, from the counts of the rows before it.

@@ -92,7 +92,7 @@ def reweighted_top_k(
     at_most: bool = False,
     classes: Any = None,
     exclude: Any = None,
-    min_proba: float | None = None,
+    min_proba: Any = None,
 ) -> Ranking:
     """Pick each row's k candidates of highest ``slopes * probability + offsets``.
 

@@ -100,7 +100,7 @@ class Mixture(Versioned):
         classes: Any = None,
         k: Any = "auto",
         exclude: Any = None,
-        min_proba: float | None = None,
+        min_proba: Any = None,
     ) -> Ranking:
         """Draw a rule for each row and apply it.
 
@@ -119,7 +119,7 @@ class Mixture(Versioned):
         classes: Any = None,
         k: Any = "auto",
         exclude: Any = None,
-        min_proba: float | None = None,
+        min_proba: Any = None,
     ) -> Csr:
         """Return the chance that :meth:`predict` gives each label to each row, as CSR."""
         candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)

@@ -65,7 +65,9 @@ def _first_picks(ascent: Ascent, batch: Batch, schedule: Schedule) -> Picks:
         if start == "random":
             rng = np.random.default_rng(schedule.rng.randint(2**31 - 1))
             scores = constraints.offered(scores)
-            draws = np.maximum(rng.random(scores.nnz, np.float32), constraints.min_proba)
+            draws = np.maximum(
+                rng.random(scores.nnz, np.float32), constraints.floors(scores.indices)
+            )
             scores = make_csr(draws, scores.indices, scores.indptr, len(slopes))
         elif start == "reweighted" and constraints.k:
             slopes /= positives + _LEAST_POSITIVES
@@ -110,7 +112,7 @@ def _share_out(ascent: Ascent, batch: Batch, picks: Picks, *, meets_caps: bool) 
     if meets_caps:  # A gain is known only for one use more or less.
         caps = np.minimum(caps, count_uses(picks.columns, len(caps)) + 1)
     offers = make_csr(gains, candidates.indices, candidates.indptr, candidates.shape[1])
-    offers = keep_entries(offers, constraints.is_likely(candidates.data))
+    offers = keep_entries(offers, constraints.is_likely(candidates))
     at_most = ascent.at_most or constraints.k is None
     width = picks.columns.shape[1]
     batch.store(picks, assign(offers, caps, constraints, width, at_most))

@@ -97,7 +97,7 @@ class GreedyStream(Versioned):
         return candidates, self._ascent
 
     def predict(
-        self, proba: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+        self, proba: Any, k: Any = "auto", *, exclude: Any = None, min_proba: Any = None
     ) -> Ranking:
         """Choose labels for the next rows, and add their expected counts.
 

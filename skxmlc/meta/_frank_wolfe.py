@@ -243,7 +243,7 @@ class FrankWolfeClassifier(MetaClassifier):
         return make_ranking(columns, gains, probabilities, self.label_vocabulary_)
 
     def predict_marginals(
-        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+        self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: Any = None
     ) -> Csr:
         """Return the chance that the rule predicts each candidate of each row, as CSR.
 

@@ -19,7 +19,7 @@ from skxmlc.metrics._predictions import rank_scores
 
 
 def predict_ranking(
-    model: Any, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: float | None = None
+    model: Any, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: Any = None
 ) -> Ranking:
     """Return a fitted model's ordered decision.
 
@@ -39,8 +39,9 @@ def predict_ranking(
     exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
         Labels that are never given. A flat list of ids holds for all rows; the other forms have a
         row for each row of ``X``. The next best labels take their places.
-    min_proba : float, default=None
-        A label of lower probability is never given, so a row may get fewer than k.
+    min_proba : float, array-like of shape (n_labels,), dict or Series, default=None
+        A label of lower probability is never given, so a row may get fewer than k. It may
+        differ by label, and is 0 for a label that a dict leaves out.
 
     Examples
     --------

@@ -160,6 +160,9 @@ class TreeClassifier(BudgetedClassifier):
         thresholds = None if self._one_class_a_row and k == 1 else self._thresholds()
         if thresholds is None and k is None:
             thresholds = np.full(len(self.classes_), 0.5)
+        if np.ptp(constraints.floors(...)):  # Under one floor for all, the top k are enough.
+            floors = _floors_of(constraints, len(self.classes_))
+            thresholds = floors if thresholds is None else np.maximum(thresholds, floors)
         if thresholds is not None:
             query = query._replace(floors=bound_subtrees(model.forest, thresholds, np.minimum, 1))
         found = self._search_allowed(X, model, query, constraints, lambda found: found.data)
@@ -180,7 +183,7 @@ class TreeClassifier(BudgetedClassifier):
         k: Any = "auto",
         *,
         exclude: Any = None,
-        min_proba: float | None = None,
+        min_proba: Any = None,
     ) -> Ranking:
         """Find the labels of highest ``slopes * probability + offsets`` by BF* search.
 
@@ -216,11 +219,8 @@ class TreeClassifier(BudgetedClassifier):
             slopes=bound_subtrees(model.forest, slopes / unit, np.maximum, 0),
             offsets=bound_subtrees(model.forest, offsets / unit, np.maximum, -np.inf),
         )
-        if k is None or constraints.min_proba:
-            # The search keeps what is above a floor, and `min_proba` itself is allowed.
-            floors = np.full(
-                len(slopes), np.nextafter(VALUE(constraints.min_proba), VALUE(-1)), float
-            )
+        if k is None or constraints.min_proba is not None:
+            floors = _floors_of(constraints, len(slopes))
             if k is None:
                 always = np.where(offsets > 0, -1.0, 1.0)
                 floors = np.maximum(floors, np.divide(-offsets, slopes, always, where=slopes > 0))
@@ -265,6 +265,11 @@ class TreeClassifier(BudgetedClassifier):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_forest")
+
+
+def _floors_of(constraints: Constraints, n_labels: int) -> Array:
+    """Return each label's floor. A search keeps what is above it, and `min_proba` is allowed."""
+    return np.full(n_labels, np.nextafter(constraints.floors(...), VALUE(-1)), float)
 
 
 def rank_by_gain(

@@ -69,6 +69,7 @@ def test_the_edges():
     assert rank(exclude=[]) == rank(exclude=[[], []]) == rank(min_proba=0) == rank()
     assert rank(exclude=CLASSES) == rank([0, 0]) == rank(min_proba=1) == [[], []]
     assert rank(3, min_proba=0.7) == [[10, 20]] * 2
+    assert rank(1, min_proba={10: 1}) == [[20]] * 2
     with pytest.warns(UserWarning, match="k=9 exceeds"):
         assert rank(np.array([9, 1], np.uint8)) == [CLASSES, [10]]
 
@@ -94,6 +95,8 @@ def test_the_edges():
         ({"k": [1.5, 2]}, "must hold integers"),
         ({"k": 0}, "positive integer"),
         ({"min_proba": 30}, "from 0 to 1"),
+        ({"min_proba": {10: -0.5}}, "from 0 to 1, or one for each label, but holds -0.5"),
+        ({"min_proba": [0.5, 0.5]}, "one number for each label"),
         ({"min_proba": np.nan}, "from 0 to 1"),
     ],
 )

@@ -45,8 +45,10 @@ def draw_constraints(seed, proba, most=3):
         "exclude": sp.csr_array(excluded) if seed % 2 else np.flatnonzero(excluded),
         "min_proba": 0.1 if seed % 3 == 0 else None,
     }
+    if seed in (3, 6):
+        options["min_proba"] = rng.uniform(0.01, 0.4, n_labels).astype(np.float32)
     kept = np.broadcast_to(~excluded, proba.shape)
-    allowed = kept & (proba >= (options["min_proba"] or 0))
+    allowed = kept & (proba >= (0 if options["min_proba"] is None else options["min_proba"]))
     return options, np.broadcast_to(options["k"], n_rows), kept, allowed
 
 

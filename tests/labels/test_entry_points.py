@@ -149,6 +149,19 @@ NUMBERS = {
             inference.frank_wolfe(TABLE, y, k=2, priors=v, counts="pooled", max_iter=2).history
         ),
     ),
+    "tree floors": (SHARES, lambda v: ranked(tree(), P, min_proba=v)),
+    "search floors": (SHARES, lambda v: tree().predict_top_gains(P, 1, min_proba=v).labels),
+    "rule floors": (SHARES, lambda v: ranked(rule(BCAPredictor).fit(TABLE, y), min_proba=v)),
+    "greedy floors": (SHARES, lambda v: decided(inference.greedy, min_proba=v)),
+    "mixture floors": (
+        SHARES,
+        lambda v: mixture().predict(TABLE, min_proba=v, random_state=0).labels,
+    ),
+    "stream floors": (SHARES, lambda v: GreedyStream(k=2).predict(TABLE, min_proba=v).labels),
+    "explain floors": (
+        SHARES,
+        lambda v: [e.status for e in explain(tree(), P[:3], labels=IDS, min_proba=v)],
+    ),
     "caps": (COUNTS + 10, lambda v: decided(inference.greedy, max_per_label=v, at_most=True)),
     "stream caps": (
         COUNTS + 10,
