@@ -1,13 +1,11 @@
 """Learn one probability from the signals of a pair, and apply it fast."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 
 from skxmlc._core.dtypes import VALUE, Array, readonly
 from skxmlc._core.jit import kernel
@@ -15,16 +13,14 @@ from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
 from skxmlc._core.parallel import one_blas_thread
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc.model_selection import LEAST_OF_EACH, HeldOut
+from skxmlc.stacking._network import fit_network
 
 Signals = dict[str, Array]  # Each has a number for each pair of a row and a label.
 
 _FALSE_PER_TRUE = 10
 _LEAST_FOR_NETWORK = 1500  # True pairs. With fewer, a linear model is safer.
-_N_STEPS, _MOST_EPOCHS = 3000, 20
 _MOST_SAMPLES = 400_000
-_BATCH = 512
 _LEAST_SPREAD = 0.05  # A signal that hardly varies holds only noise, which scaling would blow up.
-_SCHEDULE = ((0.6, 5e-3), (0.25, 1e-3), (0.15, 1.5e-4))  # Shares of the steps, and their rates.
 _GROUP = 4  # A layer's outputs are computed this many at a time.
 
 
@@ -106,9 +102,8 @@ class Learner(Versioned):
         self.estimator = None if estimator is None else clone(estimator).fit(X, y)
         if estimator is None:
             with one_blas_thread():
-                self._keep(
-                    *(_fit_network if y.sum() >= _LEAST_FOR_NETWORK else _fit_line)(X, y, seed)
-                )
+                is_enough = y.sum() >= _LEAST_FOR_NETWORK
+                self._keep(*(fit_network if is_enough else _fit_line)(X, y, seed))
 
     def _standardise(self, samples: Array) -> Array:
         return (samples - self.centre.astype(VALUE)) / self.spread.astype(VALUE)
@@ -165,23 +160,3 @@ def fit_learner(blocks: list[tuple[HeldOut, Signals]], estimator: Any, seed: int
 def _fit_line(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
     line = LogisticRegression(C=0.1, solver="newton-cholesky").fit(X.astype(np.float64), y)
     return [line.coef_.T], [line.intercept_]
-
-
-def _fit_network(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
-    n_epochs = min(_N_STEPS * _BATCH / len(y), _MOST_EPOCHS)
-    network = MLPClassifier(
-        (64,), alpha=0.02, batch_size=min(_BATCH, len(y)), shuffle=False, warm_start=True,
-        n_iter_no_change=10**6, random_state=seed,
-    )  # fmt: skip
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            for share, rate in _SCHEDULE:
-                network.set_params(
-                    max_iter=max(1, round(share * n_epochs)), learning_rate_init=rate
-                )
-                network.fit(X, y)
-        except UserWarning:  # scikit-learn would go on after Ctrl-C, with half a network.
-            raise KeyboardInterrupt from None
-    return network.coefs_, network.intercepts_

@@ -34,7 +34,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
         :class:`SystemScores`.
     final_estimator : classifier, default=None
         Learns from the standardised signals of each pair. The default is a small
-        ``MLPClassifier``, or a ``LogisticRegression`` where the held-out rows have few labels.
+        neural network, or a ``LogisticRegression`` where the held-out rows have few labels.
     cv : int, splitter or iterable of splits, default=None
         The held-out rows. By default they are a random fifth or less, and more fifths of a small
         data set. If every source is frozen or precomputed, leave it None and give ``fit`` rows that
