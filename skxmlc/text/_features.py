@@ -1,9 +1,11 @@
 """TF-IDF of a text's words, stems and word pairs, for the tree and the neighbours."""
 
+from typing import Any
+
 import numpy as np
 
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
-from skxmlc._core.jit import kernel
+from skxmlc._core.jit import helper, kernel
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.sparse import make_csr, stack_rows
@@ -12,29 +14,41 @@ from skxmlc.text._terms import (
     HALF_EARLY,
     N_VIEWS,
     PAIRS,
+    SPELLINGS,
     STEMS,
     WORDS,
     Terms,
+    acronyms_among,
+    are_telling,
     count_terms,
     known_terms,
     reach,
     text_frequencies,
+    tokens_for,
     views_of,
+    without_lookalikes,
 )
-from skxmlc.text._tokens import text_blocks, tokenize
+from skxmlc.text._tokens import Tokens, text_blocks
 
 # A text's opening, usually its title, says most. So its words weigh up to three times as much, and
 # stems and pairs, which cost as much as words do, are taken only from there.
-_VIEWS = reach({WORDS: EVERYWHERE, STEMS: 100, PAIRS: 40})
+_VIEWS = reach({WORDS: EVERYWHERE, SPELLINGS: EVERYWHERE, STEMS: 100, PAIRS: 40})
 _OPENING_BONUS = 2.0
 _SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
 _MOST_FEATURES = 600_000
 
 
+@helper
+def _view(key: Any) -> Any:
+    """Return the view that a term is scaled with. Spellings go with the words."""
+    view = key >> np.uint64(61)
+    return view * np.uint64(view != SPELLINGS)
+
+
 @kernel
 def _weigh(terms: tuple, idf: Array, keys: Array, shares: Array, scales: Array, out: Array) -> None:
     """Scale each view of a row to its share, and the whole row to length 1."""
-    indptr, columns, counts, firsts = terms
+    indptr, columns, counts, firsts, _ = terms
     for text in range(len(indptr) - 1):
         for view in range(len(scales)):
             scales[view] = 0
@@ -42,14 +56,14 @@ def _weigh(terms: tuple, idf: Array, keys: Array, shares: Array, scales: Array, 
             column = np.uint32(columns[at])
             value = idf[column] * (1 + _OPENING_BONUS * HALF_EARLY / (HALF_EARLY + firsts[at]))
             out[at] = value * (1 + np.log(counts[at])) if counts[at] > 1 else value
-            scales[keys[column] >> np.uint64(61)] += out[at] * out[at]
+            scales[_view(keys[column])] += out[at] * out[at]
         total = 0.0
         for view in range(N_VIEWS):
             total += shares[view] ** 2 * (scales[view] > 0)
         for view in range(N_VIEWS):
             scales[view] = shares[view] / np.sqrt(scales[view] * total)
         for at in range(indptr[text], indptr[text + 1]):
-            out[at] *= scales[keys[np.uint32(columns[at])] >> np.uint64(61)]
+            out[at] *= scales[_view(keys[np.uint32(columns[at])])]
 
 
 class TextFeatures(Versioned):
@@ -57,9 +71,13 @@ class TextFeatures(Versioned):
 
     def fit_transform(self, texts: list[str], names: list[str], n_jobs: int | None) -> Csr:
         """The words of the labels' `names` are known words too, though no text may have them."""
-        parts = list(run_on_threads(_terms_of, _blocks(texts), n_jobs))
-        keys, counts = text_frequencies([*parts, *(_terms_of(*block) for block in _blocks(names))])
-        kept = np.flatnonzero(counts > (views_of(keys) == PAIRS))  # A pair must occur twice.
+        self.literal = False
+        self.keys = self.acronyms = np.empty(0, np.uint64)
+        parts = list(run_on_threads(self._terms_of, _blocks(texts), n_jobs))
+        of_names = [self._terms_of(*block) for block in _blocks(names)]
+        self.acronyms = acronyms_among(of_names, parts)
+        keys, counts = text_frequencies([*parts, *of_names])
+        kept = np.flatnonzero(are_telling(keys, counts))
         kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:_MOST_FEATURES]])
         self.keys = keys[kept]
         self.idf = (1 + np.log((1 + len(texts)) / (1 + counts[kept].clip(0, len(texts))))).astype(
@@ -69,9 +87,15 @@ class TextFeatures(Versioned):
 
     def transform(self, texts: list[str], n_jobs: int | None) -> Csr:
         def features_of(block: list[str]) -> Csr:
-            return self._matrix(_terms_of(block))
+            return self._matrix(self._terms_of(block))
 
         return stack_rows(list(run_on_threads(features_of, _blocks(texts), n_jobs)))
+
+    def _tokens_of(self, texts: list[str]) -> Tokens:
+        return tokens_for(texts, self.keys, self.literal)
+
+    def _terms_of(self, texts: list[str]) -> Terms:
+        return without_lookalikes(count_terms(self._tokens_of(texts), _VIEWS), self.acronyms)
 
     def _matrix(self, terms: Terms) -> Csr:
         terms = known_terms(terms, self.keys)
@@ -85,7 +109,7 @@ class TextFeatures(Versioned):
         """Name the features that these texts have. No words are stored, so the others stay ""."""
         names = np.full(max(len(self.keys), 1), "", object)
         for (block,) in _blocks(texts):
-            tokens = tokenize(block)
+            tokens = self._tokens_of(block)
             terms = known_terms(count_terms(tokens, _VIEWS), self.keys)
             rows = np.repeat(np.arange(len(block)), np.diff(terms.indptr))
             for at in np.unique(terms.columns, return_index=True)[1]:
@@ -93,17 +117,17 @@ class TextFeatures(Versioned):
                 view = views_of(self.keys[column])
                 if view == PAIRS:
                     word += " " + tokens.word(rows[at], terms.firsts[at] + 1)
-                names[column] = word[:5] + "*" if view == STEMS else word
+                names[column] = {STEMS: f"{word[:5]}*", SPELLINGS: f'"{word}"'}.get(int(view), word)
         return names
+
+    def _leave_format_2(self, state: dict[str, Any]) -> None:
+        state["literal"], state["acronyms"] = True, np.empty(0, np.uint64)
 
     def _check_loaded(self) -> None:
         check_saved_array(self.keys, "keys", np.uint64, (None,))
+        check_saved_array(self.acronyms, "acronyms", np.uint64, (None,))
         check_saved_array(self.idf, "idf", VALUE, self.keys.shape)
 
 
 def _blocks(texts: list[str]) -> list[tuple[list[str]]]:
     return [(texts[rows],) for rows in text_blocks(texts)]
-
-
-def _terms_of(texts: list[str]) -> Terms:
-    return count_terms(tokenize(texts), _VIEWS)

@@ -1,5 +1,7 @@
 """Find labels by the terms of their names."""
 
+from typing import Any
+
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, offsets_of, readonly
@@ -9,11 +11,19 @@ from skxmlc._core.sparse import check_intact, make_csr, row_ids, rows_of, stack_
 from skxmlc.labels import LabelVocabulary
 from skxmlc.neighbors import keep_largest, pair_products, top_products
 from skxmlc.text._forms import forms_of
-from skxmlc.text._name_kernels import MEASURES, count_matches, measure_forms
+from skxmlc.text._name_kernels import (
+    DOUBTS,
+    MEASURES,
+    RESPELT_LOSS,
+    UNCAPITALISED_LOSS,
+    count_matches,
+    measure_forms,
+)
 from skxmlc.text._terms import (
     EVERYWHERE,
     GRAMS,
     HALF_EARLY,
+    MARKS,
     N_VIEWS,
     PAIRS,
     PREFIXES,
@@ -26,6 +36,7 @@ from skxmlc.text._terms import (
     known_terms,
     reach,
     text_frequencies,
+    tokens_for,
     views_of,
 )
 from skxmlc.text._tokens import text_blocks, tokenize
@@ -40,13 +51,13 @@ _PREFIX_VIEW = reach({PREFIXES: EVERYWHERE})
 _SIGNALS = [view + measure for view in _VIEW_NAMES.values() for measure in MEASURES]
 
 
-def _term_matrix(names: list[str]) -> tuple[Csr, Array]:
-    """Return which terms each name has, and the key of each column."""
-    parts = [count_terms(tokenize(names[rows]), _NAME_VIEWS) for rows in text_blocks(names)]
+def _term_matrix(names: list[str], literal: bool) -> tuple[Csr, Array]:
+    """Return the marks of the terms that each name has, and the key of each column."""
+    tokens = (tokenize(names[rows], literal=literal) for rows in text_blocks(names))
+    parts = [count_terms(some, _NAME_VIEWS) for some in tokens]
     keys, blocks = text_frequencies(parts)[0], []
     for terms in (known_terms(part, keys) for part in parts):
-        ones = np.ones(len(terms.columns), VALUE)
-        blocks.append(make_csr(ones, terms.columns, terms.indptr, len(keys)))
+        blocks.append(make_csr(terms.marks, terms.columns, terms.indptr, len(keys)))
     matrix = stack_rows(blocks)
     matrix.sort_indices()
     return matrix, keys
@@ -59,11 +70,12 @@ class NameIndex(Versioned):
         self, vocabulary: LabelVocabulary, sample: list[str], older: "NameIndex | None" = None
     ) -> None:
         """A `sample` of texts, or an `older` index, shows which terms are common."""
-        forms = forms_of(vocabulary)
+        self.literal: bool = older is not None and older.literal
+        forms = forms_of(vocabulary, self.literal)
         self.first_form = offsets_of(list(map(len, forms)))
         self.owners = np.repeat(np.arange(len(forms), dtype=INDEX), np.diff(self.first_form))
         both, self.keys = _term_matrix(
-            [form[part] for part in (0, 1) for one in forms for form in one]
+            [form[part] for part in (0, 1) for one in forms for form in one], self.literal
         )
         self.n_texts: int = len(sample) + (older.n_texts if older else 0)
         self.frequencies: Array = (
@@ -74,6 +86,9 @@ class NameIndex(Versioned):
                 self.terms_of(sample[rows]).columns, minlength=len(self.keys)
             )
         self.forms, masses = self._weigh(both[: len(self.owners)])
+        self.marks = both.data[: self.forms.nnz].copy()
+        self.term_marks = np.zeros(len(self.keys), MARKS)
+        np.bitwise_or.at(self.term_marks, self.forms.indices, self.marks)
         self.views = views_of(self.keys)[self.forms.indices]
         qualifiers = self._weigh(both[len(self.owners) :])[0]
         self.qualifiers = keep_entries(qualifiers, views_of(self.keys)[qualifiers.indices] == ROOTS)
@@ -115,6 +130,10 @@ class NameIndex(Versioned):
         )
         return weights, masses.reshape(-1, N_VIEWS)
 
+    def _leave_format_2(self, state: dict[str, Any]) -> None:
+        state["literal"], state["marks"] = True, np.ones(len(state["views"]), MARKS)
+        state["term_marks"] = np.ones(len(state["keys"]), MARKS)
+
     def _check_loaded(self) -> None:
         n_forms, n_terms = self.forms.shape
         by_form, by_term = (
@@ -127,32 +146,34 @@ class NameIndex(Versioned):
                 raise ValueError("the matrices of names differ in size")
         check_saved_array(self.keys, "keys", np.uint64, (n_terms,))
         check_saved_array(self.views, "views", np.uint8, self.forms.indices.shape)
+        check_saved_array(self.marks, "marks", MARKS, self.forms.indices.shape)
+        check_saved_array(self.term_marks, "term_marks", MARKS, (n_terms,))
         sizes = np.bincount(self.owners)
         ordered = len(self.owners) == n_forms and (np.diff(self.owners) >= 0).all() and sizes.all()
         if (
             not ordered
             or not np.array_equal(self.first_form, offsets_of(sizes))
+            or (self.views == ROOTS).sum() != self.roots.nnz
             or self.views.max(initial=0) >= N_VIEWS
         ):
             raise ValueError("the forms do not fit their labels")
 
-    def terms_of(self, texts: list[str]) -> Terms:
-        return known_terms(count_terms(tokenize(texts), _TEXT_VIEWS), self.keys)
+    def terms_of(self, texts: list[str], views: Array = _TEXT_VIEWS) -> Terms:
+        tokens = tokens_for(texts, self.keys, self.literal)
+        return known_terms(count_terms(tokens, views), self.keys)
 
     def knows_a_word(self, texts: list[str]) -> Array:
         """Tell which texts hold a word that starts like a word of some name."""
-        return (
-            np.diff(known_terms(count_terms(tokenize(texts), _PREFIX_VIEW), self.keys).indptr) > 0
-        )
+        return np.diff(self.terms_of(texts, _PREFIX_VIEW).indptr) > 0
 
     def count_matches(self, texts: list[str], labels: Csr, weights: Array) -> tuple[Array, Array]:
         """Return the counts by label and by root that the kernel describes."""
-        terms = known_terms(count_terms(tokenize(texts), _PREFIX_VIEW), self.keys)
+        terms = self.terms_of(texts, _PREFIX_VIEW)
         sizes = len(self.keys), len(self.first_form) - 1
         counts = np.zeros((2, sizes[1])), np.zeros((2, sizes[0]))
         count_matches(
             terms[1:], rows_of(self.by_rarest_root), rows_of(self.roots),
-            readonly(self.first_form, OFFSET),
+            self.marks[self.views == ROOTS], readonly(self.first_form, OFFSET),
             readonly(self.owners, INDEX), rows_of(labels), readonly(weights, np.float64),
             *(np.full(size, -1, INDEX) for size in sizes), *counts,
         )  # fmt: skip
@@ -189,25 +210,33 @@ class NameIndex(Versioned):
         return np.where(forms >= 0, self.owners[forms], -1)
 
     def measure(self, terms: Terms, pairs: Csr, odds: tuple[Csr, Array]) -> dict[str, Array]:
-        found, forms = np.empty((len(_SIGNALS), pairs.nnz), VALUE), np.empty(pairs.nnz, INDEX)
+        names = [*_SIGNALS, *DOUBTS]
+        found, forms = np.empty((len(names), pairs.nnz), VALUE), np.empty(pairs.nnz, INDEX)
         measure_forms(
-            terms[1:], stored_rows(self.forms), readonly(self.views),
-            readonly(self.first_form, OFFSET),
+            terms[1:], stored_rows(self.forms), readonly(self.views), readonly(self.marks),
+            readonly(self.term_marks), readonly(self.first_form, OFFSET),
             readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX),
-            borrow_zeros(4 * len(self.keys)).reshape(-1, 4), np.empty(len(_SIGNALS), VALUE),
+            borrow_zeros(4 * len(self.keys)).reshape(-1, 4), np.empty(len(names), VALUE),
             found, forms,
         )  # fmt: skip
+        signals = dict(zip(names, found, strict=True))
+        # The measures themselves shrink, since a learner may never have seen such a spelling.
+        left = 1 - UNCAPITALISED_LOSS * signals["uncapitalised"]
+        roots = signals["roots"] * left  # A respelt name is still a whole match.
+        left *= 1 - RESPELT_LOSS * signals.pop("respelt")  # One rival would discredit all accents.
+        found[: len(_SIGNALS)] *= left
         present = self._as_matrix(terms, np.ones(len(terms.columns)))
         return {
-            **dict(zip(_SIGNALS, found, strict=True)),
+            **signals,
+            "roots": roots,
             **{name: values[forms] for name, values in self.traits.items()},
             "qualifier": pair_products(present, self.qualifiers, pairs.indptr, forms),
-            "odds": pair_products(present, odds[0], pairs.indptr, forms) + odds[1][forms],
+            "odds": left * pair_products(present, odds[0], pairs.indptr, forms) + odds[1][forms],
         }
 
     def matched_words(self, text: str, label: int) -> list[str]:
         """Return the words of a text that start like a word of the label, or hold a part of one."""
-        tokens = tokenize([text])
+        tokens = tokens_for([text], self.keys, self.literal)
         each_alone = tokens._replace(indptr=np.arange(len(tokens.starts) + 1, dtype=OFFSET))
         terms = known_terms(count_terms(each_alone, _TEXT_VIEWS), self.keys)
         forms = slice(*self.first_form[label : label + 2])

@@ -3,36 +3,54 @@
 import numpy as np
 
 from skxmlc._core.dtypes import Array
-from skxmlc._core.jit import kernel
+from skxmlc._core.jit import helper, kernel
 from skxmlc._core.sparse import Rows
-from skxmlc.text._terms import HALF_EARLY, PAIRS
+from skxmlc.text._terms import ACCENTS, CAPITALS, HALF_EARLY, MAYBE_ACRONYM, PAIRS, ROOTS, WORDS
 
 # Of each view: the share of the name that is found, and that share by earliness and by frequency.
 MEASURES = ("", "_early", "_often")
 _N_MEASURES = len(MEASURES)
+# Three shares of a name follow its measures: what the text has in another spelling, what it has
+# in the very spelling of another name's word, and acronyms that it has as ordinary words.
+DOUBTS = ("respelt", "rivalled", "uncapitalised")
+RESPELT_LOSS, UNCAPITALISED_LOSS = 0.04, 0.8  # How much of the measures these take away.
+
+
+@helper
+def _is_ordinary(in_name: int, in_text: int) -> bool:
+    """Tell from their marks whether a name has an acronym, and a text only an ordinary word."""
+    return in_name & CAPITALS != 0 and in_text & (CAPITALS | MAYBE_ACRONYM) == 0
+
+
+@helper
+def _is_respelt(in_name: int, in_text: int) -> bool:
+    return in_name & in_text & ACCENTS == 0 or in_name & ~in_text & CAPITALS != 0
 
 
 @kernel
 def measure_forms(
-    texts: tuple, forms: Rows, views: Array, first_form: Array, indptr: Array, labels: Array,
-    spread: Array, sums: Array, out: Array, best_forms: Array,
+    texts: tuple, forms: Rows, views: Array, form_marks: Array, term_marks: Array,
+    first_form: Array, indptr: Array, labels: Array, spread: Array, sums: Array, out: Array,
+    best_forms: Array,
 ) -> None:  # fmt: skip
-    """Write each pair's measures for the form of its label that the text matches best.
+    """Write each pair's measures and doubts for the form of its label that the text matches best.
 
-    `views` has the view of each entry of `forms`. `spread` is zero, with a row for each term.
+    `views` and `form_marks` describe each entry of `forms`. `term_marks` joins them by term.
+    `spread` is zero, with a row for each term's measures and its place among the text's terms.
     """
-    starts, terms, counts, firsts = texts
+    starts, terms, counts, firsts, marks = texts
     for row in range(len(indptr) - 1):
         for at in range(starts[row], starts[row + 1]):
             measures = spread[terms[at]]
             measures[0], measures[1] = 1, HALF_EARLY / (HALF_EARLY + firsts[at])
             measures[2] = np.log(counts[at]) if counts[at] > 1 else 0
+            measures[3] = at - starts[row]
         for pair in range(indptr[row], indptr[row + 1]):
             best = -1.0
             for form in range(first_form[labels[pair]], first_form[labels[pair] + 1]):
                 for place in range(len(sums)):
                     sums[place] = 0
-                total = 0.0
+                total, respelt, rivalled, ordinary = 0.0, 0.0, 0.0, 0.0
                 for entry in range(
                     np.uint64(forms.indptr[form]), np.uint64(forms.indptr[form + 1])
                 ):
@@ -44,37 +62,51 @@ def measure_forms(
                                 weight * spread[term, measure]
                             )
                         total += (view != PAIRS) * weight * (1 + spread[term, 1] / 8)
+                        if view in (WORDS, ROOTS):
+                            own = form_marks[entry]
+                            theirs = marks[starts[row] + int(spread[term, 3])]
+                            respelt += weight / 2 * _is_respelt(own, theirs)
+                            if view == WORDS and own & theirs & ACCENTS == 0:
+                                rivalled += weight * (term_marks[term] & theirs & ACCENTS != 0)
+                            ordinary += weight * (view == ROOTS and _is_ordinary(own, theirs))
+                if sums[_N_MEASURES * PAIRS] > 0.999:  # The whole phrase, as in "dna sequencing".
+                    ordinary = 0.0
+                sums[-3], sums[-2], sums[-1] = respelt + rivalled, rivalled, ordinary
+                total *= (1 - RESPELT_LOSS * sums[-3]) * (1 - UNCAPITALISED_LOSS * ordinary)
                 if total > best:
                     best, best_forms[pair] = total, form
                     for place in range(len(sums)):
                         out[place, pair] = sums[place]
         for at in range(starts[row], starts[row + 1]):
-            for measure in range(_N_MEASURES):
+            for measure in range(spread.shape[1]):
                 spread[terms[at], measure] = 0
 
 
 @kernel
 def count_matches(
-    texts: tuple, by_rarest_root: Rows, roots: Rows, first_form: Array, owners: Array, labels: Rows,
-    weights: Array, term_seen: Array, label_seen: Array, by_label: Array, by_root: Array,
+    texts: tuple, by_rarest_root: Rows, roots: Rows, root_marks: Array, first_form: Array,
+    owners: Array, labels: Rows, weights: Array, term_seen: Array, label_seen: Array,
+    by_label: Array, by_root: Array,
 ) -> None:  # fmt: skip
     """Add rows to the counts of whole matches, and of the roots that a label's rows hold.
 
     `by_label` counts the rows that hold all the roots of some form of a label, and those of them
     that have the label. `by_root` counts a root's labels in the rows, and those with the root in
-    the text. The two `seen` arrays start at -1, and hold the last row of each term and match.
+    the text. The two `seen` arrays start at -1, and hold each term's last entry and each label's
+    last row with a match.
     """
-    starts, terms = texts[0], texts[1]
+    starts, terms, _, _, marks = texts
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
-            term_seen[terms[at]] = row
+            term_seen[terms[at]] = at
         for entry in range(starts[row], starts[row + 1]):
             term = terms[entry]
             for listed in range(by_rarest_root.indptr[term], by_rarest_root.indptr[term + 1]):
                 form = by_rarest_root.indices[listed]
                 label, whole = owners[form], True
                 for at in range(roots.indptr[form], roots.indptr[form + 1]):
-                    whole &= term_seen[roots.indices[at]] == row
+                    seen = term_seen[roots.indices[at]]
+                    whole &= seen >= starts[row] and not _is_ordinary(root_marks[at], marks[seen])
                 if whole and label_seen[label] != row:
                     label_seen[label] = row
                     by_label[0, label] += weights[row]
@@ -84,5 +116,5 @@ def count_matches(
             for at in range(roots.indptr[first_form[label]], roots.indptr[first_form[label + 1]]):
                 by_root[0, roots.indices[at]] += weights[row]
                 by_root[1, roots.indices[at]] += weights[row] * (
-                    term_seen[roots.indices[at]] == row
+                    term_seen[roots.indices[at]] >= starts[row]
                 )

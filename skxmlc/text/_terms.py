@@ -1,7 +1,8 @@
 """Count the terms of texts: words, their beginnings, pairs of them and pieces of them.
 
 A term is known only by a 64-bit key, whose top bits say which of these views it belongs to. Keys
-are part of saved models, so the way that they are computed may never change.
+are part of saved models, so the way that they are computed may never change. A key ignores case and
+accents. The term's marks tell how it was spelt.
 """
 
 from typing import Any, NamedTuple
@@ -11,17 +12,27 @@ import numpy as np
 from skxmlc._core.dtypes import INDEX, OFFSET, Array, readonly
 from skxmlc._core.hashing import mix
 from skxmlc._core.jit import helper, kernel
-from skxmlc.text._tokens import Tokens
+from skxmlc.text._letters import DIGIT, LOWER, UPPER
+from skxmlc.text._tokens import Tokens, tokenize
 
 # A stem is a word's first five letters, a pair is two stems in a row, and a gram is any four
 # letters of a word. A root is a name's word without the ending that inflection may change. It
 # matches any word of a text that starts with it, so a text lists all the PREFIXES of its words.
-WORDS, STEMS, PAIRS, GRAMS, ROOTS, PREFIXES = range(6)
+# SPELLINGS lists a word once more, as it is written, if it has accents or is an acronym.
+WORDS, STEMS, PAIRS, GRAMS, ROOTS, PREFIXES, SPELLINGS = range(7)
 N_VIEWS = 5
 EVERYWHERE = 2**31 - 1
 HALF_EARLY = 20  # A term that first occurs after this many words counts as half early.
 _STEM, _GRAM, _SHORTEST_ROOT, _LONGEST_ROOT = 5, 4, 4, 24
 _PRIME = 0x100000001B3
+
+# A term's marks are bits. Each occurrence of a word or root sets one of the ACCENTS: the lowest if
+# it has none, and else one that they choose. It may also be in CAPITALS, or stand where its case
+# leaves open whether it is an acronym.
+ACCENTS, CAPITALS, MAYBE_ACRONYM = 2**30 - 1, 2**30, 2**31
+MARKS = np.uint32
+_WAY = np.uint64(0xFF)  # A spelling's key is its word's but for these bits, whose last is CAPITALS.
+_LONGEST_ACRONYM = 5  # A longer one, such as UNESCO, is hardly ever a common word too.
 
 
 class Terms(NamedTuple):
@@ -32,15 +43,30 @@ class Terms(NamedTuple):
     columns: Array
     counts: Array
     firsts: Array  # The position of the first token that has the term.
+    marks: Array
 
 
 def views_of(keys: Array) -> Array:
     return (keys >> np.uint64(61)).astype(np.uint8)
 
 
+def are_telling(keys: Array, counts: Array) -> Array:
+    """Tell which terms are worth a feature, from their sorted keys and their numbers of texts.
+
+    A pair must occur twice. Accents count only in a word that is spelt in several ways, since a
+    text that leaves them out would otherwise lose a feature for nothing.
+    """
+    views = views_of(keys)
+    least = (views == PAIRS).astype(counts.dtype)
+    accented = np.flatnonzero((views == SPELLINGS) & (keys % np.uint64(2) == 0))
+    words = np.searchsorted(keys, keys[accented] << np.uint64(3) >> np.uint64(3) & ~_WAY)
+    least[accented] = counts[accented] * (counts[accented] >= counts[words])
+    return counts > least
+
+
 def reach(limits: dict[int, int]) -> Array:
     """Say from how many of a text's first tokens each view is taken."""
-    return readonly([limits.get(view, 0) for view in range(PREFIXES + 1)], OFFSET)
+    return readonly([limits.get(view, 0) for view in range(SPELLINGS + 1)], OFFSET)
 
 
 @helper
@@ -57,58 +83,101 @@ def _hash(codes: Array, start: int, stop: int) -> Any:
 
 
 @helper
-def _emit(keys: Array, positions: Array, size: int, view: int, state: Any, position: int) -> int:
-    keys[np.uint64(size)] = mix(state) >> np.uint64(3) | np.uint64(view) << np.uint64(61)
-    positions[np.uint64(size)] = position
+def _emit(out: tuple, size: int, view: int, state: Any, position: int, marks: int) -> int:
+    at = np.uint64(size)
+    out[0][at] = mix(state) >> np.uint64(3) | np.uint64(view) << np.uint64(61)
+    out[1][at], out[2][at] = position, marks
     return size + 1
 
 
+@helper
+def _accents(tokens: Tokens, start: int, stop: int) -> int:
+    """Return the mark for the accents of these characters."""
+    total = 0
+    for at in range(np.uint64(start), np.uint64(stop)):
+        total += np.int64(tokens.codes[at] ^ tokens.bare[at]) * (np.int64(at) - start + 1)
+    return 2 << total % 29 if total else 1
+
+
+@helper
+def _capitals(tokens: Tokens, token: int, first: int, last: int) -> int:
+    """Return the mark for the case of a token, in a text of the tokens `first` to `last`.
+
+    A lone capital inside a sentence, as in "the Nato summit", may start an acronym.
+    """
+    cases, start, stop = tokens.cases, tokens.starts[token], tokens.ends[token]
+    if cases[start] != UPPER:
+        return 0
+    n_upper = 0
+    for at in range(start, stop):
+        if cases[at] == DIGIT:
+            return MAYBE_ACRONYM
+        n_upper += cases[at] == UPPER and n_upper == at - start
+    if n_upper > 1:
+        return CAPITALS if n_upper <= _LONGEST_ACRONYM else MAYBE_ACRONYM
+    follows = token > first and tokens.ends[token - 1] + 1 == start
+    lone = follows and cases[tokens.starts[token - 1]] == LOWER
+    return MAYBE_ACRONYM * (lone and (token == last or cases[tokens.starts[token + 1]] != UPPER))
+
+
 @kernel
-def _list_terms(tokens: Tokens, limits: Array, indptr: Array, keys: Array, places: Array) -> None:
-    codes, size = tokens.codes, np.int64(0)
+def _list_terms(tokens: Tokens, limits: Array, indptr: Array, out: tuple) -> None:
+    """Write the key, the position and the marks of each occurrence of a term."""
+    codes, size = tokens.bare, np.int64(0)
     for text in range(len(indptr) - 1):
-        previous = np.uint64(0)
-        for place in range(tokens.indptr[text + 1] - tokens.indptr[text]):
-            token = tokens.indptr[text] + place
+        previous, opening, last = np.uint64(0), tokens.indptr[text], tokens.indptr[text + 1] - 1
+        uncased = MAYBE_ACRONYM  # A text without any capital may have acronyms anywhere.
+        for token in range(opening, last + 1):
+            if tokens.cases[tokens.starts[token]] == UPPER:
+                uncased = 0
+                break
+        for place in range(last + 1 - opening):
+            token = opening + place
             start, stop = np.int64(tokens.starts[token]), np.int64(tokens.ends[token])
-            length = stop - start
+            length, case = stop - start, uncased | _capitals(tokens, token, opening, last)
+            marks = case | _accents(tokens, start, stop)
             plural = 3 < length <= _STEM and codes[stop - 1] == 115  # A short word loses its "s".
             stem = _hash(codes, start, start + min(length - plural, _STEM))
+            word = _hash(codes, start, stop)
             if place < limits[WORDS]:
-                size = _emit(keys, places, size, np.int64(WORDS), _hash(codes, start, stop), place)
+                size = _emit(out, size, np.int64(WORDS), word, place, marks)
+            if place < limits[SPELLINGS] and marks & ~MAYBE_ACRONYM != 1:
+                size = _emit(out, size, np.int64(SPELLINGS), word, place, marks)
+                way = np.uint64(2 * ((marks & ACCENTS) % 107) + (marks & CAPITALS > 0))
+                out[0][size - 1] = out[0][size - 1] & ~_WAY | way
             if place < limits[STEMS]:
-                size = _emit(keys, places, size, np.int64(STEMS), stem, place)
+                size = _emit(out, size, np.int64(STEMS), stem, place, marks)
             if 0 < place < limits[PAIRS]:
-                size = _emit(keys, places, size, np.int64(PAIRS), mix(previous) + stem, place - 1)
+                size = _emit(out, size, np.int64(PAIRS), mix(previous) + stem, place - 1, marks)
             previous = stem
             if place < limits[GRAMS]:  # The word has a space on each side.
                 for first in range(start - 1, max(stop + 2 - _GRAM, start)):
                     state = np.uint64(0)
                     for at in range(first, first + _GRAM):
                         state = _extend(state, codes[at] if start <= at < stop else np.uint32(32))
-                    size = _emit(keys, places, size, np.int64(GRAMS), state, place)
+                    size = _emit(out, size, np.int64(GRAMS), state, place, marks)
             shortest = min(length - plural, _SHORTEST_ROOT)
             if place < limits[ROOTS]:
-                kept = min(max((3 * length + 2) // 4, shortest), _LONGEST_ROOT)
-                root = _hash(codes, start, start + kept)
-                size = _emit(keys, places, size, np.int64(ROOTS), root, place)
+                end = start + min(max((3 * length + 2) // 4, shortest), _LONGEST_ROOT)
+                own = case | _accents(tokens, start, end)
+                size = _emit(out, size, np.int64(ROOTS), _hash(codes, start, end), place, own)
             if place < limits[PREFIXES]:
                 state = _hash(codes, start, start + shortest - 1)
                 for at in range(start + shortest - 1, min(stop, start + _LONGEST_ROOT)):
                     state = _extend(state, codes[at])
-                    size = _emit(keys, places, size, np.int64(ROOTS), state, place)
+                    own = marks if marks & 1 else case | _accents(tokens, start, at + 1)
+                    size = _emit(out, size, np.int64(ROOTS), state, place, own)
         indptr[text + 1] = size
 
 
 @kernel
-def _count(
-    listed: Array, keys: Array, places: Array, slots: Array, entries: Array, out: Terms
-) -> int:
+def _count(listed: Array, found: tuple, slots: Array, entries: Array, out: Terms) -> int:
     """Return the number of distinct keys.
 
     `slots` is an empty hash table of columns plus one. `entries` notes where each column was last
     written, which tells whether the present text has it already.
     """
+    keys, places, marks = found
     n_keys, size, mask = 0, 0, np.uint64(len(slots) - 1)
     for text in range(len(listed) - 1):
         first = size
@@ -124,26 +193,41 @@ def _count(
             column = np.uint32(slots[slot] - 1)
             if entries[column] >= first:
                 out.counts[np.uint32(entries[column])] += 1
+                out.marks[np.uint32(entries[column])] |= marks[at]
             else:
                 out.columns[size], out.counts[size], out.firsts[size] = column, 1, places[at]
-                entries[column] = size
+                out.marks[size], entries[column] = marks[at], size
                 size += 1
         out.indptr[text + 1] = size
     return n_keys
 
 
+def _room_for(keys: Array, indptr: Array, size: int) -> Terms:
+    columns, counts, firsts = np.empty((3, size), INDEX)
+    return Terms(keys, np.zeros_like(indptr), columns, counts, firsts, np.empty(size, MARKS))
+
+
 def count_terms(tokens: Tokens, limits: Array) -> Terms:
-    room = 4 * len(tokens.starts) + 2 * int((tokens.ends - tokens.starts).sum(dtype=OFFSET))
+    room = 5 * len(tokens.starts) + 2 * int((tokens.ends - tokens.starts).sum(dtype=OFFSET))
     listed = np.zeros(len(tokens.indptr), OFFSET)
-    keys, places = np.empty(room, np.uint64), np.empty(room, INDEX)
-    _list_terms(tokens, limits, listed, keys, places)
+    found = np.empty(room, np.uint64), np.empty(room, INDEX), np.empty(room, MARKS)
+    _list_terms(tokens, limits, listed, found)
     size = int(listed[-1])
-    columns, counts, firsts, entries = np.empty((4, size), INDEX)
-    out = Terms(np.empty(size, np.uint64), np.zeros_like(listed), columns, counts, firsts)
+    out = _room_for(np.empty(size, np.uint64), listed, size)
     slots = np.zeros(1 << (size + size // 4).bit_length(), INDEX)
-    n_keys = _count(listed, keys, places, slots, entries, out)
+    n_keys = _count(listed, found, slots, np.empty(size, INDEX), out)
     by_entry = (part[: out.indptr[-1]].copy() for part in out[2:])
     return Terms(out.keys[:n_keys].copy(), out.indptr, *by_entry)
+
+
+def tokens_for(texts: list[str], known: Array, literal: bool) -> Tokens:
+    """Cut texts into tokens for a model, whose sorted `known` keys help to mend broken words."""
+
+    def knows(words: list[str]) -> list[bool]:
+        terms = count_terms(tokenize(words), reach({WORDS: 1}))
+        return (np.diff(known_terms(terms, known).indptr) > 0).tolist()
+
+    return tokenize(texts, knows, literal=literal)
 
 
 def find_keys(known: Array, keys: Array) -> Array:
@@ -159,20 +243,47 @@ def find_keys(known: Array, keys: Array) -> Array:
 
 def known_terms(terms: Terms, known: Array) -> Terms:
     """Keep the terms that are among the sorted `known` keys, which become the columns."""
-    out = Terms(known, np.zeros_like(terms.indptr), *np.empty((3, len(terms.columns)), INDEX))
+    out = _room_for(known, terms.indptr, len(terms.columns))
     _keep_found(terms[1:], find_keys(known, terms.keys), out[1:])
     return Terms(known, out.indptr, *(part[: out.indptr[-1]] for part in out[2:]))
 
 
 @kernel
 def _keep_found(terms: tuple, found: Array, out: tuple) -> None:
-    (indptr, columns, counts, firsts), size = terms, np.uint64(0)
+    (indptr, columns, counts, firsts, marks), size = terms, np.uint64(0)
     for text in range(len(indptr) - 1):
         for at in range(indptr[text], indptr[text + 1]):
             column = found[np.uint32(columns[at])]
             out[1][size], out[2][size], out[3][size] = column, counts[at], firsts[at]
+            out[4][size] = marks[at]
             size += np.uint64(column >= 0)
         out[0][text + 1] = size
+
+
+def acronyms_among(names: list[Terms], texts: list[Terms]) -> Array:
+    """Return the sorted keys that some name has in capitals, and no text as an ordinary word."""
+    found = [part.keys[part.columns[part.marks & CAPITALS != 0]] for part in names]
+    keys = np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+    for part in [*names, *texts] if len(keys) else ():
+        ordinary = np.bincount(part.columns, _are_ordinary(part), len(part.keys)) > 0
+        keys = keys[~np.isin(keys, part.keys[ordinary], assume_unique=True)]
+    return keys
+
+
+def _are_ordinary(terms: Terms) -> Array:
+    return terms.marks & (CAPITALS | MAYBE_ACRONYM) == 0
+
+
+def without_lookalikes(terms: Terms, acronyms: Array) -> Terms:
+    """Drop the ordinary words that have the letters of one of these keys, as "sad" has of SAD."""
+    if not len(acronyms):
+        return terms
+    alike = acronyms[np.searchsorted(acronyms[:-1], terms.keys)] == terms.keys
+    dropped = np.flatnonzero(alike[terms.columns] & _are_ordinary(terms))
+    if not len(dropped):
+        return terms
+    indptr = terms.indptr - np.searchsorted(dropped, terms.indptr)
+    return Terms(terms.keys, indptr, *(np.delete(part, dropped) for part in terms[2:]))
 
 
 def text_frequencies(parts: list[Terms]) -> tuple[Array, Array]:

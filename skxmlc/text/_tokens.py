@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, OFFSET, Array, Csr, offsets_of, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, Array, Csr, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.messages import warn
+from skxmlc.text._letters import letters_of, literal_letters_of
+from skxmlc.text._markup import Knows, plain_texts
 
 _GAP, _LETTER, _MARK, _UNSPACED, _SIGN = range(5)
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han. Korean has
@@ -24,7 +26,9 @@ _BLOCK_CHARACTERS = 1 << 18
 class Tokens(NamedTuple):
     """Token t is `codes[starts[t]:ends[t]]`, and text i has tokens `indptr[i]:indptr[i + 1]`."""
 
-    codes: Array
+    codes: Array  # In lower case.
+    bare: Array  # The same without accents.
+    cases: Array
     indptr: Array
     starts: Array
     ends: Array
@@ -131,19 +135,11 @@ def _cut(
     return n_tokens
 
 
-def _fold(text: str) -> str:
-    """Make spellings equal that differ only in case, in their encoding or by a soft hyphen."""
-    if text.isascii():
-        return text.lower()
-    return (
-        unicodedata.normalize("NFKC", text).casefold().replace("\xad", "").replace("i\u0307", "i")
+def tokenize(texts: list[str], knows: Knows | None = None, *, literal: bool = False) -> Tokens:
+    """Cut texts into tokens. `literal` reads them as formats 1 and 2 did, markup and all."""
+    codes, bare, cases, bounds = (
+        literal_letters_of(texts) if literal else letters_of(plain_texts(texts, knows))
     )
-
-
-def tokenize(texts: list[str]) -> Tokens:
-    folded = list(map(_fold, texts))
-    codes = readonly(np.frombuffer("".join(folded).encode("utf-32-le", "replace"), np.uint32))
-    bounds = offsets_of(list(map(len, folded)))
     indptr, (starts, ends) = np.zeros(len(bounds), OFFSET), np.empty((2, 2 * len(codes)), INDEX)
     n_tokens = _cut(codes, bounds, _character_kinds(), indptr, starts, ends)
-    return Tokens(codes, indptr, starts[:n_tokens], ends[:n_tokens])
+    return Tokens(codes, bare, cases, indptr, starts[:n_tokens], ends[:n_tokens])

@@ -33,7 +33,7 @@ def test_words_in_every_script(text, words):
     assert words_of(text) == words
 
 
-@given(st.lists(st.text("abc d.", max_size=30), min_size=1, max_size=5))
+@given(st.lists(st.text("abc d,", max_size=30), min_size=1, max_size=5))
 def test_terms_equal_plain_counting(texts):
     def grams(word):
         return [f" {word} "[at : at + 4] for at in range(max(1, len(word) - 1))]
