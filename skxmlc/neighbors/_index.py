@@ -101,7 +101,8 @@ def _dense_products(
                 out[pair] += sums[lane]
 
 
-def _products(queries: Array, vectors: Array, indptr: Array, items: Array) -> Array:
+def dense_products(queries: Array, vectors: Array, indptr: Array, items: Array) -> Array:
+    """Return each query's product with its run of `items`. Rows are padded to whole lanes."""
     out = np.empty(len(items), VALUE)
     pairs = readonly(indptr, OFFSET), readonly(items, INDEX)
     _dense_products(readonly(queries), readonly(vectors), *pairs, np.empty(LANES, VALUE), out)
@@ -144,7 +145,7 @@ class DenseIndex(Versioned):
         for rows in blocks(len(queries), 256):
             block = queries[rows]
             bounds, every = np.arange(len(block) + 1), np.tile(np.arange(n_cells), len(block))
-            nearness = _products(block, self.centres, bounds * n_cells, every)
+            nearness = dense_products(block, self.centres, bounds * n_cells, every)
             cells = top_k(nearness.reshape(-1, n_cells), min(_PROBED_CELLS, n_cells))[0]
             sizes = np.diff(self.starts)[cells].ravel()
             ends = offsets_of(sizes)
@@ -161,7 +162,7 @@ class DenseIndex(Versioned):
 
     def cosines(self, queries: Array, indptr: Array, items: Array) -> Array:
         self._check_width(queries)
-        return _products(queries, self.vectors, indptr, items)
+        return dense_products(queries, self.vectors, indptr, items)
 
 
 def _nearest(vectors: Array, centres: Array) -> Array:

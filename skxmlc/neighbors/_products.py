@@ -40,6 +40,7 @@ def keep_largest(matrix: Csr, n_kept: int) -> Csr:
 def _top_products(
     queries: Rows,
     lists: Rows,
+    barred: Rows,
     sums: Array,
     touched: Array,
     keys: Array,
@@ -48,6 +49,8 @@ def _top_products(
 ) -> None:
     for row in range(len(items)):
         n_touched = np.uint64(0)
+        for entry in range(barred.indptr[row], barred.indptr[row + 1]):
+            sums[barred.indices[entry]] = -np.inf  # It then never counts as touched.
         for entry in range(queries.indptr[row], queries.indptr[row + 1]):
             feature, value = queries.indices[entry], queries.data[entry]
             for at in range(np.uint64(lists.indptr[feature]), np.uint64(lists.indptr[feature + 1])):
@@ -56,6 +59,8 @@ def _top_products(
                 n_touched += np.uint64(before == 0)
                 after = before + value * lists.data[at]
                 sums[item] = after if after != 0 else np.float32(-1e-30)  # Zero means untouched.
+        for entry in range(barred.indptr[row], barred.indptr[row + 1]):
+            sums[barred.indices[entry]] = 0
         # Cutting back to the best whenever the buffer is full raises the bar for the rest.
         size, bar, width = np.uint64(0), np.float32(0), items.shape[1]
         for at in range(n_touched):
@@ -73,15 +78,20 @@ def _top_products(
             items[row, at], scores[row, at] = item_of(keys[at]), score_of(keys[at])
 
 
-def top_products(queries: Csr, lists: Csr, width: int) -> tuple[Array, Array]:
+def top_products(
+    queries: Csr, lists: Csr, width: int, barred: Csr | None = None
+) -> tuple[Array, Array]:
     """Return the columns and values of the highest positive entries of `queries @ lists`.
 
-    Each row has `width` of them, in no order; a row with fewer ends in column -1.
+    Each row has `width` of them, in no order; a row with fewer ends in column -1. The entries of
+    `barred`, which has the shape of the product, are left out.
     """
     n_items, shape = lists.shape[1], (queries.shape[0], width)
     work = borrow_zeros(n_items), np.empty(n_items + 1, INDEX), np.empty(4 * width, np.int64)
     items, scores = np.full(shape, -1, INDEX), np.zeros(shape, VALUE)
-    _top_products(rows_of(queries), stored_rows(lists), *work, items, scores)
+    none = Rows(readonly(np.zeros(shape[0] + 1, OFFSET)), readonly([], INDEX), readonly([], VALUE))
+    left_out = none if barred is None else rows_of(barred)
+    _top_products(rows_of(queries), stored_rows(lists), left_out, *work, items, scores)
     return items, scores
 
 
