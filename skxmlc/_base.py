@@ -4,7 +4,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,16 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.checks import check_budget, check_count, check_k, check_row_weights
 from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import quietly
 from skxmlc._core.saving import Versioned, restore, stamped, with_checksum
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sklearn_private import Interval
 from skxmlc._core.sparse import column_sums
-from skxmlc.adapter import N_CANDIDATES
+from skxmlc.adapter import N_CANDIDATES, fetch_in_use
 from skxmlc.constraints import Constraints, fetch_enough, make_constraints
 from skxmlc.labels import (
     CLASSES,
     DENSE,
+    EXCLUSIVE,
     NAMES,
+    PROBABILITIES,
     SPARSE_MATRIX,
     LabelVocabulary,
     Ranking,
@@ -36,6 +39,8 @@ from skxmlc.labels import (
     plain_vocabulary,
     read_chunk,
     read_target,
+    succession_of,
+    under_edition,
 )
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
 
@@ -79,6 +84,11 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         depth = budgets * (budgets > self._usual_candidates())
         return fetch_enough(self._candidates, self._prepared(X), constraints, depth, keep_half=True)
 
+    def _candidates_in_use(self, X: Any, n_candidates: int | None) -> Csr:
+        kind = EXCLUSIVE if self._one_class_a_row else PROBABILITIES
+        labels = self.label_vocabulary_
+        return fetch_in_use(self._candidates, self._prepared(X), n_candidates, labels, kind)
+
     def _threshold(self) -> Any:
         """Return the probability that a predicted label must exceed, if there is one."""
         return None
@@ -121,10 +131,13 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             raise ValueError("y holds no labels at all, so there is nothing to learn.")
         weights = check_row_weights(sample_weight, n_rows)
         self._remember_labels(target, weights)
+        self.__dict__.pop("vocabulary_changes_", None)
         self._target_form, self._target_dtype = target.form, target.dtype
         return target, weights
 
     def _keep_labels(self, vocabulary: LabelVocabulary, counts: Array, n_rows: float) -> None:
+        if (succession := succession_of(vocabulary)) is not None:
+            counts = np.minimum(succession.totals(counts), n_rows)
         self.label_vocabulary_, self.classes_ = vocabulary, vocabulary.ids
         self.label_counts_, self.n_samples_fit_ = counts, float(n_rows)
 
@@ -136,6 +149,43 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Take a vocabulary that starts with the old labels. The new ones have no rows."""
         counts = np.pad(self.label_counts_, (0, len(vocabulary) - len(self.classes_)))
         self._keep_labels(vocabulary, counts, self.n_samples_fit_)
+
+    def _take_edition(self, vocabulary: LabelVocabulary) -> None:
+        """Give every part a column for each new label, and hand successors what was learnt."""
+        self._grow_labels(vocabulary)
+
+    def set_vocabulary(self, vocabulary: Any) -> Self:
+        """Move the fitted model to a new edition of its vocabulary, with no rows and no new fit.
+
+        Old labels keep their columns and take the edition's names, and new labels follow. A label
+        that the edition retires or lacks is never suggested again. A successor inherits what was
+        learnt of the labels that it replaces. A call that fails leaves the model as it was.
+
+        The attribute ``vocabulary_changes_`` then tells what has changed. It lists the ids that
+        are "added", "retired", "missing" and "restored", and maps those that are "renamed" to their
+        new names and those that are "replaced" to their successors.
+
+        Parameters
+        ----------
+        vocabulary : LabelVocabulary or sequence of ids
+            The whole new edition.
+
+        Examples
+        --------
+        >>> from skxmlc import LabelVocabulary, PLTClassifier
+        >>> model = PLTClassifier(k=1).fit([[1, 0], [0, 1]] * 5, [["cod"], ["tax"]] * 5)
+        >>> edition = LabelVocabulary(["fish", "tax"], replaced_by={"cod": "fish"})
+        >>> model.set_vocabulary(edition).predict([[1, 0]]).tolist()
+        [['fish']]
+        >>> model.vocabulary_changes_["replaced"]
+        {'cod': 'fish'}
+        """
+        check_is_fitted(self)
+        labels, changes = under_edition(self.label_vocabulary_, vocabulary)
+        with self._all_or_nothing(), quietly():
+            self._take_edition(labels)
+            self.vocabulary_changes_ = changes
+        return self
 
     def _count_more(self, target: Target, weights: Array | None) -> None:
         """Add the counts of further rows, whose labels start with the old ones."""
@@ -194,7 +244,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             check_is_fitted(self)
         else:
             k = self._budget(k)
-            if exclude is None and min_proba is None:
+            if exclude is None and min_proba is None and not succession_of(self.label_vocabulary_):
                 return Constraints(k)
         n_rows = count_rows(self._prepared(X))
         return make_constraints(self.label_vocabulary_, n_rows, k, exclude, min_proba)
@@ -209,7 +259,8 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return sp.csr_matrix(proba) if self._target_form == SPARSE_MATRIX else proba
         dense = proba.astype(np.float64).toarray()
         if self._one_class_a_row:
-            dense[~dense.any(axis=1)] = 1
+            gone = succession_of(self.label_vocabulary_)
+            dense[~dense.any(axis=1)] = 1 if gone is None else ~gone.retired
             dense /= dense.sum(axis=1, keepdims=True)
         return dense
 
@@ -251,7 +302,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         if n_candidates is not None:
             check_count(n_candidates, "n_candidates")
-        return self._candidates(X, n_candidates)
+        return self._candidates_in_use(X, n_candidates)
 
     def predict_proba(self, X: Any) -> Any:
         """Return label probabilities, whose columns follow ``classes_``.
@@ -266,7 +317,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         n_candidates = len(self.classes_) if self._wants_dense() else None
-        return self._format_proba(self._candidates(X, n_candidates))
+        return self._format_proba(self._candidates_in_use(X, n_candidates))
 
     def predict(self, X: Any) -> Any:
         """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
@@ -12,6 +13,7 @@ from skxmlc.adapter._source import Source
 from skxmlc.labels import (
     NAMES,
     LabelVocabulary,
+    Ranking,
     Target,
     frame_vocabulary,
     is_search_result,
@@ -61,6 +63,8 @@ class Precomputed(Source):
 
     def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         """Read a frame by the headings that `fit` saw, or else by the labels' ids."""
+        if self.own and self.labels and len(self.own) != len(self.labels) == _width(X):
+            return replace(self, own=None).candidates(X, n_candidates)  # It has the added labels.
         given, own = frame_vocabulary(X), self.own
         if given and own and self.labels and not shares_labels(given, own):
             if not shares_labels(given, self.labels):
@@ -70,6 +74,12 @@ class Precomputed(Source):
                 )
             return replace(self, own=None).candidates(X, n_candidates)
         return super().candidates(X, n_candidates)
+
+
+def _width(X: Any) -> int | None:
+    if isinstance(X, Ranking):
+        return len(X.vocabulary)
+    return None if is_search_result(X) else (np.shape(X) or (None,))[-1]
 
 
 def as_source(model: Any, name: str = "estimator", view: str = "X", **place: Any) -> Source:

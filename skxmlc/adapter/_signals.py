@@ -16,6 +16,7 @@ from skxmlc._core.messages import quietly
 from skxmlc._core.select import keep_top, top_k
 from skxmlc._core.sparse import look_up, make_csr, row_ids, rows_of
 from skxmlc.adapter._contract import Proposals
+from skxmlc.adapter._editions import with_inherited_signals
 from skxmlc.adapter._source import Source
 from skxmlc.labels import count_rows, take_rows
 
@@ -159,13 +160,16 @@ def _own_signals(source: Source, X: Any, n_proposals: int | None, counts: Array)
             signals[name][order] = values
         return signals
 
+    if source.columns is not None:
+        proposed = np.where(proposed >= 0, source.columns[proposed], -1)
+    answer = proposed, describe_known if source.columns is None else describe_any
+    proposed, describe_in_use = with_inherited_signals(answer, source.succession)
+
     def describe(pairs: Csr) -> dict[str, Array]:
-        signals = (describe_known if source.columns is None else describe_any)(pairs)
+        signals = describe_in_use(pairs)
         if "logit" in signals:
             return signals
         scoring = replace(source, asking=_asking_for_scores(source))
         return _signals_of_scores(scoring, X, None, counts)[1](pairs) | signals
 
-    if source.columns is not None:
-        proposed = np.where(proposed >= 0, source.columns[proposed], -1)
     return proposed, describe

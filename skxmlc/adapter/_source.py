@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
 from typing import Any, Self
 
@@ -17,10 +17,15 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import blocks, stack_rows
+from skxmlc.adapter._editions import fetch_in_use, moved_copy
 from skxmlc.adapter._fitting import changed_copy, teach
 from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
 from skxmlc.labels import (
+    EXCLUSIVE,
+    MARGINS,
+    PROBABILITIES,
     LabelVocabulary,
+    Succession,
     Target,
     is_frame,
     is_numbering,
@@ -28,6 +33,7 @@ from skxmlc.labels import (
     move_columns,
     plain_vocabulary,
     shares_labels,
+    succession_of,
     take_rows,
 )
 
@@ -52,6 +58,7 @@ class Source:
     asking: str | None = None  # How a stack asks it; see `ask`.
     scale: dict[str, Any] | None = None  # How its scores become logits; see `as_logits`.
     params: dict[str, Any] = field(default_factory=dict)  # For its `fit`.
+    exclusive: bool = False  # Whether a row has exactly one label.
 
     # What it is.
 
@@ -245,7 +252,30 @@ class Source:
         model = changed_copy(self.model, lambda last: last.add_labels(vocabulary))
         return replace(self, model=model, labels=vocabulary, own=None)
 
+    def set_vocabulary(self, labels: LabelVocabulary, *, even_if_frozen: bool = False) -> Self:
+        """Return a copy under a new edition. If it cannot take one, its answers are translated."""
+        if self.offers("set_vocabulary") and (even_if_frozen or not self.is_frozen):
+            return replace(self, model=moved_copy(self.model, labels), labels=labels, own=None)
+        return self.add_labels(labels)
+
     # Whose columns are whose.
+
+    @cached_property
+    def succession(self) -> Succession | None:
+        """What has become of the owner's labels, unless the source itself sees to that."""
+        if (succession := succession_of(self.labels)) is None or self.labels is None:
+            return None
+        own = self.vocabulary() if self.offers("set_vocabulary") else None
+        if own is not None and self.columns is None and (known := succession_of(own)):
+            return None if np.array_equal(known.heirs, succession.heirs) else succession
+        return succession
+
+    @property
+    def _kind(self) -> str:
+        is_scaled = self.scale is not None and not self.scale["probabilities"]
+        if is_scaled or self.gives_margins:
+            return MARGINS
+        return EXCLUSIVE if self.exclusive else PROBABILITIES
 
     def align(self, X: Any, target: Target) -> Target:
         """Put the labels in this fitted source's columns, if it may have others than y had."""
@@ -289,7 +319,10 @@ class Source:
         return in_blocks(lambda rows: as_matrix(score(rows), last, self.gives_margins), X)
 
     def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        """Return each row's best scores."""
+        """Return each row's best scores, of the labels that are in use."""
+        return fetch_in_use(self._listed, X, n_candidates, self.labels, self._kind)
+
+    def _listed(self, X: Any, n_candidates: int | None) -> Csr:
         found = self.score_blocks(X, n_candidates)
         scores = stack_rows([best_scores(one, n_candidates, self.output_name) for one in found])
         if self.labels is None:
@@ -307,17 +340,23 @@ class Source:
                 )
         return scores if columns is None else move_columns(scores, columns, len(self.labels))
 
-    def all_scores(self, X: Any, rows: Array) -> Iterator[tuple[Array, Csr]]:
+    def all_scores(self, X: Any, rows: Array, fetch: Any = None) -> Iterator[tuple[Array, Csr]]:
         """Yield some of these rows at a time, with every score that it has for them."""
         n_labels = len(self.labels or ())
         for block in blocks(len(rows), _ENTRIES_PER_BLOCK // n_labels):
-            yield rows[block], self.candidates(take_rows(X, rows[block]), n_labels)
+            yield rows[block], (fetch or self.candidates)(take_rows(X, rows[block]), n_labels)
 
     def pair_scores(self, X: Any, rows: Array, columns: Array) -> Array:
         """Return its score for each pair of a row and a column; 0 for a label that it lacks."""
+        if self.succession is None:
+            return self._own_scores(X, rows, columns)
+        return self.succession.pair_scores(partial(self._own_scores, X), rows, columns, self._kind)
+
+    def _own_scores(self, X: Any, rows: Array, columns: Array) -> Array:
+        """Score each pair by that very label, and by none that it has replaced."""
         found, own = np.zeros(len(rows)), self.own_columns(columns)
         if not self.offers("predict_pairs"):
-            for block, scores in self.all_scores(X, np.unique(rows)):
+            for block, scores in self.all_scores(X, np.unique(rows), self._listed):
                 at = np.flatnonzero(np.isin(rows, block))
                 found[at] = scores[np.searchsorted(block, rows[at]), columns[at]]
         elif (known := own >= 0).any():
@@ -330,11 +369,15 @@ class Source:
         `names` are those of the features of X.
         """
         found: list[dict | None] = [None] * len(rows)
+        wanted_columns = columns
+        if self.succession is not None:  # A successor's reasons are those of the label it replaces.
+            columns = self.succession.best_members(partial(self._own_scores, X), rows, columns)
         known = np.flatnonzero(self.own_columns(columns) >= 0)
         if not len(known):
             return found
         rows, columns, last = rows[known], columns[known], self.estimator
-        told: list[dict] = [{"score": float(s)} for s in self.pair_scores(X, rows, columns)]
+        scores = self.pair_scores(X, rows, wanted_columns[known])
+        told: list[dict] = [{"score": float(score)} for score in scores]
         asked = self.inputs(X), rows, self.own_columns(columns)
         for method in filter(self.offers, ("matched_words", "nearest_rows")):
             for one, answer in zip(told, getattr(last, method)(*asked), strict=True):

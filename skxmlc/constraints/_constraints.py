@@ -14,7 +14,7 @@ from skxmlc._core.jit import kernel
 from skxmlc._core.select import fill_rows, keep_entries, store_all, top_k
 from skxmlc._core.sparse import Rows, row_blocks
 from skxmlc.constraints._reading import read_label_choice
-from skxmlc.labels import LabelVocabulary, is_collection, per_label
+from skxmlc.labels import LabelVocabulary, is_collection, per_label, succession_of
 
 
 @kernel
@@ -54,7 +54,7 @@ class Constraints:
     k: int | None  # The largest budget, and so the width of a ranking. None is no budget.
     budgets: Array | None = None  # Each row's budget, if the user gave one per row.
     barred: Array | None = None  # A mask of the labels that are excluded from all rows.
-    excluded: Csr | None = None  # Each row's excluded labels. It is None if `barred` is set.
+    excluded: Csr | None = None  # Each row's other excluded labels.
     # Each label's least probability, unless all are 0. It is float32, as probabilities are kept, so
     # that 0.7 is not below 0.7.
     min_proba: Array | None = None
@@ -86,9 +86,8 @@ class Constraints:
         return np.minimum(budgets, width).astype(INDEX)
 
     def count_excluded(self, n_rows: int) -> Array:
-        if self.excluded is not None:
-            return np.diff(self.excluded.indptr).astype(np.int64)
-        return np.full(n_rows, 0 if self.barred is None else self.barred.sum())
+        counts = np.full(n_rows, 0 if self.barred is None else self.barred.sum(), np.int64)
+        return counts if self.excluded is None else counts + np.diff(self.excluded.indptr)
 
     def excluded_rows(self, n_rows: int) -> Rows:
         """Return the exclusions by row as a kernel takes them, which reads no values."""
@@ -223,10 +222,13 @@ def _read_floors(min_proba: Any, vocabulary: LabelVocabulary) -> Array | None:
 def make_constraints(
     vocabulary: LabelVocabulary, n_rows: int, k: Any, exclude: Any = None, min_proba: Any = None
 ) -> Constraints:
-    """Check a user's arguments against a batch."""
+    """Check a user's arguments against a batch, and bar the retired labels."""
     k, budgets = read_budgets(k, n_rows)
     k = check_budget(k, len(vocabulary))
     floors = _read_floors(min_proba, vocabulary)
     barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
+    if (succession := succession_of(vocabulary)) is not None:
+        barred = succession.retired if barred is None else barred | succession.retired
+        excluded = None if excluded is None else keep_entries(excluded, ~barred[excluded.indices])
     budgets = None if budgets is None else np.minimum(budgets, len(vocabulary))
     return Constraints(k, budgets, barred, excluded, floors)

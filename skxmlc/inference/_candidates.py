@@ -7,7 +7,7 @@ import numpy as np
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import as_csr, make_csr
-from skxmlc.labels import LabelVocabulary, read_scores
+from skxmlc.labels import LabelVocabulary, read_scores, succession_of
 
 
 def read_candidates(
@@ -22,6 +22,8 @@ def read_candidates(
     if not all(candidates.shape):
         raise ValueError(f"{name} has shape {candidates.shape}; it needs a row and a label.")
     check_probabilities(candidates.data, name)
+    if (succession := succession_of(vocabulary)) is not None:
+        candidates = succession.scores(candidates)
     if candidates.nnz and candidates.data.max() > 1:
         arrays = np.minimum(candidates.data, 1), candidates.indices, candidates.indptr
         return make_csr(*arrays, candidates.shape[1]), vocabulary

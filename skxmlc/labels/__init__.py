@@ -1,6 +1,7 @@
 """The vocabulary of labels, containers for label sets and rankings, and every form of ``y``."""
 
 from skxmlc.labels._carriers import carry_vocabulary
+from skxmlc.labels._editions import under_edition, with_inherited_names, without_retirements
 from skxmlc.labels._frames import (
     frame_values,
     frame_vocabulary,
@@ -37,10 +38,12 @@ from skxmlc.labels._matching import (
     match_labels,
     move_columns,
     refuse_unknown,
+    rows_in_use,
     shares_labels,
 )
 from skxmlc.labels._ranking import Ranking, make_ranking
 from skxmlc.labels._scores import count_rows, is_search_result, read_scores, take_rows
+from skxmlc.labels._succession import EXCLUSIVE, MARGINS, PROBABILITIES, Succession
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
@@ -48,6 +51,7 @@ from skxmlc.labels._vocabulary import (
     as_vocabulary,
     column_numbers,
     plain_vocabulary,
+    succession_of,
 )
 
 __all__ = ["LabelSets", "LabelVocabulary", "Ranking"]

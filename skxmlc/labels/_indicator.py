@@ -78,7 +78,7 @@ def read_lists(
     """Return the indicator of rows of ids, and its labels: by default the sorted ids."""
     ids, indptr = flatten_rows(rows)
     vocabulary = plain_vocabulary(sorted_ids(ids)) if vocabulary is None else vocabulary
-    columns = vocabulary.columns_of(ids)
+    columns = vocabulary._columns_in_use(ids)
     if (columns < 0).any():
         unknown = dict.fromkeys(ids[at] for at in np.flatnonzero(columns < 0))
         advice = hint_at_ids(unknown, vocabulary) or " Add them to classes."

@@ -6,7 +6,7 @@ import numpy as np
 
 from skxmlc._core.messages import warn
 from skxmlc.labels._ids import is_numbering, preview_names, warn_of_twins
-from skxmlc.labels._matching import move_columns
+from skxmlc.labels._matching import match_labels, move_columns
 from skxmlc.labels._target import CLASSES, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
@@ -38,6 +38,11 @@ def joined(known: LabelVocabulary, more: LabelVocabulary) -> LabelVocabulary:
 def on_joined_labels(target: Target, known: LabelVocabulary) -> Target:
     """Return the target with the columns of `known`, followed by its own other labels."""
     own = target.vocabulary
+    if own.has_ids and known.replaced_by:  # An id that only `replaced_by` knows needs no column.
+        is_new = known._columns_in_use(own.ids) < 0
+        labels = joined(known, plain_vocabulary(own.ids[is_new])).described_by(own)
+        match = match_labels(own, labels, "y", "ids").with_successors()
+        return target.on_vocabulary(match.move_rows(target.indicator), labels)
     if own.has_ids and (known.has_ids or target.form == CLASSES or own.ids.dtype.kind in "iu"):
         vocabulary = joined(known, own)
         columns = vocabulary.columns_of(own.ids)
@@ -52,7 +57,7 @@ def on_joined_labels(target: Target, known: LabelVocabulary) -> Target:
             "of both with LabelSets(y, classes=...)."
         )
     indicator = move_columns(target.indicator, columns, len(vocabulary))
-    return target._replace(indicator=indicator, vocabulary=vocabulary)
+    return target.on_vocabulary(indicator, vocabulary)
 
 
 def read_classes(classes: Any, target: Target) -> LabelVocabulary:

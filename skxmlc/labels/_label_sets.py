@@ -15,7 +15,7 @@ from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection
 from skxmlc.labels._indicator import is_multi_hot, read_indicator, read_lists
-from skxmlc.labels._matching import match_labels
+from skxmlc.labels._matching import match_labels, rows_in_use
 from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 
@@ -33,7 +33,8 @@ class LabelSets(Versioned):
         ids, even when they hold only 0 and 1.
     classes : LabelVocabulary or sequence, default=None
         Every label, in column order. The default is the sorted ids that occur, or an
-        indicator's column names or numbers.
+        indicator's column names or numbers. A label that the vocabulary has replaced is read as
+        its successor.
 
     Attributes
     ----------
@@ -69,7 +70,7 @@ class LabelSets(Versioned):
             raise ValueError(
                 f"LabelSets takes an indicator or rows of names, not {type(y).__name__}."
             )
-        self._store(indicator, vocabulary)
+        self._store(rows_in_use(indicator, vocabulary), vocabulary)
 
     def _store(self, indicator: Csr, vocabulary: LabelVocabulary) -> None:
         self._indptr, self._indices = indicator.indptr, indicator.indices
@@ -160,8 +161,8 @@ def _read_matrix(y: Any, vocabulary: LabelVocabulary | None) -> tuple[Csr, Label
     if vocabulary is None:
         return indicator, own or plain_vocabulary(np.arange(indicator.shape[1]))
     if own is not None:
-        match = match_labels(own, vocabulary, "y", "renamed")
-        return match.refuse_unknown().move(indicator), vocabulary
+        match = match_labels(own, vocabulary, "y", "renamed").with_successors()
+        return match.refuse_unknown().move_rows(indicator), vocabulary
     if len(vocabulary) != indicator.shape[1]:
         raise ValueError(
             f"y has {indicator.shape[1]} columns, but classes has {len(vocabulary)} names."

@@ -8,6 +8,7 @@ from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
 from skxmlc._core.messages import count_of, warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.labels._ids import are_numbers, as_number, is_numbering, preview_names
+from skxmlc.labels._succession import merge_columns
 
 if TYPE_CHECKING:
     from skxmlc.labels._vocabulary import LabelVocabulary
@@ -72,6 +73,19 @@ class Match(NamedTuple):
         """Return a matrix of the given labels on the known ones, without the unknown columns."""
         return matrix if self.is_identity else move_columns(matrix, self.columns, len(self.known))
 
+    def with_successors(self) -> "Match":
+        """Return the match for true labels, in which a replaced one is its successor."""
+        if not self.known.replaced_by:
+            return self
+        ids = self.known.ids[self.columns] if self.by_position else self.given.ids
+        return self._replace(columns=self.known._columns_in_use(ids))
+
+    def move_rows(self, indicator: Csr) -> Csr:
+        """Like `move`, for an indicator of which several columns may be the same label."""
+        if self.is_identity or not self.known.replaced_by:
+            return self.move(indicator)
+        return merge_columns(indicator, self.columns, len(self.known))
+
 
 def match_labels(
     given: "LabelVocabulary", known: "LabelVocabulary", name: str, kind: Kind = "labels"
@@ -129,6 +143,14 @@ def _may_be_in_order(by_id: Match, kind: Kind) -> bool:
         return given.dtype != object and not are_numbers(known)
     words = (isinstance(as_number(label), str) for label in given.tolist())
     return kind == "headings" or (is_numbering(known) and all(words))
+
+
+def rows_in_use(indicator: Csr, vocabulary: "LabelVocabulary") -> Csr:
+    """Return an indicator in which the rows of each replaced label have its successor instead."""
+    succession = vocabulary._succession
+    if succession is None or not succession.retired[indicator.indices].any():
+        return indicator
+    return merge_columns(indicator, succession.successors, len(vocabulary))
 
 
 def shares_labels(given: "LabelVocabulary", known: "LabelVocabulary") -> bool:

@@ -21,6 +21,7 @@ from skxmlc.labels._matching import (
     Match,
     hint_at_ids,
     match_labels,
+    rows_in_use,
     shares_labels,
     warn_of_position,
 )
@@ -77,7 +78,7 @@ class Target(NamedTuple):
 
         With `any_known`, a target none of whose labels the model has is refused.
         """
-        own, match = self.vocabulary, self.match(vocabulary)
+        own, match = self.vocabulary, self.match(vocabulary).with_successors()
         unknown = match.unknown()
         if not vocabulary.has_ids and self.form != CLASSES and len(unknown):
             raise ValueError(
@@ -91,7 +92,7 @@ class Target(NamedTuple):
                 f"{preview_names(vocabulary)}.{hint_at_ids(own, vocabulary)}"
             )
         if match.is_identity:
-            return self._replace(vocabulary=match.labels)
+            return self.on_vocabulary(self.indicator, match.labels)
         if len(dropped := match.unknown(self.indicator.indices)):
             warn(
                 f"The model has no column for {len(dropped)} of the labels in y, so they are left "
@@ -99,8 +100,11 @@ class Target(NamedTuple):
             )
         if not vocabulary.has_ids:  # Its column numbers have just served as ids.
             vocabulary = plain_vocabulary(vocabulary.ids)
-        indicator = match.move(self.indicator)
-        return self._replace(indicator=indicator, vocabulary=vocabulary.described_by(own))
+        return self.on_vocabulary(match.move_rows(self.indicator), vocabulary.described_by(own))
+
+    def on_vocabulary(self, indicator: Csr, vocabulary: LabelVocabulary) -> "Target":
+        """Return a target of the same form, in which a replaced label's rows have its successor."""
+        return self._replace(indicator=rows_in_use(indicator, vocabulary), vocabulary=vocabulary)
 
 
 def read_target(y: Any, name: str = "y") -> Target:

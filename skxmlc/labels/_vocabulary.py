@@ -21,6 +21,7 @@ from skxmlc.labels._ids import (
 )
 from skxmlc.labels._matching import hint_at_ids, match_labels, refuse_unknown
 from skxmlc.labels._replacements import last_successors, listed_ids, single_successors
+from skxmlc.labels._succession import Succession, make_succession
 
 
 class LabelVocabulary(Versioned):
@@ -157,8 +158,27 @@ class LabelVocabulary(Versioned):
     def _index(self) -> dict[Any, int]:
         return index_ids(self.ids)
 
+    @cached_property
+    def _succession(self) -> Succession | None:
+        if not self._retired:
+            return None
+        retired = np.zeros(len(self), bool)
+        retired[self.columns_of(self._retired)] = True
+        return make_succession(self._columns_in_use(self.ids), retired)
+
+    def _columns_in_use(self, ids: Any) -> Array:
+        """Return the column in which the rows of each id count: its successor's, or its own."""
+        columns = self.columns_of(ids)
+        if not self._replaced_by:
+            return columns
+        last = last_successors(self._replaced_by)
+        places = find_ids(ids, index_ids(id_array(last)))
+        successors = np.append(self.columns_of(last.values()), -1)[places].astype(columns.dtype)
+        return np.where(successors >= 0, successors, columns)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_index"}
+        cached = "_index", "_succession"
+        return {key: value for key, value in super().__getstate__().items() if key not in cached}
 
     @property
     def has_names(self) -> bool:
@@ -286,6 +306,11 @@ def plain_vocabulary(ids: Array, *, has_ids: bool = True) -> LabelVocabulary:
     vocabulary = LabelVocabulary.__new__(LabelVocabulary)
     vocabulary._store(ids, has_ids)
     return vocabulary
+
+
+def succession_of(vocabulary: LabelVocabulary | None) -> Succession | None:
+    """Return what has become of each label, or None if all are in use."""
+    return None if vocabulary is None else vocabulary._succession
 
 
 def column_numbers(n_labels: int) -> LabelVocabulary:

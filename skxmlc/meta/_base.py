@@ -17,7 +17,7 @@ from skxmlc._core.dtypes import Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
 from skxmlc.adapter import PRECOMPUTED, Source, as_source, make_router, route_fit
-from skxmlc.labels import as_vocabulary, count_rows, joined, with_declared_labels
+from skxmlc.labels import LabelVocabulary, as_vocabulary, count_rows, joined, with_declared_labels
 from skxmlc.model_selection import HeldOut, Training, join_held_out
 from skxmlc.plt import PLTClassifier
 from skxmlc.stacking import held_out_by
@@ -85,7 +85,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
                 self._check_before_fit(training)
             base = training.fit(sources[0])
             target = base.align(X, target)
-            self._headings = base.ids(X) if isinstance(base.model, str) else None
+            base = replace(base, own=base.ids(X) if isinstance(base.model, str) else None)
             self._remember_labels(target, weights)
             self._keep_base(base)
             self._keep_inputs(self._base.input_attributes(X))
@@ -108,13 +108,21 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
     def _keep_base(self, base: Source) -> None:
         """Take over a fitted base, and its counts, which may be of more rows than y has."""
-        self.estimator_ = base.model
+        self.estimator_, self._headings = base.model, base.own
         if counts := base.training_counts():
             self._keep_labels(self.label_vocabulary_, *counts)
 
     @property
     def _base(self) -> Source:
-        return as_source(self.estimator_, labels=self.label_vocabulary_, own=self._headings)
+        place: dict[str, Any] = {"labels": self.label_vocabulary_, "own": self._headings}
+        return as_source(self.estimator_, exclusive=self._one_class_a_row, **place)
+
+    def _take_edition(self, vocabulary: LabelVocabulary) -> None:
+        """A frozen base stays as it is, but a copy of it moves, and so can find the new labels."""
+        base = self._base.set_vocabulary(vocabulary, even_if_frozen=True)
+        self.estimator_, self._headings = base.model, base.own
+        self._grow_labels(vocabulary)
+        self._follow_base()
 
     def _leave_format_2(self, state: dict[str, Any]) -> None:
         named = isinstance(state["estimator"], str) and "feature_names_in_" in state

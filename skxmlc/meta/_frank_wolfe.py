@@ -24,7 +24,7 @@ from skxmlc.inference import (
     refuse_coverage,
     tune,
 )
-from skxmlc.labels import Ranking, make_ranking, take_rows
+from skxmlc.labels import LabelVocabulary, Ranking, make_ranking, take_rows
 from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
 from skxmlc.meta._tuning import Settings, choose_settings, widened
@@ -204,8 +204,11 @@ class FrankWolfeClassifier(MetaClassifier):
             **options,
         )
 
-    def _follow_base(self) -> None:
-        self.mixture_ = widened(self.mixture_, self.label_counts_)
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        self.mixture_ = widened(
+            self.mixture_, self.label_counts_, self.label_vocabulary_, vocabulary
+        )
+        super()._grow_labels(vocabulary)
 
     def _check_loaded(self) -> None:
         if hasattr(self, "mixture_") and self.mixture_.slopes.shape[1] != len(self.classes_):

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from skxmlc._core.dtypes import Array
 from skxmlc.inference import Mixture, TuningRows, pick_by_mixture
+from skxmlc.labels import LabelVocabulary, succession_of
 from skxmlc.model_selection import HeldOut
 from skxmlc.utilities import Objective
 
@@ -46,9 +48,20 @@ def choose_settings(rule: Any, plain: Objective, held_out: HeldOut, few_rows: bo
     return max(options, key=utility_aside)
 
 
-def widened(mixture: Mixture, counts: Any) -> Mixture:
-    """Give each new label the median slope and offset of the rarest old labels."""
-    rules, n_old = np.array([mixture.slopes, mixture.offsets]), mixture.slopes.shape[1]
-    typical = np.median(rules[:, :, counts[:n_old] == counts[:n_old].min()], axis=2, keepdims=True)
-    slopes, offsets = np.dstack([rules, typical.repeat(len(counts) - n_old, axis=2)])
-    return Mixture(slopes, offsets, mixture.weights, k=mixture.k, at_most=mixture.at_most)
+def widened(mixture: Mixture, counts: Array, old: LabelVocabulary, new: LabelVocabulary) -> Mixture:
+    """Return the rules for more labels, given the `counts` of the old ones.
+
+    A new label gets the median slope and offset of the rarest old labels in use. A successor gets
+    those of the most frequent label that it stands for.
+    """
+    rules, n_new = np.array([mixture.slopes, mixture.offsets]), len(new) - len(old)
+    gone = succession_of(old)
+    rarity = counts if gone is None else np.where(gone.retired, np.inf, counts)
+    typical = np.median(rules[:, :, rarity == rarity.min()], axis=2, keepdims=True)
+    rules = np.dstack([rules, typical.repeat(n_new, axis=2)])
+    if (succession := succession_of(new)) is not None:
+        counts, columns = np.pad(counts, (0, n_new)), np.arange(len(new))
+        rules = rules.take(
+            succession.best_members(lambda _, j: counts[j], columns, columns), axis=2
+        )
+    return Mixture(rules[0], rules[1], mixture.weights, k=mixture.k, at_most=mixture.at_most)

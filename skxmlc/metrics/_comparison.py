@@ -25,6 +25,8 @@ from skxmlc.labels import (
     move_columns,
     preview_names,
     read_target,
+    rows_in_use,
+    succession_of,
     warn_of_twins,
     without_keys,
 )
@@ -130,6 +132,12 @@ def compare(
         vocabulary = _append_listed(vocabulary, listed)
     truth = move_columns(target.indicator, true_columns, len(vocabulary))
     indptr, limits = predicted.indptr, k if budgets is None else budgets
+    if vocabulary.replaced_by:
+        truth, (indptr, columns) = (
+            rows_in_use(truth, vocabulary),
+            _as_successors(indptr, columns, vocabulary),
+        )
+        lengths = np.diff(indptr)
     is_whole = (predicted.declared and not isinstance(y_pred, LabelSets)) or not vocabulary.has_ids
     if exclude is not None:
         exclude = _widened(exclude, n_declared, len(vocabulary))
@@ -160,6 +168,18 @@ def compare(
         columns=columns,
         hits=look_up(rows_of(truth), indptr, columns).astype(np.float64),
     )
+
+
+def _as_successors(indptr: Array, columns: Array, labels: LabelVocabulary) -> tuple[Array, Array]:
+    """Read a predicted label that has been replaced as its successor, which counts once a row."""
+    if (succession := succession_of(labels)) is None:
+        return indptr, columns
+    columns, rows = (
+        succession.successors[columns],
+        np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)),
+    )
+    first = np.sort(np.unique(rows * len(labels) + columns, return_index=True)[1])
+    return np.searchsorted(first, indptr), columns[first]
 
 
 def _warn_of_smaller_budget(y_pred: Any, predicted: Predicted, lengths: Array) -> None:
@@ -263,7 +283,9 @@ def _counted(
     if listed is not None:
         counted = listed.columns_of(vocabulary.ids) >= 0
     elif labels is None or labels == "present":
-        counted = np.bincount(truth.indices, minlength=len(vocabulary)) >= (labels == "present")
+        counted = np.bincount(truth.indices, minlength=len(vocabulary)) > 0
+        if labels is None:  # A retired label counts only while rows still have it.
+            counted |= True if (gone := succession_of(vocabulary)) is None else ~gone.retired
     else:
         raise ValueError(f"labels must be None, 'present' or a sequence of labels, not {labels!r}.")
     if not counted.any():

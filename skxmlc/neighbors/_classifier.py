@@ -23,7 +23,7 @@ from skxmlc._core.sparse import (
     stored_rows,
 )
 from skxmlc.adapter import Proposals, relative_to_best
-from skxmlc.labels import with_declared_labels
+from skxmlc.labels import LabelVocabulary, rows_in_use, succession_of, with_declared_labels
 from skxmlc.neighbors._index import make_index, unit_rows
 from skxmlc.neighbors._products import keep_largest, top_products
 from skxmlc.stacking import PairClassifier, with_verdict
@@ -96,6 +96,7 @@ class LabelNeighbors(PairClassifier):
         **PairClassifier._parameter_constraints,
         "n_neighbors": [Interval(Integral, 0, None, closed="left")],
     }
+    _centroid_lengths: Array
 
     def __init__(
         self,
@@ -151,6 +152,22 @@ class LabelNeighbors(PairClassifier):
             self._index(X, target.indicator, weights)
             self._count_more(target, weights)
         return self
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        """Give new labels an empty centroid, and a successor the votes and centroids of its own."""
+        lengths, succession = self._centroid_lengths, succession_of(vocabulary)
+        old = np.arange(len(lengths))
+        new = old if succession is None else succession.successors[old]
+        if len(old) < len(vocabulary) or lengths[new != old].any():
+            vectors = self._centroids.vectors[:, : self.n_features_in_]
+            sums = sp.csr_array((lengths, (new, old)), (len(vocabulary), len(old))) @ vectors
+            sums = as_csr(sums, "The centroids") if sp.issparse(sums) else sums
+            self._centroids = make_index(sums, _CENTROID_FEATURES)
+            self._centroid_lengths = row_norms(sums).astype(VALUE)
+        voters = self._labels
+        voters = make_csr(voters.data, voters.indices, voters.indptr, len(vocabulary))
+        self._labels = rows_in_use(voters, vocabulary)
+        super()._grow_labels(vocabulary)
 
     def _index(self, X: Any, labels: Csr, weights: Array | None) -> None:
         numbers = np.arange(X.shape[0], dtype=INDEX) + self._n_rows_given

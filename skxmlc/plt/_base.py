@@ -1,6 +1,7 @@
 """Everything that a probabilistic label tree does once its node models are fitted."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -15,8 +16,9 @@ from skxmlc._core.features import check_features, in_fastest_form, is_plain_csr
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
-from skxmlc.labels import Ranking, Target, is_numbering, per_label
-from skxmlc.plt._batches import Model, search_pairs, search_rows
+from skxmlc.labels import LabelVocabulary, Ranking, Target, is_numbering, per_label, succession_of
+from skxmlc.plt._batches import Model, search_pairs
+from skxmlc.plt._editions import score_in_use, search_in_use, with_idle_leaves
 from skxmlc.plt._fingerprint import fingerprint, share_seen
 from skxmlc.plt._integrity import repack_format_1
 from skxmlc.plt._paths import explain_paths
@@ -57,6 +59,8 @@ class TreeClassifier(BudgetedClassifier):
     n_jobs: int | None
     random_state: Any
     verbose: int
+    # What each label's count has passed to a successor, less what it has inherited.
+    _passed_on: Array | None = None
 
     def _check_X(self, X: Any, *, reset: bool = False) -> Csr | Array:
         """Return canonical CSR or a dense array. Canonical CSR skips the slower checks."""
@@ -67,6 +71,7 @@ class TreeClassifier(BudgetedClassifier):
     def _build_forest(self, X: Csr, target: Target, weights: Array | None) -> tuple[Forest, int]:
         """Return the forest, and a seed for the training of its nodes."""
         self._thresholds()
+        self.__dict__.pop("_passed_on", None)
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_trees + 1)
         by_label = target.indicator.T.tocsr()
         if weights is not None:
@@ -86,6 +91,26 @@ class TreeClassifier(BudgetedClassifier):
             link._asdict(),
         )
         self._fingerprint = fingerprint(X)
+
+    def _leaf_counts(self) -> Array:
+        """Return the rows that each leaf has learnt from. A replaced label keeps its leaf."""
+        counts = self.label_counts_
+        return counts if self._passed_on is None else (counts + self._passed_on).clip(0)
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        counts = np.pad(self._leaf_counts(), (0, len(vocabulary) - len(self.classes_)))
+        super()._grow_labels(vocabulary)
+        passed_on = counts - self.label_counts_
+        self._passed_on = passed_on if passed_on.any() else None
+
+    def _take_edition(self, vocabulary: LabelVocabulary) -> None:
+        self._grow_labels(vocabulary)
+        self._thresholds()  # Those given per label must cover the new labels too.
+        model = with_idle_leaves(self._model(), self._leaf_counts(), not self._keeps_shape())
+        self._forest, self._weights = model.forest._asdict(), model.weights._asdict()
+
+    def _keeps_shape(self) -> bool:
+        return not isinstance(self.tree, str) or self.tree == "flat"
 
     def _leave_format_1(self, state: dict[str, Any]) -> None:
         super()._leave_format_1(state)
@@ -133,7 +158,11 @@ class TreeClassifier(BudgetedClassifier):
         return Query(n_labels if k is None else max(1, min(int(k), n_labels)), width)
 
     def _search(self, X: Any, model: Model, query: Query) -> Csr:
-        return search_rows(model, self._inputs(X), query, self.n_jobs, self.verbose)
+        return self._search_inputs(self._inputs(X), model, query)
+
+    def _search_inputs(self, inputs: Csr, model: Model, query: Query) -> Csr:
+        labels = succession_of(self.label_vocabulary_), self._leaf_counts()
+        return search_in_use(model, inputs, query, *labels, self.n_jobs, self.verbose)
 
     def _search_allowed(
         self, X: Any, model: Model, query: Query, constraints: Constraints, scores_of: Callable
@@ -145,7 +174,7 @@ class TreeClassifier(BudgetedClassifier):
         def fetch(inputs: Csr, depth: int | None) -> Csr:
             k, beam_width = self._query(depth or 1)[:2]
             deeper = query._replace(k=k, beam_width=beam_width)
-            return search_rows(model, inputs, deeper, self.n_jobs, self.verbose)
+            return self._search_inputs(inputs, model, deeper)
 
         inputs = self._inputs(X)
         if self.search == "beam":  # A beam's finds depend on the depth, so each row has its own.
@@ -241,7 +270,8 @@ class TreeClassifier(BudgetedClassifier):
         check_is_fitted(self, "_forest")
         X = self._inputs(X)
         rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
-        return search_pairs(self._model(), X, rows, columns, self.n_jobs)
+        succession = succession_of(self.label_vocabulary_)
+        return score_in_use(self._model(), X, rows, columns, succession, self.n_jobs)
 
     def explain_pairs(
         self, X: Any, rows: Any, columns: Any, feature_names: Any = None, vocabulary: Any = None
@@ -254,6 +284,9 @@ class TreeClassifier(BudgetedClassifier):
         check_is_fitted(self, "_forest")
         X = self._inputs(X)
         rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
+        if (succession := succession_of(self.label_vocabulary_)) is not None:
+            score = partial(search_pairs, self._model(), X, n_jobs=self.n_jobs)
+            columns = succession.best_members(score, rows, columns)
         labels = vocabulary or self.label_vocabulary_, self.label_counts_
         return explain_paths(self._model(), X, rows, columns, self._namer(feature_names), *labels)
 

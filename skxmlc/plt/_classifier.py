@@ -297,7 +297,7 @@ class PLTClassifier(TreeClassifier):
         fingerprint = extend_fingerprint(self._fingerprint, X)
         X = scale_columns(X, self._column_factors)
         self._grow_labels(target.vocabulary)
-        counts, n_earlier = self.label_counts_, self.n_samples_fit_
+        counts, n_earlier = self._leaf_counts(), self.n_samples_fit_
         self._count_more(target, weights)
         self._thresholds()  # Those given per label must cover the new labels too.
         scale = measure_rows(X, weights)
@@ -307,7 +307,7 @@ class PLTClassifier(TreeClassifier):
         settings = self._settings(scale, weights, self.n_samples_fit_)
         settings = settings._replace(seed=draw_seed(self.random_state))
         growth = Growth(
-            keeps_shape=not isinstance(self.tree, str) or self.tree == "flat",
+            keeps_shape=self._keeps_shape(),
             arity=self.arity,
             max_leaves=self.max_leaves,
             seed=settings.seed,

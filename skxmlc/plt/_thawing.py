@@ -74,6 +74,12 @@ def _store_alone(group: Group, width: int, model: Model) -> Stored:
     return Stored(Weights(*map(readonly, weights)), 0, width, model.link.n_features)
 
 
+def repacked(stored: Stored, width: int) -> Group:
+    """Return the same weights as a group of this many slots."""
+    same = padded(stored.width) == padded(width)
+    return stored.group() if same else pack_entries(by_slot(stored)[:width].tocsc())
+
+
 def by_slot(stored: Stored) -> sp.csr_array:
     """Return the weights as GROUP_SIZE x features."""
     features, starts, values, slots = stored.entries()

@@ -6,13 +6,12 @@ from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.parallel import check_cancelled, progress, run_on_threads
 from skxmlc.plt._anchors import measure_redundancy
 from skxmlc.plt._batches import Model
-from skxmlc.plt._merging import pack_entries
 from skxmlc.plt._node_fit import Examples, Settings, Siblings, Trained
 from skxmlc.plt._node_update import Chunk, Past, update_group
 from skxmlc.plt._placement import Growth, grow_forest
-from skxmlc.plt._thawing import by_slot, thaw
+from skxmlc.plt._thawing import repacked, thaw
 from skxmlc.plt._training import assign_examples, join_trained, list_groups
-from skxmlc.plt._weights import count_groups, make_group, padded
+from skxmlc.plt._weights import count_groups, make_group
 from skxmlc.tree import CERTAIN, Forest, reduce_up
 
 
@@ -41,9 +40,7 @@ def update_forest(
             return Trained(make_group(), biases[nodes], 0, 0)
         stored = thaw(model, origins[nodes])
         if not len(members):
-            same = padded(stored.width) == padded(width)
-            group = stored.group() if same else pack_entries(by_slot(stored)[:width].tocsc())
-            return Trained(group, biases[nodes], 0, 0)
+            return Trained(repacked(stored, width), biases[nodes], 0, 0)
         targets = np.zeros((len(members), width), bool)
         rows = members.searchsorted(positives.indices[bounds[0] : bounds[-1]])
         targets[rows, np.repeat(np.arange(width), np.diff(bounds))] = True

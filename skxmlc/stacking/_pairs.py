@@ -16,7 +16,7 @@ from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import blocks, make_csr, row_ids, stack_rows
 from skxmlc.adapter import Proposals, pairs_of
-from skxmlc.labels import count_rows, take_rows
+from skxmlc.labels import count_rows, succession_of, take_rows
 
 _BLOCK_ROWS = 1024
 _BLOCK_PAIRS = 1 << 18
@@ -106,6 +106,8 @@ class PairClassifier(BudgetedClassifier):
                 shape = block.stop - block.start, len(self.classes_)
                 asked = sp.coo_array((np.ones(len(chosen), VALUE), places), shape).tocsr()
                 out[chosen] = self._judge(take_rows(X, block), n_proposals, asked)[places]
+        if (succession := succession_of(self.label_vocabulary_)) is not None:
+            out[succession.retired[columns]] = 0
         return out
 
 

@@ -33,6 +33,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     as_vocabulary,
     joined,
+    succession_of,
     with_declared_labels,
 )
 from skxmlc.model_selection import Fold, HeldOut, Training, join_held_out, warn_of_too_little_data
@@ -188,7 +189,9 @@ class Stack(PairClassifier):
                 for name, values in own.items()
             }
 
-        return np.hstack([proposals for proposals, _ in answers]), describe
+        proposals = np.hstack([proposals for proposals, _ in answers])
+        succession = succession_of(sources[0].labels)
+        return proposals if succession is None else succession.in_use(proposals), describe
 
     def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
         proposals, describe = self._gather(self._sources, X, n_proposals, self.label_counts_)
@@ -284,6 +287,10 @@ class Stack(PairClassifier):
             self._keep_sources(sources)
             self._count_more(target, weights)
         return self
+
+    def _take_edition(self, vocabulary: LabelVocabulary) -> None:
+        self._keep_sources([source.set_vocabulary(vocabulary) for source in self._sources])
+        self._grow_labels(vocabulary)
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         super()._grow_labels(vocabulary)

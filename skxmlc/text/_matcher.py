@@ -12,7 +12,14 @@ from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.sklearn_private import HasMethods, fit_context
 from skxmlc._core.sparse import check_intact, look_up, row_ids, rows_of
 from skxmlc.adapter import Proposals, pairs_of, relative_to_best, row_maxima
-from skxmlc.labels import LabelVocabulary, as_vocabulary, joined, with_declared_labels
+from skxmlc.labels import (
+    LabelVocabulary,
+    as_vocabulary,
+    joined,
+    succession_of,
+    with_declared_labels,
+    with_inherited_names,
+)
 from skxmlc.stacking import PairClassifier, with_verdict
 from skxmlc.text._meanings import Meanings
 from skxmlc.text._name_index import NameIndex
@@ -114,7 +121,7 @@ class NameMatcher(PairClassifier):
             sample = sample[
                 : 1 + np.searchsorted(np.cumsum(list(map(len, sample))), _SAMPLE_CHARACTERS)
             ]
-            self._index = NameIndex(target.vocabulary, sample)
+            self._index = NameIndex(with_inherited_names(target.vocabulary), sample)
             self._meanings = (
                 None if self.encoder is None else Meanings(self.encoder, target.vocabulary, sample)
             )
@@ -158,10 +165,12 @@ class NameMatcher(PairClassifier):
         """Index the names anew if they have changed, and keep what was counted of them."""
         if vocabulary is not self.label_vocabulary_ and vocabulary != self.label_vocabulary_:
             older, n_new = self._index, len(vocabulary) - len(self.classes_)
-            self._index = NameIndex(vocabulary, [], older)
+            self._index = NameIndex(with_inherited_names(vocabulary), [], older)
             self._root_counts = self._index.carried_over(older, self._root_counts)
             self._odds = self._index.root_odds(self._root_counts)
             self._matches = np.pad(self._matches, ((0, 0), (0, n_new)))
+            if (succession := succession_of(vocabulary)) is not None:
+                self._matches = np.array([succession.totals(counts) for counts in self._matches])
             self._meanings = self._meanings and self._meanings.of_labels(vocabulary)
         super()._grow_labels(vocabulary)
 

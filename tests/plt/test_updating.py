@@ -57,7 +57,7 @@ def test_chunks_come_close_to_one_fit(data, options):
     assert scores == sorted(scores)
     assert scores[-1] > precision(PLTClassifier(**SMALL, **options).fit(X, Y), *test) - 0.03
     np.testing.assert_array_equal(model.label_counts_, Y.sum(axis=0)[model.classes_])
-    assert model.n_samples_fit_ == 1500 and model._share_seen(X) == 1
+    assert model.n_samples_fit_ == 1500 and model.share_seen(X) == 1
 
 
 def test_the_first_call_is_a_fit(data, tree):

@@ -1,0 +1,103 @@
+"""Work out a model's labels under a new edition of its vocabulary, and what has changed."""
+
+from typing import Any
+
+from skxmlc._core.messages import quietly
+from skxmlc.labels._ids import preview_names
+from skxmlc.labels._joining import joined
+from skxmlc.labels._matching import hint_at_ids
+from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
+
+
+def under_edition(known: LabelVocabulary, edition: Any) -> tuple[LabelVocabulary, dict[str, Any]]:
+    """Return the `known` labels and then the added ones, as the edition has them, and a report.
+
+    The edition decides which labels are in use. It also decides their synonyms and parents, unless
+    it gives none at all. A retired label keeps its names, by which its successor is still found.
+    """
+    edition = as_vocabulary(edition, "vocabulary")
+    _refuse_unrelated(known, edition)
+    old = known if known.has_ids else plain_vocabulary(known.ids)
+    labels = joined(without_retirements(old), without_retirements(edition))
+    columns = edition.columns_of(labels.ids).tolist()
+    gone = set(edition.columns_of(edition.retired).tolist()) | {-1}
+    is_gone = [column in gone for column in columns]
+    in_use = plain_vocabulary(labels.ids[[not flag for flag in is_gone]])
+    if not len(in_use):
+        raise ValueError("The new edition retires every label, so none could be suggested.")
+    names, synonyms = labels.names, labels.synonyms
+    old_names, old_synonyms, new_synonyms = old.names, old.synonyms, edition.synonyms
+    has_synonyms = any(new_synonyms)
+    for place, column in enumerate(columns[: len(old)]):
+        if is_gone[place] and old_names[place] != str(old.ids[place]):
+            names[place], synonyms[place] = old_names[place], old_synonyms[place]
+        elif has_synonyms and column >= 0:
+            synonyms[place] = new_synonyms[column]
+    parents = labels.hierarchy
+    if any(edition.parents):
+        parents |= {label: [] for label, above in edition.hierarchy.items() if not above}
+    earlier = {label: new for label, new in old.replaced_by.items() if label not in in_use}
+    with quietly():  # The edition has already warned of successors that it lacks.
+        moved = LabelVocabulary(
+            labels.ids,
+            names=[name * (name != str(label)) for label, name in zip(labels, names, strict=True)],
+            synonyms=synonyms,
+            parents={node: above for node, above in parents.items() if above},
+            retired=is_gone,
+            replaced_by=earlier | edition.replaced_by,
+        )
+    moved = plain_vocabulary(labels.ids).described_by(moved)  # So the ids keep their dtype.
+    return moved, _changes(old, moved, edition)
+
+
+def _refuse_unrelated(known: LabelVocabulary, edition: LabelVocabulary) -> None:
+    """Ids of another kind, such as URIs for short codes, would retire all that was learnt."""
+    if (known.columns_of([*edition, *edition.replaced_by]) < 0).all():
+        raise ValueError(
+            f"The new edition has none of the model's labels. The model has {preview_names(known)}"
+            f", and the edition has {preview_names(edition)}. If the ids have changed, give each "
+            f"old id its new one in replaced_by.{hint_at_ids(edition, known)}"
+        )
+
+
+def _changes(
+    old: LabelVocabulary, new: LabelVocabulary, edition: LabelVocabulary
+) -> dict[str, Any]:
+    was_gone, is_gone = set(old.retired), set(new.retired)
+    earlier, now = old.replaced_by, new.replaced_by
+    replaced = {
+        label: now[label] for label in old if now.get(label) not in (None, earlier.get(label))
+    }
+    left = [label for label in old if label in is_gone and label not in was_gone]
+    pairs = zip(old, old.names, new.names, strict=False)
+    return {
+        "added": [label for label in new.ids[len(old) :].tolist() if label not in is_gone],
+        "renamed": {label: name for label, before, name in pairs if before != name},
+        "replaced": replaced,
+        "retired": [label for label in left if label in edition and label not in replaced],
+        "missing": [label for label in left if label not in edition and label not in replaced],
+        "restored": [label for label in old.retired if label not in is_gone],
+    }
+
+
+def without_retirements(vocabulary: LabelVocabulary) -> LabelVocabulary:
+    """Return the same labels and names, with all of them in use."""
+    if not (vocabulary.retired or vocabulary.replaced_by):
+        return vocabulary
+    result = plain_vocabulary(vocabulary.ids).described_by(vocabulary)
+    result._retire([], {})
+    return result
+
+
+def with_inherited_names(vocabulary: LabelVocabulary) -> LabelVocabulary:
+    """Return the names to look for in a text, where a replaced label's now mean its successor."""
+    if (succession := vocabulary._succession) is None:
+        return vocabulary
+    names, synonyms, result = vocabulary.names, vocabulary.synonyms, without_retirements(vocabulary)
+    for column in vocabulary.columns_of(vocabulary.retired).tolist():
+        is_code = names[column] == str(vocabulary.ids[column]) and vocabulary.has_names
+        if (heir := succession.heirs[column]) >= 0:
+            synonyms[heir] += [names[column]] * (not is_code) + synonyms[column]
+        names[column], synonyms[column] = "-", []  # It has no word to be found by.
+    result._names, result._synonyms = names, synonyms
+    return result
