@@ -30,29 +30,40 @@ from skxmlc.cli._stats import describe_reading
 from skxmlc.datasets import make_extreme_classification, suffix_of
 from skxmlc.plotting import TradeoffDisplay
 
+_MICRO = {"micro_precision": "micro-P", "micro_recall": "micro-R"}
 _COLUMNS = {
-    "precision": "P", "recall": "R", "psp": "PSP", "macro_precision": "macro-P",
-    "macro_recall": "macro-R", "macro_f1": "macro-F1", "coverage": "coverage",
+    "psp": "PSP", "macro_precision": "macro-P", "macro_recall": "macro-R", "macro_f1": "macro-F1",
+    "coverage": "coverage",
 }  # fmt: skip
+
+
+def _as_table(k: int, figures: dict[str, Any], given: dict[str, Any]) -> str:
+    """Where rows got fewer than k labels, micro averages take the place of P and R."""
+    full = all(one["full"] for one in given.values())
+    columns = ({"precision": "P", "recall": "R"} if full else _MICRO) | _COLUMNS
+    rows = [[name, *(100 * own[metric] for metric in columns)] for name, own in figures.items()]
+    if not full:
+        for row, one in zip(rows, given.values(), strict=True):
+            row += [100 * one["share_of_rows"], f"{one['n_labels']:,}"]
+    counts = [] if full else ["rows", "given (count)"]
+    return format_table([f"% at k={k}", *columns.values(), *counts], rows)
 
 
 def _compare_rules(
     args: Namespace, rules: dict[str, Any], X: Any, y: Any, excluded: Exclusions
 ) -> None:
-    figures = {}
+    figures, given = {}, {}
     for name, rule in rules.items():
         ranking = rule.predict_ranking(
             X, args.k, exclude=excluded.for_rule, min_proba=args.min_proba
         )
         counts, n_rows = rule.label_counts_, rule.n_samples_fit_
         trial = Trial(y, {args.k: ranking}, counts, n_rows, excluded.for_metrics)
-        metrics = make_report(trial, args.propensity).metrics
-        figures[name] = {metric: values[args.k] for metric, values in metrics.items()}
-    header = [f"% at k={args.k}", *_COLUMNS.values()]
-    rows = [
-        [name, *(100 * values[metric] for metric in _COLUMNS)] for name, values in figures.items()
-    ]
-    show(args, {"k": args.k, "rules": figures}, format_table(header, rows))
+        report = make_report(trial, args.propensity).to_dict()
+        figures[name] = {metric: values[args.k] for metric, values in report["metrics"].items()}
+        given[name] = report["given"][args.k]
+    table = _as_table(args.k, figures, given)
+    show(args, {"k": args.k, "rules": figures, "given": given}, table)
 
 
 def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:

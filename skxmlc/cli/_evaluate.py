@@ -4,10 +4,8 @@ import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from skxmlc._core.tables import format_table
 from skxmlc.adapter import Source
+from skxmlc.cli._by_label import check_by_label, worst_labels, write_by_label
 from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import warn_of_unknown_labels, with_names
@@ -17,8 +15,8 @@ from skxmlc.cli._outputs import show
 from skxmlc.cli._predict import warn_of_blank_rows
 from skxmlc.cli._scores import are_probabilities, read_scores
 from skxmlc.constraints import make_constraints
-from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking
-from skxmlc.metrics import Report, label_confusion_at_k, label_propensities, report_at_k
+from skxmlc.labels import LabelSets, Ranking, make_ranking
+from skxmlc.metrics import Report, label_propensities, label_report, report_at_k
 
 
 class Trial(NamedTuple):
@@ -37,15 +35,16 @@ def make_report(trial: Trial, constants: Any) -> Report:
     known = counts is not None
     propensities = label_propensities(counts, n_rows, constants=constants) if known else None
     metrics: dict[str, Any] = {}
-    bands = []
+    bands, given = [], {}
     for k, ranking in rankings.items():
         report = report_at_k(
             y, ranking, k=k, label_counts=counts, propensities=propensities, exclude=exclude
         )
         bands += report.by_frequency
+        given |= report.given or {}
         for name, values in report.metrics.items():
             metrics.setdefault(name, {}).update(values)
-    return Report(metrics, bands)
+    return Report(metrics, bands, given)
 
 
 def _from_model(args: Namespace) -> Trial:
@@ -90,31 +89,19 @@ def _from_scores(args: Namespace) -> Trial:
     return Trial(y, rankings, scores.counts, scores.n_train_rows, excluded.for_metrics)
 
 
-def _most_missed(trial: Trial, ranking: Ranking) -> list[dict[str, Any]]:
-    with warnings.catch_warnings(action="ignore"):  # The report has given the same warnings.
-        counts = label_confusion_at_k(trial.y, ranking, k=None, exclude=trial.exclude)
-    misses = counts.real_positives - counts.true_positives
-    labels = LabelVocabulary(counts.classes).described_by(ranking.vocabulary)
-    worst = [column for column in np.argsort(-misses, kind="stable")[:5] if misses[column]]
-    return [
-        {
-            "label": labels.ids.item(column),
-            "name": name,
-            "missed": int(misses[column]),
-            "rows": int(counts.real_positives[column]),
-        }
-        for column, name in zip(worst, labels.names_at(worst), strict=True)
-    ]
-
-
 def evaluate(args: Namespace) -> None:
+    check_by_label(args)
     trial = _from_scores(args) if args.scores else _from_model(args)
     with warnings.catch_warnings():  # The command has said so, and named its flags.
         warnings.filterwarnings("ignore", "Most labels in y_true are unknown")
         report = make_report(trial, args.propensity)
-    widest = list(trial.rankings.values())[-1]
-    missed = _most_missed(trial, widest)
-    rows = [[label["name"], label["missed"], label["rows"]] for label in missed]
-    table = format_table(["Labels missed most often", "missed", "of rows"], rows)
-    text = f"{report}\n\n{table}" if widest.vocabulary.has_names else str(report)
-    show(args, report.to_dict() | {"most_missed": missed}, text)
+    k, widest = list(trial.rankings.items())[-1]
+    with warnings.catch_warnings(action="ignore"):  # The report has given the same warnings.
+        by_label = label_report(
+            trial.y, widest, k=k, label_counts=trial.counts, exclude=trial.exclude
+        )
+    if args.by_label:
+        write_by_label(args.by_label, by_label)
+    worst, tables = worst_labels(by_label)
+    text = f"{report}\n\n{tables}" if widest.vocabulary.has_ids else str(report)
+    show(args, report.to_dict() | worst, text)

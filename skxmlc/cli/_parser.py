@@ -111,6 +111,10 @@ def make_parser() -> argparse.ArgumentParser:
         help="one or several, such as 1,3,5 (default: the model's own, and 1,3,5 for scores)",
     )  # fmt: skip
     evaluate.add_argument("--train", metavar="DATA", help=_TRAIN)
+    evaluate.add_argument(
+        "--by-label", metavar="FILE",
+        help="write a line for each label, at the largest k, to a .tsv, .csv or .jsonl file",
+    )  # fmt: skip
     add_classes(evaluate)
     add_propensity(evaluate)
     add_constraints(evaluate)

@@ -4,6 +4,8 @@ from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._confusion import LabelConfusion, label_confusion_at_k
 from skxmlc.metrics._instance import (
     dcg_at_k,
+    micro_precision_at_k,
+    micro_recall_at_k,
     ndcg_at_k,
     precision_at_k,
     psdcg_at_k,
@@ -11,6 +13,7 @@ from skxmlc.metrics._instance import (
     psp_at_k,
     recall_at_k,
 )
+from skxmlc.metrics._label_report import LabelReport, label_report
 from skxmlc.metrics._label_wise import (
     coverage_at_k,
     hamming_score_at_k,
@@ -40,6 +43,7 @@ from skxmlc.metrics._significance import PairedComparison, compare_at_k
 
 __all__ = [
     "LabelConfusion",
+    "LabelReport",
     "PairedComparison",
     "Report",
     "compare_at_k",
@@ -48,6 +52,7 @@ __all__ = [
     "hamming_score_at_k",
     "label_confusion_at_k",
     "label_propensities",
+    "label_report",
     "macro_balanced_accuracy_at_k",
     "macro_f1_at_k",
     "macro_fbeta_at_k",
@@ -59,6 +64,8 @@ __all__ = [
     "make_scorer_at_k",
     "micro_f1_at_k",
     "micro_jaccard_at_k",
+    "micro_precision_at_k",
+    "micro_recall_at_k",
     "ndcg_at_k",
     "power_law_propensities",
     "precision_at_k",

@@ -1,4 +1,4 @@
-"""Metrics that are a mean over rows."""
+"""Metrics that are a mean over rows, or a ratio of two such means."""
 
 from typing import Any
 
@@ -61,6 +61,43 @@ def recall_at_k(
     """
     comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     return _row_values.recall(comparison).mean(comparison)
+
+
+def micro_precision_at_k(
+    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
+    exclude: Any = None,
+) -> float:  # fmt: skip
+    """Return the share of all given labels that are true, or 0 if none is given.
+
+    Use it where rows may get fewer than k labels: :func:`precision_at_k` counts each empty place
+    as a mistake. The parameters are those of that function, without ``label_weights``.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import micro_precision_at_k
+    >>> micro_precision_at_k([["a", "b"], ["c"]], [["a", "c"], []])
+    0.5
+    """
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.micro_precision(comparison).mean(comparison)
+
+
+def micro_recall_at_k(
+    y_true: Any, y_pred: Any, *, k: Any = 5, labels: Any = None, sample_weight: Any = None,
+    exclude: Any = None,
+) -> float:  # fmt: skip
+    """Return the share of all true labels that are given, or 0 if none is true.
+
+    The parameters are those of :func:`precision_at_k`, without ``label_weights``.
+
+    Examples
+    --------
+    >>> from skxmlc.metrics import micro_recall_at_k
+    >>> micro_recall_at_k([["a", "b", "c"], ["c"]], [["a", "d"], []])
+    0.25
+    """
+    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
+    return _row_values.micro_recall(comparison).mean(comparison)
 
 
 def dcg_at_k(

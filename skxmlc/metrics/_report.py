@@ -13,8 +13,9 @@ from skxmlc.metrics._totals import measure
 from skxmlc.utilities import Utility
 
 _OVERALL = (
-    "precision", "recall", "ndcg", "psp", "psndcg", "macro_precision", "macro_recall", "macro_f1",
-    "macro_jaccard", "macro_balanced_accuracy", "coverage",
+    "micro_precision", "micro_recall", "precision", "recall", "ndcg", "psp", "psndcg",
+    "macro_precision", "macro_recall", "macro_f1", "macro_jaccard", "macro_balanced_accuracy",
+    "coverage",
 )  # fmt: skip
 BY_FREQUENCY = ("macro_precision", "macro_recall", "macro_f1", "coverage")
 BINS = (1, 5, 20, 100)
@@ -24,16 +25,24 @@ BINS = (1, 5, 20, 100)
 class Report:
     """The result of :func:`report_at_k`; print it for tables in percent.
 
+    Where rows got fewer labels than k, or had no budget, the table shows micro precision, micro
+    recall and how much was given. It then leaves out precision at k, which counts an empty place
+    as a mistake.
+
     Attributes
     ----------
     metrics : dict
         ``metrics["macro_f1"][5]`` is macro-F1 at 5. A budget for each row has the key "row".
     by_frequency : list of dict
         For each k and band of label counts: "k", "band", "n_labels" and the macro metrics.
+    given : dict
+        For each k: "n_labels", how many labels were given; "share_of_rows", how many rows got any;
+        and "full", whether every row got its whole budget.
     """
 
     metrics: dict[str, dict[Any, float]]
     by_frequency: list[dict[str, Any]]
+    given: dict[Any, dict[str, Any]] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain dicts and lists."""
@@ -42,9 +51,18 @@ class Report:
     def __str__(self) -> str:
         budgets = list(self.metrics["precision"])
         header = ["%", *(f"@{k}" if k else "no budget" for k in budgets)]
+        given = list((self.given or {}).values())
+        full = all(one["full"] for one in given)
         rows = [
-            [name, *(100 * values[k] for k in budgets)] for name, values in self.metrics.items()
+            [name, *(100 * values[k] for k in budgets)]
+            for name, values in self.metrics.items()
+            if name not in (("micro_precision", "micro_recall") if full else ("precision",))
         ]
+        if not full:
+            rows[2:2] = [
+                ["rows with a label", *(100 * one["share_of_rows"] for one in given)],
+                ["labels given (count)", *(f"{one['n_labels']:,}" for one in given)],
+            ]
         bands = [
             [band["band"], band["n_labels"], *(100 * band[name] for name in BY_FREQUENCY)]
             for band in self.by_frequency
@@ -56,6 +74,18 @@ class Report:
 
 def _key(comparison: Comparison) -> Any:
     return "row" if np.ndim(comparison.k) else comparison.k
+
+
+def _count_given(comparison: Comparison) -> dict[str, Any]:
+    """Only rows of some weight count, and only the share of rows is weighted."""
+    used, k = comparison.weights > 0, comparison.k
+    given = comparison.per_row(np.ones(len(comparison.rows)))
+    lengths = np.bincount(comparison.rows, minlength=len(used))
+    return {
+        "n_labels": int(given[used].sum()),
+        "share_of_rows": comparison.mean(given > 0),
+        "full": k is not None and bool((lengths >= k)[used].all()),
+    }
 
 
 def _list_budgets(k: Any, y_true: Any) -> list[Any]:
@@ -136,13 +166,14 @@ def report_at_k(
     if not budgets or (np.diff([0, *bins]) <= 0).any():
         raise ValueError("k must name at least one budget, and bins must be positive and rising.")
     metrics: dict[str, dict[Any, float]] = {}
-    bands = []
+    bands, given = [], {}
     for budget in budgets:
         comparison = compare(y_true, y_pred, budget, labels, sample_weight, exclude)
         bands += by_frequency(comparison, label_counts, bins)
+        given[_key(comparison)] = _count_given(comparison)
         for name in _OVERALL:
             options = {"propensities": propensities} if name.startswith("ps") else {}
             if (options and propensities is None) or ("dcg" in name and not comparison.ordered):
                 continue
             metrics.setdefault(name, {})[_key(comparison)] = measure(name, comparison, options)
-    return Report(metrics, bands)
+    return Report(metrics, bands, given)

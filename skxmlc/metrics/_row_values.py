@@ -98,6 +98,15 @@ def recall(comparison: Comparison) -> RowValues:
     return RowValues(ratio(comparison.per_row(comparison.hits), comparison.positives_per_row()))
 
 
+def micro_precision(comparison: Comparison) -> RowValues:
+    given = comparison.per_row(np.ones(len(comparison.rows)))
+    return RowValues(comparison.per_row(comparison.hits), given)
+
+
+def micro_recall(comparison: Comparison) -> RowValues:
+    return RowValues(comparison.per_row(comparison.hits), comparison.positives_per_row())
+
+
 def dcg(comparison: Comparison, label_weights: Any = None) -> RowValues:
     return RowValues(
         comparison.per_row(_weighted_hits(comparison, label_weights) * _discounts(comparison.ranks))
@@ -155,5 +164,8 @@ def unbiased_gain(comparison: Comparison, gains: Any, propensities: Any = None) 
 
 BY_ROW: dict[str, Any] = {
     metric.__name__: metric
-    for metric in (precision, recall, dcg, ndcg, psp, psdcg, psndcg, unbiased_gain)
-}
+    for metric in (
+        precision, recall, micro_precision, micro_recall, dcg, ndcg, psp, psdcg, psndcg,
+        unbiased_gain,
+    )
+}  # fmt: skip

@@ -194,6 +194,10 @@ NUMBERS = {
     "unbiased gain": (SHARES, metric("unbiased_gain_at_k", gains=GAINS)("propensities")),
     "unbiased loss": (SHARES, lambda v: metrics.unbiased_log_loss(y, P, propensities=v)),
     "report counts": (COUNTS, metric("report_at_k")("label_counts")),
+    "label_report counts": (
+        COUNTS,
+        lambda v: metrics.label_report(y, TABLE, k=2, label_counts=v).to_dict(),
+    ),
     "reliability counts": (COUNTS, lambda v: reliability(counts=v)),
     "frequency counts": (COUNTS, by_frequency),
     "huffman": (COUNTS, huffman),

@@ -28,6 +28,8 @@ ORACLES = {
     ours.macro_f1_at_k: averaged(sk.f1_score, "macro"),
     partial(ours.macro_fbeta_at_k, beta=2): averaged(sk.fbeta_score, "macro", beta=2),
     ours.macro_jaccard_at_k: averaged(sk.jaccard_score, "macro"),
+    ours.micro_precision_at_k: averaged(sk.precision_score, "micro"),
+    ours.micro_recall_at_k: averaged(sk.recall_score, "micro"),
     ours.micro_f1_at_k: averaged(sk.f1_score, "micro"),
     ours.micro_jaccard_at_k: averaged(sk.jaccard_score, "micro"),
     ours.hamming_score_at_k: lambda *a, **k: 1 - sk.hamming_loss(*a, **k),
