@@ -10,6 +10,7 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source
+from skxmlc.cli._describe import table_settings
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
@@ -24,10 +25,6 @@ from skxmlc.datasets import (
 )
 from skxmlc.labels import LabelSets, LabelVocabulary
 
-_TABLE_FLAGS = (
-    "text_column", "label_column", "id_column", "label_separator", "delimiter", "encoding",
-    "header", "sheet", "merge_rows",
-)  # fmt: skip
 # If a file numbers this many more labels than it has positives, only the used ones are kept.
 _MOST_UNUSED_LABELS = 100_000
 
@@ -116,7 +113,9 @@ def read_data(
     source, form = reopener(path), args.input_format
     like = read_options_of(model) if like is None else like
     own = None if model is None else Source(model).estimator.label_vocabulary_
-    if form == "auto":
+    if form == "auto" and "format" in table_settings(args):
+        form = "table"
+    elif form == "auto":
         expects_texts = needs == "rows" and not hasattr(model, "n_features_in_")
         form = detect_format(source(), like.get("format"), expects_texts, labels is not None)
     if model is not None:
@@ -126,13 +125,9 @@ def read_data(
             source(), None, "--labels is for a matrix or an ARFF file, and this is neither."
         )
     if form == "table":
-        flags = {name: getattr(args, name) for name in _TABLE_FLAGS}
-        if needs == "rows":
-            flags["label_column"] = None
-        table = read_table(
-            source(), classes, labelled=needs != "rows", like=like, known=own, **flags
-        )
-        return Data(*table)
+        given = table_settings(args) | ({"label_column": None} if needs == "rows" else {})
+        table = read_table(source(), given, classes, labelled=needs != "rows", like=like, known=own)
+        return Data(table.texts, table.labels, table.ids if args.id_column else None, table.reading)
     if args.id_column is not None and needs == "rows":
         raise fault(source(), None, "--id-column is for tables, and this file holds features.")
     beside, reading = label_file(path, labels, form), dict[str, Any](format=form)

@@ -12,7 +12,7 @@ from skxmlc._core.messages import warn
 from skxmlc.cli._data import keep_columns
 from skxmlc.cli._sources import reopener
 from skxmlc.constraints import Constraints, read_exclusions
-from skxmlc.datasets import fault, load_filter, load_vocabulary, open_bytes, read_text
+from skxmlc.datasets import fault, load_filter, load_vocabulary, open_content, read_text
 from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
@@ -36,7 +36,7 @@ class Exclusions(NamedTuple):
 
 def _lines(source: Any, encoding: str | None) -> list[str] | None:
     """Return the lines that are not blank; None for Parquet or a workbook."""
-    with open_bytes(source()) as file:
+    with open_content(source()) as file:
         if file.read(4) in _BINARY_TABLES:
             return None
     return list(filter(None, map(str.strip, read_text(source(), encoding).split("\n"))))

@@ -91,7 +91,7 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     switch = argparse.BooleanOptionalAction
     add("--header", action=switch, help="whether the table has a header (default: detected)")
     add("--merge-rows", action=switch, help="whether a document has a row for each of its labels")
-    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the first visible one)")
     add(
         "--labels",
         metavar="FILE",
@@ -102,6 +102,13 @@ def add_reading(command: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="every label's id and name, and any synonyms and parents",
     )
+    for flag, what in ("--read-as", "a table"), ("--vocabulary-as", "the vocabulary"):
+        add(
+            flag,
+            action="append",
+            metavar="FILE|KEY=VALUE",
+            help=f"how to read {what}: what `describe` printed, or one setting of it; repeatable",
+        )
     add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
 
 
@@ -196,5 +203,7 @@ def add_labels_output(command: argparse.ArgumentParser) -> None:
         help="where to write the labels, or scores if it ends in .npz (default: standard output)",
     )
     command.add_argument(
-        "--format", choices=("tsv", "csv", "jsonl"), help="default: the output's ending, or tsv"
+        "--format",
+        choices=("tsv", "csv", "jsonl", "json"),
+        help="default: the output's ending, or tsv",
     )

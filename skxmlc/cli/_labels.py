@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 from skxmlc._core.messages import warn
-from skxmlc.datasets import fault, load_vocabulary, read_text
+from skxmlc.cli._describe import vocabulary_settings
+from skxmlc.datasets import fault, load_vocabulary, read_text, refuse_other_format
 from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking, preview_names
 
 
@@ -12,7 +13,9 @@ def read_classes(args: Namespace) -> LabelVocabulary | None:
     vocabulary = read_vocabulary(args)
     if args.classes is None:
         return vocabulary
-    lines = map(str.strip, read_text(args.classes, args.encoding).split("\n"))
+    text = read_text(args.classes, args.encoding)
+    refuse_other_format(args.classes, text, "A vocabulary goes with --vocabulary.")
+    lines = map(str.strip, text.split("\n"))
     if not (ids := [line for line in lines if line]):
         raise fault(args.classes, None, "the file is empty. List every label, one per line.")
     try:
@@ -25,7 +28,7 @@ def read_classes(args: Namespace) -> LabelVocabulary | None:
 def read_vocabulary(args: Namespace) -> LabelVocabulary | None:
     if args.vocabulary is None:
         return None
-    return load_vocabulary(args.vocabulary, encoding=args.encoding)
+    return load_vocabulary(args.vocabulary, **vocabulary_settings(args))
 
 
 def named_by_flag(args: Namespace, own: LabelVocabulary) -> LabelVocabulary:

@@ -1,5 +1,6 @@
 """Run a command, and turn a user's mistake into one line."""
 
+import io
 import os
 import sys
 import warnings
@@ -29,6 +30,8 @@ def _say(kind: str, message: Any) -> None:
 def main(argv: list[str] | None = None) -> int:
     """Return the exit status: 0, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     args = make_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A redirected one has the locale's encoding.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
         from skxmlc.cli import _commands  # Slow to import, and --help does not need it.
 

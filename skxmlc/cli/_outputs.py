@@ -45,6 +45,12 @@ def _records(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]
 
 def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
     records = _records(ranking, ids)
+    if form == "json":
+        yield "["
+        for row, record in enumerate(records):
+            yield "," * (row > 0) + "\n" + json.dumps(record, ensure_ascii=False)
+        yield "\n]\n"
+        return
     if form == "jsonl":
         yield from (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         return
@@ -68,8 +74,8 @@ def _output_format(args: Namespace) -> str:
     ending = suffix_of(args.output or "")
     if ending in (".npz", ".npy"):
         return "scores"
-    by_ending = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(ending, "tsv")
-    return args.format or ("jsonl" if args.json else by_ending)
+    by_ending = {".csv": "csv", ".jsonl": "jsonl", ".json": "json"}.get(ending, "tsv")
+    return args.format or ("jsonl" if args.json and by_ending != "json" else by_ending)
 
 
 def check_labels_output(args: Namespace, *more_inputs: str) -> None:
@@ -80,7 +86,9 @@ def check_labels_output(args: Namespace, *more_inputs: str) -> None:
             "--id-column. Give the output another ending."
         )
     if not args.format and suffix_of(args.output or "") in (".parquet", ".xlsx", ".xls", ".ods"):
-        raise ValueError(f"Cannot write {args.output}: end it in .tsv, .csv, .jsonl or .npz.")
+        raise ValueError(
+            f"Cannot write {args.output}: end it in .tsv, .csv, .json, .jsonl or .npz."
+        )
 
 
 def write_labels(
@@ -95,7 +103,7 @@ def write_labels(
         return
     lines = _lines(ranking, ids, _output_format(args))
     if args.output in (None, "-"):
-        sys.stdout.buffer.writelines(line.encode() for line in lines)
+        sys.stdout.writelines(lines)
         return
     with create_bytes(args.output) as file:
         file.writelines(line.encode() for line in lines)

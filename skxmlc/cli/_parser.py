@@ -149,6 +149,10 @@ def make_parser() -> argparse.ArgumentParser:
     stats = add_command("stats", "describe the long tail of a data set")
     stats.add_argument("data", metavar="DATA", help=_DATA)
 
+    describe = add_command("describe", "print how a table or a vocabulary is read, as JSON")
+    describe.add_argument("data", metavar="DATA", nargs="?", help="not needed with --vocabulary")
+    describe.add_argument("--no-labels", action="store_true", help="read DATA as predict does")
+
     demo = add_command("demo", "compare the rules on generated data", reads=False)
     demo.set_defaults(
         k=5, utility="macro_f1", macro_weight=1.0, weighting="propensity", seed=0, trees=1,

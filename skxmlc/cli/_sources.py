@@ -12,7 +12,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import Csr
 from skxmlc._core.files import check_writable
-from skxmlc.datasets import encoding_of, mulan_labels_file, open_bytes, suffix_of
+from skxmlc.datasets import as_text_file, mulan_labels_file, open_content, suffix_of
 
 _FEATURE_LINE = re.compile(r"\d+ \d+ \d+|([\d, ]* )?\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
 _MATRIX_HEADER = re.compile(r"\d+ \d+")
@@ -29,10 +29,11 @@ def reopener(path: str) -> Callable[[], Any]:
     """Return a function that gives the source anew each time, which a pipe cannot do itself."""
     if path != "-" and (Path(path).is_file() or Path(path).is_dir() or not Path(path).exists()):
         return lambda: path
-    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    stdin: Any = getattr(sys.stdin, "buffer", sys.stdin)
+    content = stdin.read() if path == "-" else Path(path).read_bytes()
 
-    def reopen() -> io.BytesIO:
-        stream = io.BytesIO(content)
+    def reopen() -> Any:
+        stream: Any = io.StringIO(content) if isinstance(content, str) else io.BytesIO(content)
         stream.name = "standard input" if path == "-" else path
         return stream
 
@@ -47,9 +48,8 @@ def detect_format(source: Any, earlier: str | None, expects_texts: bool, has_lab
         return "arff"
     if isinstance(source, str) and Path(source).is_dir():
         return "table"
-    with open_bytes(source) as file:
-        start = file.read(1 << 16)
-    text = start.decode(encoding_of(start[:4096]), "replace")
+    with open_content(source) as file:
+        text = as_text_file(file, errors="replace").read(1 << 16)
     lines = [line.split(maxsplit=6) for line in text.splitlines() if line.strip()]
     # Only the start of a line is judged, since the last one may be cut short.
     first, *later = [" ".join(line[:6]) for line in lines if line[0][0] not in "#%"][:3] or [""]
@@ -98,4 +98,6 @@ def check_output(args: Namespace, output: str | None, *more_inputs: str | None) 
             inputs += [path, label_file(path, None, "matrix")]
             if suffix_of(path) == ".arff":
                 inputs.append(mulan_labels_file(path))
+    for name in "read_as", "vocabulary_as":
+        inputs += [path for path in getattr(args, name, None) or () if Path(path).is_file()]
     check_writable(output, inputs)

@@ -12,10 +12,12 @@ from skxmlc._core.dtypes import VALUE, Csr, offsets_of
 from skxmlc._core.extras import require
 from skxmlc._core.sparse import make_csr
 from skxmlc.datasets._cells import as_flag
-from skxmlc.datasets._streams import caution, fault, read_bytes, read_text
+from skxmlc.datasets._streams import caution, fault, read_content, read_text
 from skxmlc.labels import LabelSets, preview_names
 
 _PART = re.compile(r"[-_.](train|test|valid|dev)\w*$", re.IGNORECASE)
+# MEKA's options follow a colon. Weka's filters add theirs to the name with no spaces between.
+_MEKA = re.compile(r":(?:.*?\s)??-C\s*(-?\d+)")
 
 
 def mulan_labels_file(path: Any) -> Path | None:
@@ -44,7 +46,7 @@ def _parse(path: Any, encoding: str | None) -> dict[str, Any]:
 
 def _names_in_xml(path: Any) -> set[str]:
     try:
-        elements = ElementTree.fromstring(read_bytes(path)).iterfind(".//{*}label")
+        elements = ElementTree.fromstring(read_content(path)).iterfind(".//{*}label")
     except ElementTree.ParseError as error:
         raise fault(path, None, f"this is not a readable XML file ({error}).") from None
     return {element.get("name", "") for element in elements}
@@ -52,15 +54,15 @@ def _names_in_xml(path: Any) -> set[str]:
 
 def _label_attributes(path: Any, content: dict[str, Any], labels: Any, earlier: Any) -> list[int]:
     names = [name for name, _ in content["attributes"]]
-    if labels is None and (meka := re.search(r"-C\s*(-?\d+)", content["relation"])):
+    if labels is None and (meka := _MEKA.search(content["relation"])):
         labels = int(meka[1])
     labels = (mulan_labels_file(path) or earlier) if labels is None else labels
     if labels is None:
         raise fault(
             path,
             None,
-            "nothing says which attributes are labels: there is no -C in @relation, and no XML "
-            "file of the same name. Name Mulan's XML file, or count the labels (--labels).",
+            "nothing says which attributes are labels: there is no ': -C' in @relation, and no "
+            "XML file of the same name. Name Mulan's XML file, or count the labels (--labels).",
         )
     if isinstance(labels, int | np.integer):
         labels = int(labels)
@@ -159,8 +161,8 @@ def load_arff(
         Plain, gz, bz2 or xz.
     labels : path or int, default=None
         Mulan's XML file; or how many attributes are labels, the first ones if positive and the
-        last ones if negative. By default it is MEKA's ``-C`` in the relation's name, or else the
-        XML file of the same name.
+        last ones if negative. By default it is MEKA's ``-C`` after a colon in the relation's name,
+        or else the XML file of the same name.
     encoding : str, default=None
         As for :func:`load_table`.
 

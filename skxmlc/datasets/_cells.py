@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from skxmlc.datasets._columns import is_empty
+from skxmlc.datasets._streams import text_of
 
 PREFIX = "__label__"
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y", "x"], True)
@@ -32,7 +33,7 @@ _NOTHING = ("None", "null", "nan", "NaN", "<NA>")
 _BRACKETED = re.compile(r"<([^<>]+)>")
 _BRACKETED_URI = re.compile(r"<[a-z][\w+.-]*:[^<>]+>")
 _ALL_BRACKETED = re.compile(r"(?:<[^<>]+>[\s,;|]*+)++")
-_LINKS = re.compile(r"https?://[^\s,;|]+(?:\s+https?://[^\s,;|]+)+")
+_LINKS = re.compile(r"(?:https?://|urn:)[^\s,;|]+(?:\s+(?:https?://|urn:)[^\s,;|]+)+")
 
 
 class Exact(str):
@@ -117,7 +118,7 @@ def read_cell(cell: Any) -> Any:
     text = cell.strip()
     if not text:
         return []
-    if text[0] not in "[({<" and text[-1] != ")" and not text.startswith((PREFIX, "http")):
+    if text[0] not in "[({<" and text[-1] != ")" and not text.startswith((PREFIX, "http", "urn")):
         return text
     try:
         value = _read_printed(text)
@@ -168,7 +169,7 @@ def labels_in(value: Any) -> list[Any]:
         entries = inner  # A matrix with one row.
     labels = []
     for entry in entries:
-        entry = entry.decode() if isinstance(entry, bytes) else entry
+        entry = text_of("A label", entry, "utf-8") if isinstance(entry, bytes) else entry
         if isinstance(entry, dict):
             labels += _labels_of_object(entry, is_entry=True)
         elif type(entry) in (str, int, bool) or (type(entry) is float and entry in (0, 1)):
@@ -176,3 +177,15 @@ def labels_in(value: Any) -> list[Any]:
         elif not is_empty(entry):
             raise ValueError(f"labels must be strings or integers, but found {entry!r:.40}.")
     return labels
+
+
+def without_brackets(label: str) -> str:
+    """Return an id without the angle brackets in which Annif writes it."""
+    label = label.strip()
+    return label[1:-1] if re.fullmatch(r"<[^<>\s]+>", label) else label
+
+
+def split(cell: str, separator: Any) -> list[Any]:
+    """Return the labels that a separator joins. A space stands for any white space."""
+    parts = cell.split(None if separator == " " else separator) if separator else [str(cell)]
+    return labels_in(parts) if "<" in cell else list(filter(None, map(str.strip, parts)))

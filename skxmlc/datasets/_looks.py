@@ -1,47 +1,87 @@
-"""What the cells of a column look like, for tables whose names do not say enough."""
+"""What cells look like. This is the evidence for a guess where names do not say enough."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from skxmlc.datasets._cells import as_flag
-from skxmlc.datasets._columns import Columns, is_empty
+from skxmlc.datasets._columns import Columns, as_text, is_empty
 
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+_BETWEEN = re.compile(r"[\s,;|\[\]'\"]+")
+_TOKENS = {
+    "numbers": re.compile(r"[-+]?\d[-+\d.:/eE]*"),
+    "uris": re.compile(r"(<[^<>]+>)+|([a-z]+://|urn:).+"),
+    "codes": re.compile(r"(?=.*\d)[\w.:/#-]+", re.ASCII),
+}
+CODED = tuple(_TOKENS)
 
 
-def mean_length(columns: Columns, at: int) -> float:
-    cells = columns.sample(at)
-    return sum(len(str(cell)) for cell in cells) / max(len(cells), 1)
+def _look_of_cell(cell: Any) -> str:
+    tokens = list(filter(None, _BETWEEN.split(as_text(cell)[:2000])))[:5]
+    looks = (look for look, token in _TOKENS.items() if all(map(token.fullmatch, tokens)))
+    return next(looks, "words") if tokens else "empty"
 
 
-def is_prose(columns: Columns, at: int) -> bool:
-    """Tell whether a column's cells have several words each."""
-    cells = [cell for cell in columns.sample(at) if isinstance(cell, str)]
-    n_words = sum(
-        len(re.findall(r"[^\W\d]\S*", cell[:500])) + len(_UNSPACED_SCRIPT.findall(cell[:500])) / 2
-        for cell in cells
-    )
-    return bool(cells) and n_words >= 3 * len(cells)
+def look_of(cells: Sequence[Any]) -> str:
+    """Return "numbers", "uris" or "codes" if nearly all cells hold such, "words" or "empty"."""
+    looks = Counter(look for look in map(_look_of_cell, cells) if look != "empty")
+    if not looks:
+        return "empty"
+    return "words" if 10 * looks["words"] > looks.total() else looks.most_common(1)[0][0]
 
 
-def all_match(columns: Columns, at: int, pattern: str) -> bool:
-    return all(re.fullmatch(pattern, str(cell)) for cell in columns.sample(at))
+def mean_length(cells: Sequence[Any]) -> float:
+    return sum(len(as_text(cell)) for cell in cells) / max(len(cells), 1)
 
 
-def holds_ids(columns: Columns, at: int) -> bool:
+def mean_words(cells: Sequence[Any]) -> float:
+    starts = [cell[:500] for cell in cells if isinstance(cell, str)]
+    n_words = sum(len(re.findall(r"[^\W\d]\S*", start)) for start in starts)
+    return (n_words + len(_UNSPACED_SCRIPT.findall("".join(starts))) / 2) / max(len(starts), 1)
+
+
+def share_distinct(cells: Sequence[Any]) -> float:
+    return len(set(map(as_text, cells))) / max(len(cells), 1)
+
+
+def holds_text(cells: Sequence[Any]) -> bool:
+    """Tell whether cells hold something to read: several words, or words that seldom repeat."""
+    varies = len(cells) > 3 and share_distinct(cells) > 0.5
+    return look_of(cells) == "words" and (varies or mean_words(cells) >= 1.5)
+
+
+def holds_ids(cells: Sequence[Any]) -> bool:
     """Tell whether each row has one word of its own here."""
-    cells = [str(cell).strip() for cell in columns.cells[at] if not is_empty(cell)]
-    return len(set(cells)) == len(cells) and not any(re.search(r"[\s,;|]", c) for c in cells)
+    words = [str(cell).strip() for cell in cells if not is_empty(cell)]
+    return len(set(words)) == len(words) and not any(re.search(r"[\s,;|]", one) for one in words)
 
 
-def n_words(columns: Columns, at: int) -> int:
-    return len({word for cell in columns.sample(at) for word in re.split(r"[\s,;|]+", str(cell))})
+def holds_flags(cells: Sequence[Any]) -> bool:
+    """Tell whether cells are mostly 0 and 1. A stray value among them is refused later."""
+    flags = [as_flag(cell) is not None for cell in cells]
+    return bool(flags) and (all(flags) or (len(flags) > 5 and sum(flags) >= 0.8 * len(flags)))
 
 
-def flag_columns(columns: Columns, free: list[int]) -> list[int]:
-    """Return the columns that are mostly 0 and 1. A stray value in one is refused later."""
-    found = []
-    for at in free:
-        flags = [as_flag(cell) is not None for cell in columns.sample(at)]
-        if flags and (all(flags) or (len(flags) > 5 and sum(flags) >= 0.8 * len(flags))):
-            found.append(at)
-    return found
+def compare_row(row: Sequence[Any], below: Sequence[Sequence[Any]]) -> int:
+    """Return how many of a row's cells stand out from the rows below, as a header's do.
+
+    If none does, return -1 where one is coded as its column is or comes again in it, and else 0.
+    """
+    body = [other for other in below if len(other) == len(row) and tuple(other) != tuple(row)]
+    n_unlike, is_like = 0, False
+    for name, *cells in zip(row, *body, strict=True):
+        cells = [cell for cell in cells if not is_empty(cell)]
+        look, own = look_of(cells), _look_of_cell(name)
+        if own != "empty" and cells:
+            is_flag_name = holds_flags(cells) and as_flag(name) is None
+            n_unlike += is_flag_name or (look in CODED and own == "words")
+            parts = {part.strip() for cell in cells for part in re.split("[,;|]", as_text(cell))}
+            is_like |= own == look != "words" or name in cells or as_text(name) in parts
+    return n_unlike or -is_like
+
+
+def unused_text(columns: Columns, taken: list[int]) -> list[int]:
+    """Return the columns of text that have no role."""
+    return [at for at in columns.others(taken) if holds_text(columns.sample(at))]

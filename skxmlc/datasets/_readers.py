@@ -1,60 +1,70 @@
-"""Choose the reader for a source, and read those that are not text: frames, workbooks, folders."""
+"""Turn a source into columns, as its description says."""
 
 import io
+import json
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import narwhals.stable.v1 as narwhals
 
 from skxmlc._core.extras import require
-from skxmlc.datasets._columns import Columns, is_empty
-from skxmlc.datasets._delimited import HEADER_SEARCH, Records
-from skxmlc.datasets._grid import (
-    as_columns,
-    caution_of_skipped,
-    find_named_header,
-    first_full_row,
-)
-from skxmlc.datasets._options import Options
-from skxmlc.datasets._streams import caution, decode, fault, read_bytes, read_text
-from skxmlc.datasets._text_tables import read_text_table
+from skxmlc.datasets._by_line import read_fasttext, read_json, read_lines
+from skxmlc.datasets._cells import labels_in, without_brackets
+from skxmlc.datasets._columns import Columns, as_text
+from skxmlc.datasets._delimited import Records, as_columns, split_records
+from skxmlc.datasets._description import Description
+from skxmlc.datasets._streams import caution, fault, read_content, read_text, text_of
 from skxmlc.labels import preview_names
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
+class File:
+    """A source with its description. It is opened once, for guessing and for reading.
 
-def is_frame_source(source: Any) -> bool:
-    is_file = hasattr(source, "read") and not hasattr(source, "columns")
-    return not is_file and not isinstance(source, str | bytes | os.PathLike)
+    Its `content` is bytes, the text of an open text file, a folder's path or a data frame.
+    """
 
+    def __init__(self, source: Any, description: Any) -> None:
+        is_path = isinstance(source, str | bytes | os.PathLike)
+        self.source, self.description, self.content = source, description, source
+        if is_path and os.path.isdir(source):
+            self.content = Path(os.fsdecode(source))
+        elif is_path or (hasattr(source, "read") and not hasattr(source, "columns")):
+            self.content = read_content(source)
+        else:
+            self.source = "The table"
 
-def is_workbook(content: bytes) -> bool:
-    return content.startswith(_WORKBOOK_STARTS)
+    @cached_property
+    def text(self) -> str:
+        if not isinstance(self.content, bytes | str):
+            raise fault(self.source, None, f"its format cannot be {self.description.format!r}.")
+        return text_of(self.source, self.content, self.description.encoding)
 
+    @cached_property
+    def sheets(self) -> dict[str, tuple[Any, bool]]:
+        """A workbook's sheets, and whether each is visible."""
+        calamine = require("python_calamine", "excel")
+        try:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(self.content))
+            shown = calamine.SheetVisibleEnum.Visible
+            about = book.sheets_metadata
+            return {s.name: (book.get_sheet_by_name(s.name), s.visible == shown) for s in about}
+        except (calamine.CalamineError, TypeError) as error:
+            cause = f"this is not a readable workbook ({error}). Export it as CSV, or unpack it."
+            raise fault(self.source, None, cause) from None
 
-def is_parquet(content: bytes) -> bool:
-    return content.startswith(b"PAR1") and b"\0" in content[:4096]
-
-
-def _read_frame(source: Any, form: str, table: Any) -> Columns:
-    if hasattr(table, "iloc") and any(name is not None for name in table.index.names):
-        table = table.reset_index(allow_duplicates=True)  # A named index often holds the ids.
-    try:
-        frame = narwhals.from_native(table)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Expected a path, an open file or a data frame, but got {type(table).__name__} "
-            f"({error})."
-        ) from None
-    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
-    cells: list[Any] = []
-    for name in frame.columns:
-        column = frame.get_column(name)
-        pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
-        cells.append([None if is_null else _plain(cell) for cell, is_null in pairs])
-    names, rows = [str(name) for name in frame.columns], range(1, len(frame) + 1)
-    return Columns(source, form, names, cells, rows, padded=False)
+    @cached_property
+    def sheet_rows(self) -> list[Any]:
+        """The rows of the described sheet. A number is the text that it would be in CSV."""
+        if (name := self.description.sheet) not in self.sheets:
+            cause = f"there is no sheet {name!r} among {preview_names(self.sheets)}."
+            raise fault(self.source, None, cause)
+        if not (sheet := self.sheets[name][0]).height:
+            raise fault(self.source, None, "the sheet is empty.")
+        as_shown: Any = {int: str, float: "{:.15g}".format}
+        rows = (map(_plain, row) for row in sheet.to_python(skip_empty_area=False))
+        return [tuple(as_shown.get(type(cell), _plain)(cell) for cell in row) for row in rows]
 
 
 def _plain(cell: Any) -> Any:
@@ -64,80 +74,100 @@ def _plain(cell: Any) -> Any:
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, list | tuple | set | frozenset):
         return [_plain(entry) for entry in cell]
+    if isinstance(cell, bytes):
+        return text_of("A cell", cell, "utf-8")
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def read_parquet(source: Any, content: Any) -> Columns:
+def _read_frame(source: Any, table: Any) -> Columns:
+    if hasattr(table, "iloc") and any(name is not None for name in table.index.names):
+        table = table.reset_index(allow_duplicates=True)  # A named index often holds the ids.
+    if type(table).__module__.startswith("pyarrow") and hasattr(table, "schema"):
+        table = require("pyarrow", "parquet").table(table)  # Such as a batch, or a reader of them.
+    try:
+        frame = narwhals.from_native(table)
+    except (TypeError, ValueError) as error:
+        expected = "Expected a path, an open file or a data frame"
+        raise ValueError(f"{expected}, but got {type(table).__name__} ({error}).") from None
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+    cells: list[Any] = []
+    for name in frame.columns:
+        column = frame.get_column(name)
+        pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
+        cells.append([None if is_null else _plain(cell) for cell, is_null in pairs])
+    return Columns(source, [str(name) for name in frame.columns], cells, range(1, len(frame) + 1))
+
+
+def _read_parquet(file: File) -> Columns:
     parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
     try:
-        table = parquet.ParquetFile(arrow.BufferReader(content)).read()
-    except (arrow.ArrowException, OSError) as error:
-        raise fault(source, None, f"this is not a readable Parquet file ({error}).") from None
-    return _read_frame(source, "parquet", table)
+        if isinstance(file.content, Path):
+            table = parquet.read_table(file.content)
+        else:
+            table = parquet.ParquetFile(arrow.BufferReader(file.content)).read()
+    except (arrow.ArrowException, OSError, TypeError) as error:
+        raise fault(file.source, None, f"this is not a readable Parquet file ({error}).") from None
+    return _read_frame(file.source, table)
 
 
-def read_sheet(source: Any, content: bytes, sheet: str | None, earlier: Any = None) -> list[Any]:
-    """Return the rows of the named worksheet, or else of the first one that is not empty."""
-    calamine = require("python_calamine", "excel")
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    except calamine.CalamineError as error:
-        cause = f"this is not a readable workbook ({error}). Export it as CSV, or unpack it."
-        raise fault(source, None, cause) from None
-    sheet = sheet or (earlier if earlier in sheets else None)
-    filled = [name for name, one in sheets.items() if one.height]
-    if sheet is not None and sheet not in sheets:
-        raise fault(source, None, f"there is no sheet {sheet!r} among {preview_names(sheets)}.")
-    if not filled or (sheet or filled[0]) not in filled:
-        raise fault(source, None, "the sheet is empty.")
-    if sheet is None and len(filled) > 1:
-        doubt = f"only the first of the sheets {preview_names(filled)} is read. Name one (--sheet)."
-        caution(source, None, doubt)
-    rows = sheets[sheet or filled[0]].to_python(skip_empty_area=False)
-    # A whole number is the text that it shows, as it would be in CSV.
-    return [tuple(str(c) if type(c) is int else c for c in map(_plain, row)) for row in rows]
+def _read_document(path: Path, encoding: str | None, labelled: bool) -> tuple[Any, ...] | None:
+    """Return the id, text and labels of a .txt or .json document of Annif's."""
+    text = read_text(path, encoding)
+    if path.suffix.lower() == ".json":
+        try:
+            document = json.loads(text)
+            if not isinstance(document, dict) or "text" not in document:
+                caution(path, None, "it has no key 'text', so it is skipped.")
+                return None
+            if labelled and "subjects" not in document:
+                raise ValueError("its labels are missing: there is no key 'subjects'.")
+            labels = labels_in(document["subjects"]) if labelled else []
+        except (ValueError, RecursionError) as error:
+            raise fault(path, None, str(error)) from None
+        return document.get("document_id") or path.stem, as_text(document["text"]), labels
+    found = [one for one in map(path.with_suffix, (".tsv", ".key")) if one.is_file()]
+    if labelled and not found:
+        raise fault(path, None, f"its labels are missing: there is no {path.stem}.tsv or .key.")
+    lines = read_text(found[0], encoding).split("\n") if labelled else []
+    return path.stem, text, [line.split("\t")[0] for line in lines if line.strip()]
 
 
-def _read_workbook(source: Any, content: bytes, options: Options) -> Columns:
-    rows = read_sheet(source, content, options.sheet, options.like.get("sheet"))
-    top = rows[:HEADER_SEARCH]
-    named = None if options.header is False else find_named_header(top, options)
-    start = first_full_row(top) if named is None else named
-    has_header = named is not None or not options.by_position
-    has_header = has_header if options.header is None else options.header
-    caution_of_skipped(source, rows[:start], rows[start])
-    records = Records(list(range(start + 1, len(rows) + 1)), rows[start:])
-    return as_columns(source, "workbook", records, options, has_header=has_header, spaced=False)
+def _read_folder(folder: Path, description: Any) -> Columns:
+    """Read Annif's full-text corpus. The labels are read unless the description has none."""
+    paths = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    paths = [path for path in paths if path.suffix.lower() in (".txt", ".json")]
+    labelled = getattr(description, "label_column", False) is not False
+    documents = [_read_document(path, description.encoding, labelled) for path in paths]
+    if not any(documents):
+        raise fault(
+            folder, None, "the folder has no .txt or .json documents, and no Parquet files."
+        )
+    ids, texts, labels = zip(*filter(None, documents), strict=True)
+    bare = [[without_brackets(str(label)) for label in row] for row in labels]
+    return Columns(folder, ["id", "text", "labels"], [ids, texts, bare], [0] * len(ids))
 
 
-def _read_folder(folder: Path, options: Options) -> Columns:
-    """Annif's full-text corpus: each a.txt has its subjects in a.tsv or a.key, one per line."""
-    paths = sorted(path for path in folder.glob("*.txt") if not path.name.startswith("."))
-    if not paths:
-        raise fault(folder, None, "the folder has no .txt files.")
-    labels: list[Any] = []
-    for path in paths if options.labelled else ():
-        found = [p for p in map(path.with_suffix, (".tsv", ".key")) if p.is_file()]
-        if not found:
-            raise fault(path, None, f"its labels are missing: there is no {path.stem}.tsv or .key.")
-        lines = read_text(found[0], options.encoding).split("\n")
-        labels.append([line.split("\t")[0] for line in lines if not is_empty(line)])
-    texts = [read_text(path, options.encoding) for path in paths]
-    cells: list[Any] = [[path.stem for path in paths], texts, labels or [None] * len(paths)]
-    return Columns(folder, "folder", ["id", "text", "labels"], cells, [0] * len(paths))
-
-
-def read_columns(source: Any, options: Options) -> Columns:
-    """Read any table that `load_table` takes."""
-    if is_frame_source(source):
-        return _read_frame("The table", "frame", source)
-    if not hasattr(source, "read") and os.path.isdir(source):
-        return _read_folder(Path(os.fsdecode(source)), options)
-    content = read_bytes(source)
-    if is_parquet(content):
-        return read_parquet(source, content)
-    if is_workbook(content):
-        return _read_workbook(source, content, options)
-    text = decode(source, content, options.encoding, options.like.get("encoding"))
-    return read_text_table(source, text, options)
+def read_columns(file: File, *, ragged: bool = False) -> Columns:
+    """Read a file whose description is settled. Rows may end early if it is `ragged`."""
+    description: Description = file.description
+    match description.format:
+        case "frame":
+            return _read_frame(file.source, file.content)
+        case "parquet":
+            return _read_parquet(file)
+        case "folder" if isinstance(file.content, Path):
+            return _read_folder(file.content, description)
+        case "folder":
+            raise fault(file.source, None, "it is not a folder.")
+        case "jsonl":
+            return read_json(file.source, file.text)
+        case "fasttext":
+            return read_fasttext(file.source, file.text, description)
+        case "lines":
+            return read_lines(file.source, file.text, description)
+        case "workbook":
+            rows, start = file.sheet_rows, description.skip_rows or 0
+            records = Records(list(range(start + 1, len(rows) + 1)), rows[start:])
+            return as_columns(file.source, records, description, ragged=True)
+    records = split_records(file.source, file.text, description)
+    return as_columns(file.source, records, description, ragged)

@@ -11,7 +11,7 @@ from skxmlc._core.select import padded_to_csr
 from skxmlc._core.sparse import as_csr
 from skxmlc.datasets._line_parser import MAX_SIZE
 from skxmlc.datasets._sparse_text import read_sparse_text, size_of, write_sparse_text
-from skxmlc.datasets._streams import create_bytes, fault, name_of, open_bytes, suffix_of
+from skxmlc.datasets._streams import create_bytes, fault, name_of, read_content, suffix_of
 from skxmlc.labels import Ranking, frame_values
 
 _MOST_EMPTY_ROWS = 10_000_000  # A binary file can claim any number of them at no cost.
@@ -91,9 +91,9 @@ def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
 
 
 def _load_binary(path: Any) -> Csr:
-    with open_bytes(path) as file:
-        content = io.BytesIO(file.read())
+    stored: Any = read_content(path)
     try:
+        content = io.BytesIO(stored)
         matrix = (
             sp.load_npz(content)
             if suffix_of(path) == ".npz"

@@ -1,6 +1,5 @@
 """Read and write the text formats that have one sparse row per line."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.sparse import is_canonical, make_csr, row_ids
 from skxmlc.datasets._line_parser import COMMENT, EMPTY, MAX_SIZE, Parsed, parse_lines
-from skxmlc.datasets._streams import create_bytes, encoding_of, fault, open_bytes
+from skxmlc.datasets._streams import as_text_file, create_bytes, fault, open_content
 
 _CHUNK_BYTES = 1 << 22
 _COMMENTS_AND_BLANKS = re.compile(rb"(?:(?:#[^\n]*)?\n)*+")
@@ -66,8 +65,7 @@ class SparseText(NamedTuple):
 
 def _chunks(file: Any) -> Iterator[bytes]:
     """Yield runs of whole lines, each ending in a newline."""
-    reader = io.TextIOWrapper(file, encoding_of(file.peek(4096)[:4096]), errors="replace")
-    with reader:
+    with as_text_file(file, errors="replace") as reader:
         while lines := reader.read(_CHUNK_BYTES):
             lines += "" if lines.endswith("\n") else reader.readline()
             yield (lines if lines.endswith("\n") else lines + "\n").encode()
@@ -142,7 +140,7 @@ def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
     """The header has three numbers in a file with labels, and two in one without."""
     header, parts = None, list[Parsed]()
     first_line = line = 1
-    with open_bytes(source) as file:
+    with open_content(source) as file:
         for text in _chunks(file):
             start = 0
             if not parts:

@@ -10,6 +10,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,9 @@ _COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
     ".xz": (rb"\xfd7zXZ\x00", lzma),
 }
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-WINDOWS = "cp1252"
+_WINDOWS = "cp1252"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]\S{0,20}")
+_doubts: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
 
 
 def name_of(source: Any) -> str:
@@ -46,19 +48,35 @@ def fault(source: Any, line: int | None, cause: str) -> ValueError:
 
 def caution(source: Any, line: int | None, doubt: str) -> None:
     """Warn of a reading that is only likely. `doubt` ends with the flag that settles it."""
-    warn(str(fault(source, line, doubt)))
+    with one_warning() as doubts:
+        doubts.append(str(fault(source, line, doubt)))
 
 
 @contextmanager
-def open_bytes(source: Any) -> Iterator[Any]:
-    """Open a path or an open file for reading, decompressed according to its first bytes."""
+def one_warning() -> Iterator[list[str]]:
+    """Gather the cautions of a block into one warning, with a line for each."""
+    outer = _doubts.get()
+    doubts = [] if outer is None else outer
+    token = _doubts.set(doubts)
+    try:
+        yield doubts
+    finally:
+        _doubts.reset(token)
+        if doubts and outer is None:
+            warn("\n".join(dict.fromkeys(doubts)))
+
+
+@contextmanager
+def open_content(source: Any) -> Iterator[Any]:
+    """Open a path or an open file, decompressed according to its first bytes. Text stays text."""
     with ExitStack() as stack:
-        if hasattr(source, "read"):
-            content = source.read()
-            content = content.encode() if isinstance(content, str) else content
-            file: Any = io.BufferedReader(io.BytesIO(content))
+        if not hasattr(source, "read"):
+            file: Any = stack.enter_context(open(source, "rb"))
+        elif isinstance(content := source.read(), str):
+            yield io.StringIO(content, newline=None)
+            return
         else:
-            file = stack.enter_context(open(source, "rb"))
+            file = io.BufferedReader(io.BytesIO(content))
         start = file.peek(16)
         for magic, module in _COMPRESSIONS.values():
             if re.match(magic, start):
@@ -69,7 +87,12 @@ def open_bytes(source: Any) -> Iterator[Any]:
             raise fault(source, None, f"the file is damaged or cut short ({error}).") from None
 
 
-def encoding_of(content: bytes, legacy: str = WINDOWS) -> str:
+def read_content(source: Any) -> bytes | str:
+    with open_content(source) as file:
+        return file.read()
+
+
+def encoding_of(content: bytes, legacy: str = _WINDOWS) -> str:
     """Return the codec that reads these bytes: one of Unicode's, or else `legacy`."""
     found = chardet.detect(
         content,
@@ -77,40 +100,56 @@ def encoding_of(content: bytes, legacy: str = WINDOWS) -> str:
         include_encodings=[*_UNICODE, legacy],
         no_match_encoding=legacy,
     )
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    name = codecs.lookup(found["encoding"] or "utf-8").name
+    return "utf-8" if name == "ascii" else name
 
 
-def read_bytes(source: Any) -> bytes:
-    with open_bytes(source) as file:
-        return file.read()
+def as_text_file(file: Any, encoding: str | None = None, errors: str = "strict") -> Any:
+    """Return an opened file as text with "\\n" line ends. Bytes become text here and nowhere else.
+
+    Without an encoding, the first bytes choose it, which is enough for a file of numbers.
+    """
+    if isinstance(file, io.StringIO):
+        return file
+    return io.TextIOWrapper(file, encoding or encoding_of(file.peek(4096)[:4096]), errors)
 
 
-def decode(source: Any, content: bytes, encoding: str | None, legacy: str | None = None) -> str:
-    """Return the text with "\\n" line ends. `legacy` is expected of a file that is not Unicode."""
-    chosen = encoding or encoding_of(content, legacy or WINDOWS)
+def text_of(source: Any, content: bytes | str, encoding: str | None) -> str:
+    """Return a whole file's text, or name the line that is no text in this encoding."""
     try:
-        text = content.decode(chosen)
+        is_text = isinstance(content, str)
+        text: Any = content if is_text else as_text_file(io.BytesIO(content), encoding).read()
     except LookupError:
-        raise fault(source, None, f"{chosen!r} is not a text encoding.") from None
+        raise fault(source, None, f"{encoding!r} is not a text encoding.") from None
     except UnicodeDecodeError as error:
-        line = content[: error.start].decode(chosen, "ignore").count("\n") + 1
-        cause = f"the bytes are not valid {chosen}. Mend them, or name the encoding (--encoding)."
-        raise fault(source, line, cause) from None
+        cause = f"the bytes are not valid {encoding}. Mend them, or name the encoding (--encoding)."
+        raise fault(source, error.object.count(b"\n", 0, error.start) + 1, cause) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise fault(source, line, "there is a NUL character, so this is not a text file.")
-    if chosen == WINDOWS and not (encoding or legacy) and (word := _NOT_ASCII.search(text)):
-        caution(
-            source,
-            text.count("\n", 0, word.start()) + 1,
-            f"this is not valid UTF-8, so it is read as Windows-1252, which gives {word[0]!r}. If "
-            "that is wrong, name the encoding (--encoding).",
-        )
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
+
+
+def guess_encoding(source: Any, content: bytes | str, legacy: str | None = None) -> str | None:
+    """Return the encoding of bytes. `legacy` is expected of those that are not Unicode."""
+    if isinstance(content, str):
+        return None
+    encoding = encoding_of(content, legacy or _WINDOWS)
+    if encoding == _WINDOWS and not legacy:
+        text = text_of(source, content, encoding)
+        if word := _NOT_ASCII.search(text):
+            caution(
+                source,
+                text.count("\n", 0, word.start()) + 1,
+                f"this is not valid UTF-8, so it is read as Windows-1252, which gives {word[0]!r}. "
+                "If that is wrong, name the encoding (--encoding).",
+            )
+    return encoding
 
 
 def read_text(source: Any, encoding: str | None) -> str:
-    return decode(source, read_bytes(source), encoding)
+    content = read_content(source)
+    return text_of(source, content, encoding or guess_encoding(source, content))
 
 
 @contextmanager

@@ -1,35 +1,48 @@
-"""Texts with their labels, from any table: a reader yields columns, and a layout reads them."""
+"""Texts with their labels, from any table. Each step is first described, and then read."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._doubts import warn_of_odd_rows, warn_of_similar_labels
-from skxmlc.datasets._layouts import Labels, find_documents, read_labels
-from skxmlc.datasets._options import Options
-from skxmlc.datasets._readers import read_columns
-from skxmlc.datasets._roles import Roles, find_roles
-from skxmlc.datasets._streams import fault
-from skxmlc.labels import LabelSets, LabelVocabulary, as_vocabulary, preview_names
+from skxmlc.datasets._columns import ABSENT, Columns, as_text, is_empty
+from skxmlc.datasets._description import TableDescription, listed
+from skxmlc.datasets._guess_labels import guess_layout, guess_merging
+from skxmlc.datasets._guess_roles import LABEL_NAMES, guess_roles
+from skxmlc.datasets._guess_rows import Hints, guess_table_format
+from skxmlc.datasets._layouts import Labels, first_rows, read_labels
+from skxmlc.datasets._readers import File, read_columns
+from skxmlc.datasets._streams import fault, one_warning
+from skxmlc.labels import (
+    LabelSets,
+    LabelVocabulary,
+    as_vocabulary,
+    find_twins,
+    preview_names,
+    show_twins,
+)
 
 
 class Table(NamedTuple):
     texts: list[str]
     labels: LabelSets | None
-    ids: list[Any] | None  # The cells of `id_column`, if one was named.
-    reading: dict[str, Any]  # How the table was read, as plain data.
+    ids: list[Any] | None  # The cells of the id column, if there is one.
+    description: dict[str, Any]
+    reading: dict[str, Any]  # What a saved model remembers, and `like` takes.
 
 
-def _texts(columns: Columns, several: list[int]) -> list[str]:
+def _texts(columns: Columns, description: TableDescription) -> list[str]:
+    several = columns.find(description.text_column)
     parts = [[c if type(c) is str else as_text(c) for c in columns.cells[at]] for at in several]
-    parts = [list(map(str.strip, part)) for part in parts] if columns.padded else parts
+    parts = [list(map(str.strip, part)) for part in parts] if description.strip else parts
     if len(parts) == 1:
         return parts[0]
     return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)]
 
 
-def _label_sets(columns: Columns, labels: Labels, classes: LabelVocabulary | None) -> LabelSets:
+def _label_sets(
+    columns: Columns, labels: Labels, layout: str | None, classes: LabelVocabulary | None
+) -> LabelSets:
     rows, found = labels.rows, set(chain.from_iterable(labels.rows))
     kinds = set(map(type, chain.from_iterable(rows)))
     if kinds & {bool, float}:
@@ -43,7 +56,7 @@ def _label_sets(columns: Columns, labels: Labels, classes: LabelVocabulary | Non
         # A file has no types. Labels "0" to "11" are column numbers, so "2" comes before "10".
         numbers = [str(number) for number in range(len(found))]
         return LabelSets(rows, labels.classes or (numbers if found == set(numbers) else None))
-    if labels.layout == "multi-hot" and len(labels.classes or ()) == len(classes):
+    if layout == "multi-hot" and len(labels.classes or ()) == len(classes):
         return LabelSets(LabelSets(rows, labels.classes).to_indicator(), classes)
     if unknown := {label for label in found if label not in classes}:
         row = next(at for at, row in enumerate(rows) if not unknown.isdisjoint(row))
@@ -59,49 +72,86 @@ def _merged(y: LabelSets, firsts: list[int]) -> LabelSets:
     return LabelSets(list(documents.values()), y.vocabulary)
 
 
-def _describe(columns: Columns, roles: Roles, options: Options) -> dict[str, Any]:
-    return {
-        "format": columns.format,
-        "header": columns.has_header,
+def _warn_of_odd_rows(columns: Columns, description: TableDescription, labelled: bool) -> None:
+    """Name the JSON objects that lack a key, and the empty rows that only some readings keep."""
+    for role in ("text", "label") if labelled and description.format == "jsonl" else ():
+        several = columns.find(getattr(description, f"{role}_column"))
+        rows = zip(*(columns.cells[at] for at in several), strict=True)
+        if absent := [row for row, cells in enumerate(rows) if all(c is ABSENT for c in cells)]:
+            doubt = f"{len(absent)} objects lack the key {columns.names[several[0]]!r}"
+            columns.caution(absent[0], f"{doubt}, and are read as having no {role}.")
+    if not labelled and description.header and set(columns.keys) & set(LABEL_NAMES):
+        suspects = (row for row, cell in enumerate(columns.cells[0]) if is_empty(cell))
+        if empty := [row for row in suspects if all(is_empty(one[row]) for one in columns.cells)]:
+            doubt = f"{len(empty)} rows are empty. They are kept here as empty texts"
+            columns.caution(empty[0], f"{doubt}, but are skipped where the labels are read.")
+
+
+def _warn_of_odd_labels(columns: Columns, labels: list[Any]) -> None:
+    """Name the labels that seem to be others, spelt differently. They are never changed."""
+    if twins := find_twins(labels):
+        doubt = (
+            f"{len(twins)} labels are spelt in several ways, such as {show_twins(*twins[0][:2])}"
+        )
+        columns.caution(None, f"{doubt}. Each spelling is kept as a label of its own.")
+    if labels and all(re.fullmatch(r"\d+\.0", str(label)) for label in labels):
+        doubt = f"every label ends in .0, so {labels[0]!r} is not the label {labels[0][:-2]!r}."
+        columns.caution(None, f"{doubt} pandas writes them so unless the column's type is Int64.")
+
+
+def _record(columns: Columns, description: TableDescription, given: Any) -> dict[str, Any]:
+    """Return what is worth trying on a later file. Saved models hold these keys."""
+
+    def names(given: Any) -> list[str]:
+        return [columns.names[at] for at in columns.find(given)]
+
+    is_spread = description.layout == "cell" and len(description.label_column) > 1
+    layout = "several columns" if is_spread else description.layout
+    return {key: given.get(key) for key in ("encoding", "sheet", "merge_rows")} | {
+        "format": description.format,
+        "header": description.header is not False,
         "n_columns": len(columns.names),
-        "delimiter": columns.delimiter,
-        "encoding": options.encoding,
-        "sheet": options.sheet,
-        "text_column": [columns.names[at] for at in roles.texts],
-        "label_column": [columns.names[at] for at in roles.labels],
-        "label_column_named": bool(options.label_column),
-        "id_column": None if roles.id is None else columns.names[roles.id],
-        "merge_rows": options.merge_rows,
+        "delimiter": description.delimiter or None,
+        "text_column": names(description.text_column),
+        "label_column": names(description.label_column),
+        "label_column_named": bool(given.get("label_column")),
+        "id_column": next(iter(names(description.id_column)), None),
+        "layout": "row per label" if description.merge_rows else layout,
+        "label_separator": next(filter(None, listed(description.label_separator)), None),
     }
 
 
-def read_table(source: Any, classes: Any = None, **given: Any) -> Table:
-    """Read as `load_table` does, and say how. `given` are the fields of `Options`."""
+@one_warning()
+def read_table(
+    source: Any, given: Any, classes: Any = None, *, labelled: bool = True, like: Any = None,
+    known: Any = None,
+) -> Table:  # fmt: skip
+    """Read as `load_table` does, and say how. `known` labels help to choose a separator."""
     classes = None if classes is None else as_vocabulary(classes)
-    if classes is not None:
-        given["known"] = classes
-    options = Options(**given)
-    columns = read_columns(source, options)
-    if not len(columns):
+    description, y, ids = TableDescription(**given), None, None
+    given, hints = description.as_dict(), Hints(labelled, like or {}, classes or known)
+    file = File(source, description)
+    guess_table_format(file, hints)
+    if not len(columns := read_columns(file)):
         raise fault(columns.source, None, "there are no rows below the header.")
-    roles = find_roles(columns, options)
-    warn_of_odd_rows(columns, roles, options)
-    texts, reading = _texts(columns, roles.texts), _describe(columns, roles, options)
-    ids = None
-    if options.id_column and roles.id is not None:
-        ids = [c if type(c) is int else as_text(c).strip() for c in columns.cells[roles.id]]
-    if not options.labelled:
-        return Table(texts, None, ids, reading)
-    labels = read_labels(columns, roles, options)
-    y = _label_sets(columns, labels, classes)
-    if classes is None:
-        warn_of_similar_labels(columns, y.classes.tolist())
-    reading |= {"layout": labels.layout, "label_separator": labels.separator}
-    if firsts := find_documents(columns, roles, texts, labels, options):
-        kept = list(dict.fromkeys(firsts))
-        texts, ids = [texts[row] for row in kept], ids and [ids[row] for row in kept]
-        y, reading["layout"] = _merged(y, firsts), "row per label"
-    return Table(texts, y, ids, reading)
+    guess_roles(columns, description, labelled, hints.like)
+    _warn_of_odd_rows(columns, description, labelled)
+    texts = _texts(columns, description)
+    for at in columns.find(description.id_column):
+        ids = [cell if type(cell) is int else as_text(cell).strip() for cell in columns.cells[at]]
+    if labelled:
+        guess_layout(columns, description, hints)
+        labels = read_labels(columns, description)
+        y = _label_sets(columns, labels, description.layout, classes)
+        _warn_of_odd_labels(columns, y.classes.tolist() if classes is None else [])
+        description.settle(merge_rows=hints.like.get("merge_rows"))
+        if description.merge_rows is None:
+            description.merge_rows = guess_merging(columns, description, texts, labels.rows)
+        if description.merge_rows:
+            kept = list(dict.fromkeys(firsts := first_rows(ids or texts, texts)))
+            texts, ids = [texts[row] for row in kept], ids and [ids[row] for row in kept]
+            y = _merged(y, firsts)
+    return Table(texts, y, ids, description.as_dict(), _record(columns, description, given))
 
 
 def load_table(
@@ -118,17 +168,19 @@ def load_table(
     merge_rows: bool | None = None,
     sheet: str | None = None,
     like: Mapping[str, Any] | None = None,
+    **description: Any,
 ) -> tuple[list[str], LabelSets]:
     """Read texts and their labels from a table.
 
-    A reading that is only likely comes with a warning. It names the command line's flag, such as
-    ``--label-separator``, which is the parameter of the same name here.
+    What you leave out is guessed, and :func:`describe_table` shows the guess. A guess without firm
+    evidence comes with a warning. It names the command line's flag, such as ``--label-separator``,
+    which is the parameter of the same name here.
 
     Parameters
     ----------
     path : path, open file or data frame
         CSV, TSV, JSON Lines, fastText's format, Parquet or a workbook, plain or as gz, bz2 or xz;
-        a folder in Annif's full-text format; or a pandas, polars or Arrow table.
+        a folder of Annif's documents or of Parquet files; or a pandas, polars or Arrow table.
     classes : LabelVocabulary or sequence, default=None
         Every label, in column order; by default the sorted labels of the file.
     text_column : str, int or list of them, default=None
@@ -151,10 +203,12 @@ def load_table(
         Whether rows with the same id and text are one document. By default they are if the table
         has ids and one label per row. True also merges equal texts that have no ids.
     sheet : str, default=None
-        A workbook's sheet; by default the first that is not empty.
+        A workbook's sheet; by default the first that is visible and not empty.
     like : dict, default=None
         The ``read_options_`` of a model that the command line saved. The table is read as that
         model's training file was, wherever that fits and no other parameter says otherwise.
+    **description
+        Any other setting of :func:`describe_table`.
 
     Returns
     -------
@@ -169,11 +223,12 @@ def load_table(
     >>> texts, y.tolist()
     (['Cod quotas'], [['fish', 'law']])
     """
-    table = read_table(
-        path, classes, text_column=text_column, label_column=label_column,
-        label_separator=label_separator, delimiter=delimiter, encoding=encoding, header=header,
-        id_column=id_column, merge_rows=merge_rows, sheet=sheet, like=like or {},
+    description.update(
+        text_column=text_column, label_column=label_column, label_separator=label_separator,
+        delimiter=delimiter, encoding=encoding, header=header, id_column=id_column,
+        merge_rows=merge_rows, sheet=sheet,
     )  # fmt: skip
+    table = read_table(path, description, classes, like=like)
     assert table.labels is not None
     return table.texts, table.labels
 
@@ -187,6 +242,7 @@ def load_texts(
     header: bool | None = None,
     sheet: str | None = None,
     like: Mapping[str, Any] | None = None,
+    **description: Any,
 ) -> list[str]:
     """Read texts to label: from anything that :func:`load_table` reads, or one text per line.
 
@@ -200,7 +256,37 @@ def load_texts(
     >>> load_texts(io.StringIO("Cod quotas\\n\\nA tax on salt, again\\n"))
     ['Cod quotas', '', 'A tax on salt, again']
     """
-    return read_table(
-        path, labelled=False, text_column=text_column, delimiter=delimiter, encoding=encoding,
-        header=header, sheet=sheet, like=like or {},
-    ).texts  # fmt: skip
+    description.update(
+        text_column=text_column, delimiter=delimiter, encoding=encoding, header=header, sheet=sheet
+    )
+    return read_table(path, description, labelled=False, like=like).texts
+
+
+def describe_table(
+    path: Any, classes: Any = None, *, labelled: bool = True, like: Any = None, **description: Any
+) -> dict[str, Any]:
+    """Return how a table is read, as the settings that :func:`load_table` takes.
+
+    Given all of them, reading guesses nothing. :doc:`/formats` explains each.
+
+    Parameters
+    ----------
+    path, classes, like
+        As for :func:`load_table`.
+    labelled : bool, default=True
+        False describes the table as :func:`load_texts` reads it.
+    **description
+        The settings that you know. Only the others are guessed.
+
+    Examples
+    --------
+    >>> import io
+    >>> from skxmlc.datasets import describe_table, load_table
+    >>> table = "Title;Tags\\nCod quotas;fish, salted\\n"
+    >>> description = describe_table(io.StringIO(table))
+    >>> description["delimiter"], description["label_column"], description["label_separator"]
+    (';', ['Tags'], ',')
+    >>> load_table(io.StringIO(table), **description | {"label_separator": False})[1].tolist()
+    [['fish, salted']]
+    """
+    return read_table(path, description, classes, labelled=labelled, like=like).description

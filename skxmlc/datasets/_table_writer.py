@@ -59,7 +59,7 @@ def _first_change(content: bytes, texts: list[str], rows: list[list[Any]]) -> in
     """Return the first row that `load_table` would not give back, or None."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            table = read_table(io.BytesIO(content))
+            table = read_table(io.BytesIO(content), {})
     except ValueError:
         return 0
     read = zip(table.texts, table.labels or (), texts, rows, strict=False)
