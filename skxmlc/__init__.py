@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from skxmlc.explanations import explain
     from skxmlc.labels import LabelSets, LabelVocabulary, Ranking
-    from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
+    from skxmlc.meta import (
+        BCAPredictor,
+        FrankWolfeClassifier,
+        PrecisionThreshold,
+        TailCalibrator,
+        TopKReweighter,
+    )
     from skxmlc.metrics import predict_ranking
     from skxmlc.neighbors import LabelNeighbors
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
@@ -34,6 +40,7 @@ __all__ = [
     "LabelVocabulary",
     "NameMatcher",
     "PLTClassifier",
+    "PrecisionThreshold",
     "Ranking",
     "SystemScores",
     "TailCalibrator",
@@ -57,6 +64,7 @@ _HOMES = {
     "NameMatcher": "text",
     "NeuralPLTClassifier": "neural",
     "PLTClassifier": "plt",
+    "PrecisionThreshold": "meta",
     "Ranking": "labels",
     "SystemScores": "stacking",
     "TailCalibrator": "meta",

@@ -58,6 +58,7 @@ READY = {
     skxmlc.TextTagger: TaggerOnNumbers(cv=2),
     skxmlc.NameMatcher: MatcherOnNumbers(),
     skxmlc.FrankWolfeClassifier: skxmlc.FrankWolfeClassifier(cv=2),
+    skxmlc.PrecisionThreshold: skxmlc.PrecisionThreshold(cv=2),
 }
 if find_spec("torch"):
     READY[skxmlc.NeuralPLTClassifier] = skxmlc.NeuralPLTClassifier(
@@ -91,12 +92,13 @@ def expected_failures(estimator):
 
 
 def test_every_estimator_is_found():
-    assert len(ESTIMATORS) == 9 + bool(find_spec("torch"))
+    assert len(ESTIMATORS) == 10 + bool(find_spec("torch"))
 
 
 @pytest.mark.filterwarnings(
-    "ignore:Too little data", "ignore:BCAPredictor bal", "ignore:k=5 exceeds"
-)
+    "ignore:Too little data", "ignore:BCAPredictor bal", "ignore:k=5 exceeds",
+    "ignore:No label is accepted", "ignore:With one class per row",
+)  # fmt: skip
 @pytest.mark.parametrize("routing", [False, True], ids=["plain", "routed"])
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_check(estimator, check, routing, request):

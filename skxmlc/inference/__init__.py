@@ -35,16 +35,19 @@ from skxmlc.inference._mixture import (
 )
 from skxmlc.inference._passes import STARTS, Schedule
 from skxmlc.inference._stream import GreedyStream
+from skxmlc.inference._threshold import Promise, find_promise, precision_threshold
 
 __all__ = [
     "Decision",
     "FrankWolfeResult",
     "GreedyStream",
     "Mixture",
+    "Promise",
     "block_coordinate_ascent",
     "frank_wolfe",
     "greedy",
     "label_weighting",
     "madow_sample",
+    "precision_threshold",
     "reweighted_top_k",
 ]

@@ -41,6 +41,9 @@ class Ranking(Versioned):
         None if the model has no probabilities.
     vocabulary : LabelVocabulary
         The label of each column.
+    review : Ranking or None
+        Each row's next best labels, which are not chosen but are worth a person's look; see
+        :class:`PrecisionThreshold`. Only indexing and :meth:`to_frame` take them along.
 
     Examples
     --------
@@ -50,6 +53,8 @@ class Ranking(Versioned):
     >>> ranking.labels, ranking.names
     ([['c', 'a'], ['b']], [['crabs', 'ants'], ['bees']])
     """
+
+    review: "Ranking | None" = None
 
     def __init__(
         self, indices: Any, scores: Any, classes: Any, *, probabilities: Any = None
@@ -87,6 +92,8 @@ class Ranking(Versioned):
             raise ValueError("its indices and scores differ in shape")
         if self.indices.size:
             _check_columns(self.indices, len(self.vocabulary))
+        if self.review is not None and len(self.review) != len(self):
+            raise ValueError("its review is of other rows")
 
     @property
     def classes(self) -> Array:
@@ -96,6 +103,8 @@ class Ranking(Versioned):
     @classes.setter
     def classes(self, classes: Any) -> None:
         self.vocabulary = Ranking(self.indices, self.scores, classes).vocabulary
+        if self.review is not None:
+            self.review.classes = self.vocabulary
 
     @property
     def labels(self) -> list[list[Any]]:
@@ -120,8 +129,18 @@ class Ranking(Versioned):
         """Return a pandas DataFrame with one line for each row and chosen label.
 
         Its columns are ``row`` (from 0), ``rank`` (from 1), ``label``, ``name``, ``probability``
-        and ``score``.
+        and ``score``. If there is a ``review``, its labels follow each row's chosen ones, and the
+        column ``status`` says "accepted" or "review".
         """
+        frame = self._lines()
+        if self.review is None:
+            return frame
+        later = self.review._lines().assign(status="review")
+        later["rank"] += (self.indices >= 0).sum(axis=1)[later["row"]]
+        both = require("pandas", "tables").concat([frame.assign(status="accepted"), later])
+        return both.sort_values(["row", "rank"], ignore_index=True)
+
+    def _lines(self) -> Any:
         rows, places = np.nonzero(self.indices >= 0)
         columns, known = self.indices[rows, places], self.probabilities is not None
         return require("pandas", "tables").DataFrame(
@@ -146,7 +165,10 @@ class Ranking(Versioned):
         if isinstance(key, Integral):
             return self.classes[indices[indices >= 0]].tolist()
         probabilities = None if self.probabilities is None else self.probabilities[key]
-        return make_ranking(indices, self.scores[key], probabilities, self.vocabulary)
+        ranking = make_ranking(indices, self.scores[key], probabilities, self.vocabulary)
+        if self.review is not None:
+            ranking.review = self.review[key[0] if isinstance(key, tuple) else key]
+        return ranking
 
     def __repr__(self) -> str:
         return f"Ranking({preview(self)}, shape={self.shape})"

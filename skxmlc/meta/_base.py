@@ -165,7 +165,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             counts = self.label_counts_[scores.indices]
             return HeldOut(scores, training.target.indicator, weights, counts), False
         rows = self._held_out(training, training.splits(_N_FOLDS if cv is None else cv))
-        check_probabilities(rows.scores.data, "The base's output")
+        if self._needs_probabilities:
+            check_probabilities(rows.scores.data, "The base's output")
         return rows, False
 
     @available_if(_base_offers("add_labels"))

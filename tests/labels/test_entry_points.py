@@ -24,6 +24,7 @@ from skxmlc import (
     LabelTree,
     LabelVocabulary,
     PLTClassifier,
+    PrecisionThreshold,
     Ranking,
     TailCalibrator,
     TextTagger,
@@ -235,6 +236,7 @@ SCORES = {
     "stream": (P, observed),
     "mixture": (P, lambda v: mixture().predict(v, random_state=0).scores),
     "frank_wolfe": (P, lambda v: inference.frank_wolfe(v, y, k=2, max_iter=2).history),
+    "promise": (P, lambda v: inference.precision_threshold(v, y, precision=0.6).threshold),
     "tradeoff": (P, lambda v: tradeoff_curve(v, y, macro_weights=[0.5], **SEEDED).utility),
     "loss": (P, lambda v: metrics.unbiased_log_loss(y, v, propensities=0.5)),
     "reliability": (P, lambda v: reliability(proba=v)),
@@ -242,6 +244,7 @@ SCORES = {
     "reweighter": (P, lambda v: ranked(rule(TopKReweighter).fit(P, y), v)),
     "balancer": (P, lambda v: ranked(rule(BCAPredictor).fit(P, y), v)),
     "calibrator": (P, lambda v: ranked(rule(TailCalibrator).fit(P, y), v)),
+    "threshold rule": (P, lambda v: ranked(rule(PrecisionThreshold, precision=0.6).fit(P, y), v)),
     "tuned rule": (P, lambda v: ranked(rule(FrankWolfeClassifier, max_iter=2).fit(P, y), v)),
     "blend": (P, lambda v: ranked(rule(CandidateStacker).fit([P, P**2], y), [v, P**2])),
     "named blend": (

@@ -1,0 +1,153 @@
+"""Choose the lowest threshold whose labels are sure to reach a precision."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.checks import check_k, check_row_weights
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.messages import count_of, warn
+from skxmlc._core.saving import Versioned
+from skxmlc._core.select import top_k
+from skxmlc._core.sparse import look_up_padded, rows_of
+from skxmlc.adapter import PRECOMPUTED, as_source
+from skxmlc.inference._candidates import row_width
+from skxmlc.inference._certainty import copies_needed, last_certain, make_steps, reachable_precision
+from skxmlc.labels import read_scores, read_target
+
+_STALE = "The model's labels have changed since then, so tune it again on held-out rows."
+
+
+@dataclass(frozen=True)
+class Promise(Versioned):
+    """A threshold, and what its tuning rows show of it. Printing it says so in words.
+
+    Attributes
+    ----------
+    threshold : float
+        The least score of an accepted label. It is infinite if the precision is out of reach.
+    precision, confidence, k
+        What was asked for.
+    n_rows, n_accepted : int
+        The number of tuning rows, and of their labels that reach the threshold.
+    observed_precision : float
+        The share of those labels that are right, or 0 if there are none.
+    reachable_precision : float or None
+        If the precision is out of reach, a lower one that these rows can show, or else 0.
+    n_rows_needed : int or None
+        If it is out of reach, about how many rows would show it if they turned out like these. It
+        is None if a hundred times as many would not.
+    stale : bool
+        Whether the model's labels have changed since the threshold was tuned.
+    """
+
+    threshold: float
+    precision: float
+    confidence: float
+    k: int | None
+    n_rows: int
+    n_accepted: int = 0
+    observed_precision: float = 0.0
+    reachable_precision: float | None = None
+    n_rows_needed: int | None = None
+    stale: bool = False
+
+    def __str__(self) -> str:
+        return self._summary() + (f"\n{_STALE}" if self.stale and self.n_accepted else "")
+
+    def _summary(self) -> str:
+        goal = f"{100 * self.precision:g}% precision with {100 * self.confidence:g}% confidence"
+        rows = count_of(self.n_rows, "tuning row")
+        if self.n_accepted:
+            return (
+                f"Scores from {self.threshold:.3g} are accepted, for {goal}.\nOn {rows} that is "
+                f"{count_of(self.n_accepted, 'label')}, of which {self.observed_precision:.1%} are "
+                "right."
+            )
+        lower = self.reachable_precision
+        return (
+            f"No label is accepted, since {rows} cannot show {goal}. "
+            + (f"A precision of {lower:g} can be promised. " if lower else "")
+            + (
+                f"About {self.n_rows_needed:,} rows would do if they turned out like these."
+                if self.n_rows_needed
+                else "Even the highest scores are too often wrong for more rows to help."
+            )
+        )
+
+
+def precision_threshold(
+    scores: Any,
+    y_true: Any,
+    *,
+    precision: float = 0.8,
+    confidence: float = 0.9,
+    k: int | None = None,
+    sample_weight: Any = None,
+) -> Promise:
+    """Find the lowest threshold that reaches a precision on further rows like these.
+
+    If the rows cannot show that for any threshold, there is a warning that says what they can show.
+
+    Parameters
+    ----------
+    scores : array-like, sparse matrix or Ranking of shape (n_rows, n_labels)
+        Scores for rows that their model was not trained on. They need not be probabilities.
+    y_true : LabelSets or indicator matrix
+        Those rows' true labels, with the same columns.
+    precision, confidence, k
+        As for :class:`skxmlc.PrecisionThreshold`.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row's labels count in the precision. A heavy row is still only one row of
+        evidence.
+
+    Examples
+    --------
+    >>> from skxmlc.inference import precision_threshold
+    >>> scores, y = [[7, 2], [1, 6]] * 50, [[1, 0], [0, 1]] * 50
+    >>> print(precision_threshold(scores, y))
+    Scores from 6 are accepted, for 80% precision with 90% confidence.
+    On 100 tuning rows that is 100 labels, of which 100.0% are right.
+    """
+    for name, value in ("precision", precision), ("confidence", confidence):
+        if not isinstance(value, Real) or not 0 < float(value) < 1:
+            raise ValueError(f"{name} must lie between 0 and 1, but is {value!r}.")
+    target = read_target(y_true, "y_true")
+    scores, vocabulary = read_scores(scores, None, "scores", width_of=target.vocabulary)
+    truth, n_rows = target.on_columns_of(vocabulary).indicator, scores.shape[0]
+    if truth.shape[0] != n_rows:
+        raise ValueError(f"scores has {n_rows} rows, but y_true has {truth.shape[0]}.")
+    candidates = as_source(PRECOMPUTED, view="scores").candidates(scores, len(vocabulary))
+    weights = check_row_weights(sample_weight, n_rows)
+    weights = np.ones(n_rows) if weights is None else weights
+    return find_promise(candidates, truth, weights, precision, confidence, check_k(k))
+
+
+def find_promise(
+    scores: Csr, truth: Csr, weights: Array, precision: float, confidence: float, k: int | None
+) -> Promise:
+    """Like `precision_threshold`, for checked arguments."""
+    columns, values = top_k(scores, min(row_width(scores, k), row_width(scores, None)))
+    hits = (look_up_padded(rows_of(truth), columns) > 0).astype(np.int32)
+    steps, risk = make_steps(values, hits, columns >= 0, weights), 1 - confidence
+    asked = float(precision), float(confidence), k, int(np.count_nonzero(weights))
+    if (last := last_certain(steps, precision, risk)) is not None:
+        observed = np.average(steps.hits[: last + 1], weights=steps.weights[: last + 1])
+        return Promise(_least_rounding_to(steps.scores[last]), *asked, last + 1, float(observed))
+    copies = copies_needed(steps, precision, risk)
+    promise = Promise(
+        np.inf,
+        *asked,
+        reachable_precision=reachable_precision(steps, precision, risk),
+        n_rows_needed=None if copies is None else int(float(f"{np.ceil(copies * asked[-1]):.2g}")),
+    )
+    warn(str(promise))
+    return promise
+
+
+def _least_rounding_to(score: float) -> float:
+    """Scores are kept as float32. This lets a user's float64 ones fall on the same side."""
+    below = float(np.nextafter(VALUE(score), VALUE(-np.inf)))
+    return float(np.nextafter((below + score) / 2, np.inf))

@@ -1,0 +1,200 @@
+"""The rule that accepts labels only while their precision can be promised."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skxmlc._core.checks import check_count, check_probabilities
+from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.messages import count_of, warn
+from skxmlc._core.select import keep_entries, padded_to_csr
+from skxmlc._core.sklearn_private import Interval
+from skxmlc.adapter import are_probabilities
+from skxmlc.constraints import Constraints
+from skxmlc.inference import find_promise
+from skxmlc.labels import Ranking
+from skxmlc.meta._base import MetaClassifier
+from skxmlc.metrics import micro_recall_at_k
+from skxmlc.model_selection import HeldOut, Training
+
+_SHARE = Interval(Real, 0, 1, closed="neither")
+_N_FOLDS = 5
+
+
+class PrecisionThreshold(MetaClassifier):
+    """Accept as many labels as possible while a promised share of them is right.
+
+    It finds the lowest threshold for which held-out rows show, with the given confidence, that the
+    precision holds on further rows like them. The scores need not be calibrated, or probabilities
+    at all. If no threshold will do, it accepts nothing, and a warning says what the rows can show.
+
+    Parameters
+    ----------
+    estimator : estimator, "precomputed" or None, default=None
+        The base, which gives the scores. None stands for ``PLTClassifier()``. With "precomputed",
+        ``X`` holds the scores. A ``FrozenEstimator`` is never refitted.
+    precision : float, default=0.8
+        The share of the accepted labels, over all rows, that must be right.
+    confidence : float, default=0.9
+        The least chance, over the draw of the tuning rows, that the promise is true.
+    k : int or None, default=None
+        The most labels that are accepted for a row.
+    n_review : int, default=0
+        How many of a row's next best labels :meth:`predict_ranking` keeps in its ``review``.
+        Changing it needs no new fit.
+    cv : int, splitter or iterable of splits, default=None
+        The threshold is tuned on out-of-fold scores, by default of five stratified folds. A
+        :class:`TextTagger` or :class:`CandidateStacker` lends those of its own held-out rows. Over
+        a frozen or precomputed base leave it None, and give ``fit`` rows that the base never saw.
+    n_candidates : int, default=None
+        How many of a row's best labels are considered. By default these are all the labels in a
+        sparse output of the base, or the top 100 of a dense one.
+    sparse_output : bool or "auto", default="auto"
+        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
+    random_state : int, RandomState or None, default=None
+        Seeds this estimator, and any part of the base that has no seed.
+
+    Attributes
+    ----------
+    estimator_ : estimator or "precomputed"
+        The fitted base.
+    classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
+    threshold_ : float
+        The least score of an accepted label. It is infinite if the precision is out of reach.
+    promise_ : skxmlc.inference.Promise
+        What the tuning rows showed. Print it for a summary.
+
+    Examples
+    --------
+    >>> from skxmlc import PrecisionThreshold
+    >>> scores, y = [[0.7, 0.2], [0.1, 0.6]] * 50, [[1, 0], [0, 1]] * 50
+    >>> rule = PrecisionThreshold("precomputed", n_review=1).fit(scores, y)
+    >>> ranking = rule.predict_ranking([[0.9, 0.5], [0.3, 0.4]])
+    >>> round(rule.threshold_, 2), ranking.labels, ranking.review.labels
+    (0.6, [[0], []], [[1], [1]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MetaClassifier._parameter_constraints,
+        "precision": [_SHARE],
+        "confidence": [_SHARE],
+        "n_review": [Interval(Integral, 0, None, closed="left")],
+        "cv": ["cv_object"],
+    }
+    _needs_probabilities: ClassVar[bool] = False
+    _learns_rows: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        precision: float = 0.8,
+        confidence: float = 0.9,
+        k: int | None = None,
+        n_review: int = 0,
+        cv: Any = None,
+        n_candidates: int | None = None,
+        sparse_output: bool | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.precision = precision
+        self.confidence = confidence
+        self.k = k
+        self.n_review = n_review
+        self.cv = cv
+        self.n_candidates = n_candidates
+        self.sparse_output = sparse_output
+        self.random_state = random_state
+
+    def _check_before_fit(self, training: Training) -> None:
+        training.refuse_cv_if_fixed(self.cv)
+
+    def _fit_rule(self, training: Training) -> None:
+        # A stack's learner has seen the rows that it lends, and a user's own may recall them.
+        own_learner = getattr(self._base.estimator, "final_estimator", None) is not None
+        needs_folds = own_learner and self.cv is None and not training.is_fixed
+        self._tune(self._tuning_rows(training, _N_FOLDS if needs_folds else self.cv)[0])
+
+    def _tune(self, rows: HeldOut) -> None:
+        goal = self.precision, self.confidence, self._deciding_k()
+        self.promise_ = find_promise(rows.scores, rows.truth, rows.weights, *goal)
+        self._n_tuned_labels = len(self.classes_)
+        self._probabilities = not self._base.gives_margins and are_probabilities(rows.scores.data)
+
+    @property
+    def threshold_(self) -> float:
+        return self.promise_.threshold
+
+    def _follow_base(self) -> None:
+        self.promise_ = replace(self.promise_, stale=True)
+        warn(
+            "The precision was promised for the labels as they were, so tune the threshold again "
+            "on held-out rows. Until then, a new label without rows can only go to review.",
+            RuntimeWarning,  # A plain warning is dropped here, as one that the base has given.
+        )
+
+    def _budget(self, k: Any) -> int | None:
+        is_own = isinstance(k, str) and k == "auto" and hasattr(self, "promise_")
+        return self.promise_.k if is_own else super()._budget(k)
+
+    def _rank(self, X: Any, constraints: Constraints) -> Ranking:
+        candidates = self._candidates_for(X, constraints)
+        probabilities = self._probabilities and are_probabilities(candidates.data)
+        if constraints.min_proba is not None and not probabilities:
+            raise ValueError(
+                "min_proba needs probabilities, and the base gives other scores. Wrap it in "
+                "TailCalibrator."
+            )
+
+        def ranked(picked: tuple[Array, Array]) -> Ranking:
+            return self._as_ranking(picked, picked[1].copy() if probabilities else None)
+
+        sure = keep_entries(candidates, candidates.data >= self.threshold_)
+        if len(self.classes_) > self._n_tuned_labels:
+            has_rows = self.label_counts_[sure.indices] > 0
+            sure = keep_entries(sure, has_rows | (sure.indices < self._n_tuned_labels))
+        ranking = ranked(constraints.best(sure, fill=False))
+        self._warn_of_other_budgets(constraints.offered(sure), ranking)
+        if n_review := check_count(self.n_review, "n_review", least=0):
+            taken = padded_to_csr(ranking.indices, ranking.indices >= 0, candidates.shape[1])
+            rest = Constraints(min(n_review, candidates.shape[1]), excluded=taken)
+            ranking.review = ranked(rest.best(constraints.offered(candidates), fill=False))
+        return ranking
+
+    def _warn_of_other_budgets(self, sure: Csr, ranking: Ranking) -> None:
+        promised = np.diff(sure.indptr).clip(0, self.promise_.k)
+        if n_rows := np.count_nonzero(promised != (ranking.indices >= 0).sum(axis=1)):
+            warn(
+                f"The precision was promised for k={self.promise_.k}, and another budget changes "
+                f"the accepted labels of {count_of(n_rows, 'row')}. Fit the rule for that budget "
+                "to keep the promise."
+            )
+
+    def predict(self, X: Any) -> Any:
+        """Return the accepted labels of each row, in the form that ``y`` had in ``fit``.
+
+        With one class per row, that form cannot leave a row empty. Each row then gets its best
+        class, with a warning if some are not accepted; :meth:`predict_ranking` leaves those out.
+        """
+        if not hasattr(self, "promise_") or not self._one_class_a_row:
+            return super().predict(X)
+        columns, scores = Constraints(1).best(self._candidates(X))
+        if n_rows := np.count_nonzero(scores < self.threshold_):
+            warn(
+                f"With one class per row, predict must name a class for {count_of(n_rows, 'row')} "
+                "below the threshold, so it promises no precision. Use predict_ranking."
+            )
+        return self.classes_[columns[:, 0]]
+
+    def _format_proba(self, proba: Csr) -> Any:
+        if self._base.gives_margins:
+            raise ValueError("The base has no probabilities. predict_candidates gives its scores.")
+        check_probabilities(proba.data, self._base.output_name)
+        return super()._format_proba(proba)
+
+    def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
+        return micro_recall_at_k(y, ranking, k=None, sample_weight=sample_weight)
