@@ -8,6 +8,7 @@ from skxmlc.cli._predict import predict
 from skxmlc.cli._rerank import rerank
 from skxmlc.cli._stats import stats
 from skxmlc.cli._train import train
+from skxmlc.cli._tune import tune
 from skxmlc.cli._update import update
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "rerank",
     "stats",
     "train",
+    "tune",
     "update",
 ]

@@ -14,6 +14,7 @@ from skxmlc.cli._models import set_cap
 from skxmlc.cli._outputs import show
 from skxmlc.cli._predict import warn_of_blank_rows
 from skxmlc.cli._scores import are_probabilities, read_scores
+from skxmlc.cli._tune import tell_promise
 from skxmlc.constraints import make_constraints
 from skxmlc.labels import LabelSets, Ranking, make_ranking
 from skxmlc.metrics import Report, label_propensities, label_report, report_at_k
@@ -52,6 +53,7 @@ def _from_model(args: Namespace) -> Trial:
         raise ValueError("--train and --classes go with --scores; a model has its own labels.")
     model = read_model(args.model)
     set_cap(args, Source(model).estimator)
+    tell_promise(args, Source(model).estimator)
     data = read_data(args, args.data, model=model, labels=args.labels)
     X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_unknown_labels(args.data, data.y, estimator.label_vocabulary_)

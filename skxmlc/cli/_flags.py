@@ -41,6 +41,19 @@ def _probability(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
 
 
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, not {text!r}")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
 def _constants(text: str) -> Any:
     if text in ("default", "wikipedia", "amazon"):
         return text
@@ -135,7 +148,6 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
         add(
             "--rule",
             choices=rules,
-            default="bca",
             help="bca, the default, decides for a whole file, and the others for each row",
         )
     add(
@@ -159,6 +171,28 @@ def add_rule(command: argparse.ArgumentParser, rules: tuple[str, ...] = ()) -> N
     )
     add("--seed", type=int, default=0, help="seeds all random choices (default: 0)")
     add_classes(command)
+
+
+def add_review(command: Any) -> None:
+    command.add_argument(
+        "--review", type=_count, metavar="N",
+        help="how many labels a row gets for review, after its accepted ones (default: the "
+        "model's, or 3)",
+    )  # fmt: skip
+
+
+def add_promise(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("promising a precision")
+    group.add_argument(
+        "--precision", type=_share, metavar="P",
+        help="in place of a rule, accept up to k labels a row of which this share is right, such "
+        "as 0.8",
+    )  # fmt: skip
+    group.add_argument(
+        "--confidence", type=_share, metavar="C",
+        help="the least chance that the promise is true (default: 0.9)",
+    )  # fmt: skip
+    add_review(group)
 
 
 def add_cap(command: Any) -> None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from skxmlc._core.messages import warn
 from skxmlc.cli._describe import vocabulary_settings
 from skxmlc.datasets import fault, load_vocabulary, read_text, refuse_other_format
-from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, make_ranking, preview_names
+from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, preview_names
 
 
 def read_classes(args: Namespace) -> LabelVocabulary | None:
@@ -46,8 +46,9 @@ def named_by_flag(args: Namespace, own: LabelVocabulary) -> LabelVocabulary:
 def with_names(args: Namespace, ranking: Ranking) -> Ranking:
     if args.vocabulary is None:
         return ranking
-    named = named_by_flag(args, ranking.vocabulary)
-    return make_ranking(ranking.indices, ranking.scores, ranking.probabilities, named)
+    named = ranking[:]
+    named.classes = named_by_flag(args, ranking.vocabulary)
+    return named
 
 
 def warn_of_unknown_labels(path: str, y: LabelSets, known: LabelVocabulary) -> None:

@@ -11,11 +11,18 @@ from skxmlc.cli._parser import RULES
 from skxmlc.datasets import fault
 from skxmlc.inference import label_weighting
 from skxmlc.labels import LabelSets
-from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator, TopKReweighter
+from skxmlc.meta import (
+    BCAPredictor,
+    FrankWolfeClassifier,
+    PrecisionThreshold,
+    TailCalibrator,
+    TopKReweighter,
+)
 from skxmlc.plt import PLTClassifier
 from skxmlc.text import TextTagger
 from skxmlc.utilities import as_utility
 
+_N_REVIEW = 3
 _MANY_TEXTS = 1000  # With this many texts, a word that only one of them has is left out.
 # Thai, Lao, Burmese, Khmer, Japanese kana and Chinese characters.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -23,7 +30,20 @@ _WORDS_AND_CHARACTERS = rf"[^\W{_UNSPACED}]{{2,}}|[{_UNSPACED}]"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]{{4}}")
 
 
+def _choose_rule(args: Namespace) -> str:
+    if args.precision is None:
+        if args.confidence is not None or args.review is not None:
+            raise ValueError("--confidence and --review go with --precision.")
+        return args.rule or "bca"
+    if args.rule or args.max_per_label:
+        raise ValueError("--precision is a rule of its own: leave out --rule and --max-per-label.")
+    return "precision"
+
+
 def check_rule_flags(args: Namespace) -> None:
+    """Refuse flags that do not go together, and settle `args.rule`."""
+    if "rule" in args:
+        args.rule = _choose_rule(args)
     as_utility(args.utility, args.macro_weight)
     label_weighting(args.weighting, [1], 1)
     if args.max_per_label and getattr(args, "rule", "bca") != "bca":
@@ -40,6 +60,18 @@ def set_cap(args: Namespace, estimator: Any) -> None:
             f"holds a {type(estimator).__name__}."
         )
     estimator.set_params(max_per_label=args.max_per_label)
+
+
+def set_review(args: Namespace, estimator: Any) -> None:
+    """Let --review replace a saved model's own number."""
+    if args.review is None:
+        return
+    if not isinstance(estimator, PrecisionThreshold):
+        raise ValueError(
+            f"--review needs a model that was trained or tuned with --precision, but {args.model} "
+            f"holds a {type(estimator).__name__}."
+        )
+    estimator.set_params(n_review=args.review)
 
 
 def check_trainable(path: str, y: LabelSets) -> None:
@@ -80,8 +112,17 @@ def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
     return tree if args.no_calibration else TailCalibrator(tree, random_state=args.seed)
 
 
+def make_threshold(args: Namespace, base: Any, defaults: dict[str, Any]) -> PrecisionThreshold:
+    flags = {name: getattr(args, name) for name in ("precision", "confidence", "k")}
+    flags |= {"n_review": args.review, "estimator": base}
+    given = {name: value for name, value in flags.items() if value is not None}
+    return PrecisionThreshold(**{"n_review": _N_REVIEW} | defaults | given)
+
+
 def make_rule(args: Namespace, rule: str, base: Any) -> Any:
     common = {"k": args.k, "random_state": args.seed}
+    if rule == "precision":
+        return make_threshold(args, base, common)
     if rule in ("top-k", "reweight"):
         return TopKReweighter(
             base, weighting="none" if rule == "top-k" else args.weighting, **common

@@ -32,15 +32,32 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _records(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]]:
-    """Yield each row's number, id and labels, their names if they have any, and probabilities."""
+def _scores_of(ranking: Ranking) -> Any:
+    return ranking.scores if ranking.probabilities is None else ranking.probabilities
+
+
+def _chosen(ranking: Ranking) -> Iterator[dict[str, Any]]:
+    """Yield each row's labels, their names if they have any, and their probabilities."""
     named = ranking.vocabulary.has_names
     for row, labels in enumerate(ranking):
-        columns, scores = (a[row, : len(labels)] for a in (ranking.indices, ranking.probabilities))
+        columns, scores = (a[row, : len(labels)] for a in (ranking.indices, _scores_of(ranking)))
         names = {"names": ranking.vocabulary.names_at(columns)} if named else {}
-        scores = [float(f"{score:.6g}") for score in scores]
+        yield {"labels": labels, **names, "scores": [float(f"{score:.6g}") for score in scores]}
+
+
+def _records(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]]:
+    """Yield each row's number, id and chosen labels, and any that are for review."""
+    reviews = None if ranking.review is None else _chosen(ranking.review)
+    for row, chosen in enumerate(_chosen(ranking)):
         own_id = {} if ids is None else {"id": ids[row]}
-        yield {"row": row + 1, **own_id, "labels": labels, **names, "scores": scores}
+        review = {} if reviews is None else {"review": next(reviews)}
+        yield {"row": row + 1, **own_id, **chosen, **review}
+
+
+def _by_rank(chosen: dict[str, Any], fields: tuple[str, ...], width: int) -> list[Any]:
+    by_rank = zip(*(chosen[f"{field}s"] for field in fields), strict=True)
+    cells = [cell for rank in by_rank for cell in rank]
+    return cells + [""] * (width * len(fields) - len(cells))
 
 
 def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
@@ -62,12 +79,17 @@ def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
     )
     keys = ["row"] if ids is None else ["row", "id"]
     fields = ("label", "name", "score") if ranking.vocabulary.has_names else ("label", "score")
-    header = keys + [f"{field}_{rank + 1}" for rank in range(ranking.shape[1]) for field in fields]
-    yield writer.writerow(header)
+    widths = {"": ranking.shape[1]}
+    widths["review_"] = 0 if ranking.review is None else ranking.review.shape[1]
+    header = [
+        f"{part}{f}_{rank + 1}" for part, n in widths.items() for rank in range(n) for f in fields
+    ]
+    yield writer.writerow(keys + header)
     for record in records:
-        by_rank = zip(*(record[f"{field}s"] for field in fields), strict=True)
-        cells = [*(record[key] for key in keys), *(cell for rank in by_rank for cell in rank)]
-        yield writer.writerow([*map(_cell, cells), *[""] * (len(header) - len(cells))])
+        cells = [*(record[key] for key in keys), *_by_rank(record, fields, widths[""])]
+        if "review" in record:
+            cells += _by_rank(record["review"], fields, widths["review_"])
+        yield writer.writerow(map(_cell, cells))
 
 
 def _output_format(args: Namespace) -> str:
@@ -96,7 +118,7 @@ def write_labels(
 ) -> None:
     """`width` is that of the matrix whose column numbers the labels are, if they are."""
     if _output_format(args) == "scores":
-        chosen = padded_to_csr(ranking.indices, ranking.probabilities, len(ranking.classes))
+        chosen = padded_to_csr(ranking.indices, _scores_of(ranking), len(ranking.classes))
         if width is not None and width > chosen.shape[1]:
             chosen = make_csr(chosen.data, ranking.classes[chosen.indices], chosen.indptr, width)
         dump_scores(chosen, args.output)

@@ -9,8 +9,10 @@ from skxmlc.cli._flags import (
     add_classes,
     add_constraints,
     add_labels_output,
+    add_promise,
     add_propensity,
     add_reading,
+    add_review,
     add_rule,
     add_training,
     budgets,
@@ -62,6 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     train.add_argument("data", metavar="DATA", help=_DATA)
     train.add_argument("--model", required=True, metavar="FILE", help=_NEW_MODEL)
     add_rule(train, RULES)
+    add_promise(train)
     add_cap(train)
     add_training(train)
 
@@ -76,11 +79,26 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add_classes(update)
 
+    tune = add_command("tune", "promise a precision for a saved model")
+    tune.add_argument(
+        "data", metavar="DATA", help="rows with their labels that the model was not trained on"
+    )
+    tune.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
+    tune.add_argument(
+        "-o", "--output", metavar="FILE",
+        help=f"{_NEW_MODEL} (default: replace --model, if that has a promise)",
+    )  # fmt: skip
+    tune.add_argument(
+        "-k", "--k", type=positive, help="the most accepted labels per row (default: the model's)"
+    )
+    add_promise(tune)
+
     predict = add_command("predict", "label new rows with a saved model")
     predict.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)
     add_labels_output(predict)
     predict.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
     predict.add_argument("-k", "--k", type=positive, help="labels per row (default: the model's)")
+    add_review(predict)
     add_constraints(predict)
 
     explain = add_command("explain", "tell why rows get their labels, or why not others")
@@ -143,6 +161,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="another system's scores for the same rows and the same held-out rows; repeatable",
     )  # fmt: skip
     add_rule(rerank, RULES)
+    add_promise(rerank)
     add_constraints(rerank)
     add_labels_output(rerank)
 

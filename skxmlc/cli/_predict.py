@@ -13,8 +13,9 @@ from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import with_names
 from skxmlc.cli._model_files import read_model, read_options_of
-from skxmlc.cli._models import set_cap, set_verbose
+from skxmlc.cli._models import set_cap, set_review, set_verbose
 from skxmlc.cli._outputs import check_labels_output, write_labels
+from skxmlc.cli._tune import tell_promise
 from skxmlc.labels import preview_names
 
 
@@ -31,6 +32,8 @@ def predict(args: Namespace) -> None:
     check_labels_output(args, args.model)
     model = read_model(args.model)
     set_cap(args, Source(model).estimator)
+    set_review(args, Source(model).estimator)
+    tell_promise(args, Source(model).estimator)
     data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
     X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_blank_rows(args.data, X)

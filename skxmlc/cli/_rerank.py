@@ -5,9 +5,10 @@ from argparse import Namespace
 from sklearn.frozen import FrozenEstimator
 
 from skxmlc.cli._exclusions import read_excluded
-from skxmlc.cli._models import check_rule_flags, unknown_rule
+from skxmlc.cli._models import check_rule_flags, make_rule, unknown_rule
 from skxmlc.cli._outputs import check_labels_output, write_labels
 from skxmlc.cli._scores import Scores, are_probabilities, read_scores
+from skxmlc.cli._tune import tell_promise
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
 from skxmlc.labels import Ranking
 from skxmlc.meta import FrankWolfeClassifier, TailCalibrator
@@ -18,6 +19,10 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
     proba, classes, counts, n_rows, _, held_out, y, others = scores
     excluded = read_excluded(args, proba.shape[0], classes, width=scores.n_label_numbers)
     limits = {"exclude": excluded.for_rule, "min_proba": args.min_proba}
+    if args.rule == "precision":  # On the scores themselves: a calibrator would have seen the rows.
+        rule = make_rule(args, args.rule, "precomputed").fit(held_out, y)
+        tell_promise(args, rule)
+        return rule.predict_ranking(proba, **limits)
     new_rows, kind = proba, CandidateStacker if others else TailCalibrator
     if others:
         new_rows, held_out = map(list, zip((proba, held_out), *others, strict=True))
@@ -65,6 +70,11 @@ def rerank(args: Namespace) -> None:
     check_rule_flags(args)
     if args.rule == "frank-wolfe" and not args.held_out:
         raise ValueError("--rule frank-wolfe needs --held-out SCORES DATA to tune on.")
+    if args.rule == "precision" and (args.blend or not args.held_out):
+        raise ValueError(
+            "--precision needs --held-out SCORES DATA to tune on, and cannot go with --blend, "
+            "which learns from the same rows."
+        )
     if args.blend and not args.held_out:
         raise ValueError("--blend needs --held-out SCORES DATA to learn the blend from.")
     if args.rule == "reweight" and not (args.train or args.held_out):

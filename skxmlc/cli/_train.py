@@ -22,6 +22,7 @@ from skxmlc.cli._models import (
 from skxmlc.cli._outputs import show, tell
 from skxmlc.cli._sources import check_output
 from skxmlc.cli._stats import describe_reading, first_row
+from skxmlc.cli._tune import promise_of
 from skxmlc.labels import LabelSets, preview_names
 
 
@@ -41,7 +42,8 @@ def train(args: Namespace) -> None:
     write_model(model, args.model, data.reading)
     figures = {"model": args.model, "rule": args.rule, "n_rows": len(y), "n_labels": len(y.classes)}
     figures |= {"read": data.reading, "first_row": first_row(data)}
-    show(args, figures, _most_frequent(y) + f"Saved {args.model}.")
+    promise, promised = promise_of(rule)
+    show(args, figures | promise, f"{_most_frequent(y)}{promised}Saved {args.model}.")
 
 
 def _most_frequent(y: LabelSets) -> str:

@@ -21,6 +21,7 @@ from skxmlc.model_selection import HeldOut, Training
 
 _SHARE = Interval(Real, 0, 1, closed="neither")
 _N_FOLDS = 5
+_FEW_SEEN = 0.05  # Of the tuning rows. So many may repeat a training row by chance.
 
 
 class PrecisionThreshold(MetaClassifier):
@@ -112,6 +113,12 @@ class PrecisionThreshold(MetaClassifier):
 
     def _check_before_fit(self, training: Training) -> None:
         training.refuse_cv_if_fixed(self.cv)
+        (base,) = training.sources
+        if base.is_frozen and _FEW_SEEN < (seen := base.share_seen(training.views["X"])) <= 0.5:
+            warn(  # Every rule warns of more than half.
+                f"The frozen base was trained on about {seen:.0%} of these rows, so the precision "
+                "on new rows will be lower than promised. Tune on held-out rows alone."
+            )
 
     def _fit_rule(self, training: Training) -> None:
         # A stack's learner has seen the rows that it lends, and a user's own may recall them.
