@@ -9,7 +9,8 @@ from scipy.special import expit
 from skxmlc._core.checks import check_count
 from skxmlc._core.sparse import look_up, rows_of
 from skxmlc.inference import read_candidates
-from skxmlc.labels import per_label, read_target
+from skxmlc.labels import Ranking, per_label, read_target
+from skxmlc.plotting._acceptance import judge_suggestions
 from skxmlc.plotting._display import Display, named
 
 _LOGIT_RANGE = -7, 4
@@ -17,12 +18,14 @@ _LEAST_HITS = 5  # Expected or real, for a bin to be worth a point.
 
 
 class ReliabilityDisplay(Display):
-    """Predicted probability against the share that came true, for head and tail labels.
+    """Predicted probability against the share that came true.
 
     Parameters
     ----------
     curves : mapping
         From each group's name to its predicted and its observed values.
+    scale : {"log", "linear"}, default="log"
+        The scale of both axes.
 
     Examples
     --------
@@ -32,8 +35,27 @@ class ReliabilityDisplay(Display):
     ['head (20 rows or more)', 'tail (under 20 rows)']
     """
 
-    def __init__(self, curves: Mapping[str, tuple[Any, Any]]) -> None:
-        self.curves = curves
+    scale = "log"  # For a pickle that has none.
+
+    def __init__(self, curves: Mapping[str, tuple[Any, Any]], *, scale: str = "log") -> None:
+        self.curves, self.scale = curves, scale
+
+    @classmethod
+    def from_ranking(
+        cls, y_true: Any, ranking: Ranking, *, n_bins: int = 10, ax: Any = None, **style: Any
+    ) -> Self:
+        """Bin the suggestions for held-out rows by probability, and plot them on linear axes.
+
+        Those for review count too. The bins are equally wide, and one with under five is left out.
+        """
+        promised, hits, _ = judge_suggestions(y_true, ranking)
+        if ranking.probabilities is None:
+            raise ValueError("The ranking has no probabilities. TailCalibrator gives a model some.")
+        bins = np.digitize(promised, np.linspace(0, 1, check_count(n_bins, "n_bins") + 1)[1:-1])
+        sizes, expected, real = (np.bincount(bins, v, n_bins) for v in (None, promised, hits))
+        shown = sizes >= _LEAST_HITS
+        curve = expected[shown] / sizes[shown], real[shown] / sizes[shown]
+        return cls({"suggestions": curve}, scale="linear").plot(ax, **style)
 
     @classmethod
     def from_predictions(
@@ -48,7 +70,7 @@ class ReliabilityDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Bin the candidates of held-out rows by probability, and plot each bin's hit rate.
+        """Bin the candidates of held-out rows by probability, and plot head and tail labels.
 
         ``y_true`` has the columns of ``proba``, or any names if ``classes`` names those. A label is
         in the head if its training count, in ``label_counts``, is at least ``head_count``.
@@ -82,8 +104,9 @@ class ReliabilityDisplay(Display):
         return cls(curves).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
-        ax.loglog([1e-3, 1], [1e-3, 1], "k:", label="perfect")
+        ax.plot([1e-3, 1], [1e-3, 1], "k:", label="perfect")
         for name, (predicted, observed) in self.curves.items():
-            (line,) = ax.loglog(predicted, observed, **{"marker": "o", **style})
+            (line,) = ax.plot(predicted, observed, **{"marker": "o", **style})
             named(line, style.get("label", name))
         ax.set(xlabel="Predicted probability", ylabel="Share that was true")
+        ax.set(xscale=self.scale, yscale=self.scale)

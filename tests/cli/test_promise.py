@@ -16,8 +16,8 @@ def records_of(printed):
 
 
 def test_one_call_feeds_both_queues(skxmlc):
-    train = "train train.csv --model sure.skxmlc --precision 0.3 --review 2 -k 3 --jobs 1"
-    assert "are accepted, for 30% precision with 90% confidence" in skxmlc(train).out
+    train = "train train.csv --model sure.skxmlc --precision 0.35 --review 2 -k 3 --jobs 1"
+    assert "are accepted, for 35% precision with 90% confidence" in skxmlc(train).out
     ranking = load_model("sure.skxmlc").predict_ranking(load_table("test.csv")[0])
     assert 0 < sum(map(len, ranking)) < 3 * len(ranking) and ranking.review.shape[1] == 2
     predict = "predict test.csv --model sure.skxmlc --vocabulary labels.tsv"
@@ -25,7 +25,7 @@ def test_one_call_feeds_both_queues(skxmlc):
     assert [record["labels"] for record in records] == ranking.labels
     wanted = [[f"The-{label}" for label in row] for row in ranking.review]
     assert [record["review"]["names"] for record in records] == wanted
-    assert "30% precision" in skxmlc(f"{predict} -o queues.csv").err
+    assert "35% precision" in skxmlc(f"{predict} -o queues.csv").err
     table = pd.read_csv("queues.csv")
     for pattern, wanted in ("^label_", ranking), ("^review_label_", ranking.review):
         found = [row.dropna().tolist() for _, row in table.filter(regex=pattern).iterrows()]
@@ -66,10 +66,10 @@ def test_training_rows_make_no_silent_promise(skxmlc):
 def test_another_systems_scores(skxmlc):
     X, Y = load_xmlc("test.txt")
     dump_scores(scores := 9 * load_model("features.skxmlc").predict_proba(X), "scores.npz")
-    command = "rerank scores.npz --precision 0.3 -k 2"
+    command = "rerank scores.npz --precision 0.2 -k 2"
     assert "needs --held-out" in skxmlc(command, 1).err
     records = records_of(skxmlc(f"{command} --held-out scores.npz test.txt --json"))
-    promise = precision_threshold(scores, Y, precision=0.3, k=2)
+    promise = precision_threshold(scores, Y, precision=0.2, k=2)
     given = [score for record in records for score in record["scores"]]
     assert len(given) == promise.n_accepted and min(given) == pytest.approx(promise.threshold, 1e-5)
 

@@ -1,9 +1,14 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import precision_recall_curve
 
+from skxmlc import PrecisionThreshold
+from skxmlc.inference import reweighted_top_k
 from skxmlc.metrics import precision_at_k, report_at_k
 from skxmlc.plotting import (
+    AcceptanceDisplay,
     LabelFrequencyDisplay,
     MetricByFrequencyDisplay,
     ReliabilityDisplay,
@@ -58,6 +63,30 @@ def test_reliability_shows_a_tail_that_is_held_too_low():
     )
     ratios = [np.median(line.get_ydata() / line.get_xdata()) for line in display.ax_.lines]
     np.testing.assert_allclose(ratios, [1, 1, 2], rtol=0.2)
+
+
+def test_acceptance_is_scikit_learns_precision_curve():
+    rule = PrecisionThreshold("precomputed", precision=0.6, n_review=30).fit(PROBA, TRUE)
+    display = AcceptanceDisplay.from_ranking(TRUE, rule.predict_ranking(PROBA), target=0.6)
+    precisions, _, thresholds = precision_recall_curve(TRUE.ravel(), PROBA.astype("f4").ravel())
+    curve, point, target = display.ax_.lines
+    np.testing.assert_allclose(curve.get_ydata(), 100 * precisions[-2::-1])
+    np.testing.assert_array_equal(display.thresholds, thresholds[::-1])
+    wanted = rule.promise_.n_accepted / PROBA.size, rule.promise_.observed_precision
+    np.testing.assert_allclose(point.get_xydata()[0] / 100, wanted)
+    assert point.get_xydata().tolist()[0] in curve.get_xydata().tolist()
+    assert target.get_ydata()[0] == 60
+    with pytest.raises(ValueError, match="must be a Ranking"):
+        AcceptanceDisplay.from_ranking(TRUE, PROBA)
+
+
+def test_reliability_of_suggestions_is_scikit_learns():
+    ranking = reweighted_top_k(np.sqrt(PROBA), k=3)
+    hits = np.take_along_axis(TRUE, ranking.indices, axis=1)
+    ax = ReliabilityDisplay.from_ranking(TRUE, ranking, n_bins=3).ax_
+    wanted = calibration_curve(hits.ravel(), ranking.probabilities.ravel(), n_bins=3)
+    np.testing.assert_allclose(ax.lines[1].get_xydata().T, wanted[::-1])
+    assert ax.get_xscale() == "linear"
 
 
 def test_names_of_rules_are_shown_as_they_are(tmp_path):
