@@ -36,7 +36,8 @@ def make_report(trial: Trial, constants: Any) -> Report:
     known = counts is not None
     propensities = label_propensities(counts, n_rows, constants=constants) if known else None
     metrics: dict[str, Any] = {}
-    bands, given = [], {}
+    given: dict[Any, Any] = {}
+    bands = []
     for k, ranking in rankings.items():
         report = report_at_k(
             y, ranking, k=k, label_counts=counts, propensities=propensities, exclude=exclude

@@ -116,7 +116,7 @@ def make_threshold(args: Namespace, base: Any, defaults: dict[str, Any]) -> Prec
     flags = {name: getattr(args, name) for name in ("precision", "confidence", "k")}
     flags |= {"n_review": args.review, "estimator": base}
     given = {name: value for name, value in flags.items() if value is not None}
-    return PrecisionThreshold(**{"n_review": _N_REVIEW} | defaults | given)
+    return PrecisionThreshold(n_review=_N_REVIEW).set_params(**defaults | given)
 
 
 def make_rule(args: Namespace, rule: str, base: Any) -> Any:

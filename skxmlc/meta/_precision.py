@@ -174,7 +174,7 @@ class PrecisionThreshold(MetaClassifier):
 
     def _warn_of_other_budgets(self, sure: Csr, ranking: Ranking) -> None:
         promised = np.diff(sure.indptr).clip(0, self.promise_.k)
-        if n_rows := np.count_nonzero(promised != (ranking.indices >= 0).sum(axis=1)):
+        if n_rows := int((promised != (ranking.indices >= 0).sum(axis=1)).sum()):
             warn(
                 f"The precision was promised for k={self.promise_.k}, and another budget changes "
                 f"the accepted labels of {count_of(n_rows, 'row')}. Fit the rule for that budget "
@@ -190,7 +190,7 @@ class PrecisionThreshold(MetaClassifier):
         if not hasattr(self, "promise_") or not self._one_class_a_row:
             return super().predict(X)
         columns, scores = Constraints(1).best(self._candidates(X))
-        if n_rows := np.count_nonzero(scores < self.threshold_):
+        if n_rows := int((scores < self.threshold_).sum()):
             warn(
                 f"With one class per row, predict must name a class for {count_of(n_rows, 'row')} "
                 "below the threshold, so it promises no precision. Use predict_ranking."
