@@ -38,7 +38,12 @@ class OnNumbers:
 
 
 class TaggerOnNumbers(OnNumbers, skxmlc.TextTagger):
-    """The tagger, for checks that give it numbers."""
+    def _inputs(self, X):
+        are_texts = isinstance(X, list) and isinstance(X[0], str)  # An update has converted them.
+        return skxmlc.TextTagger._inputs(self, X) if are_texts else super()._inputs(X)
+
+    def _inputs_of_update(self, X):
+        return super()._inputs_of_update(as_texts(self, X, reset=False))
 
 
 class MatcherOnNumbers(OnNumbers, skxmlc.NameMatcher):

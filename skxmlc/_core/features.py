@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
 from skxmlc._core.sparse import as_csr, check_intact, is_canonical
 
@@ -30,6 +31,14 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr
         if estimator is not None:  # Only the frame has the names.
             validate_data(estimator, X, reset=reset, skip_check_array=True)
     return as_csr(checked, "X") if sp.issparse(checked) else checked
+
+
+def count_more_features(estimator: Any, n_more: Any) -> int:
+    """Return a fitted estimator's number of features with `n_more`, which cannot have names."""
+    check_is_fitted(estimator)
+    if hasattr(estimator, "feature_names_in_"):
+        raise ValueError("add_features cannot name new features, and the old ones have names.")
+    return estimator.n_features_in_ + check_count(n_more, "n_features", least=0)
 
 
 def counts_as_dense(n_nonzeros: float, n_features: int) -> bool:

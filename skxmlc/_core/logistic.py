@@ -1,5 +1,7 @@
 """A small logistic regression that stays near given coefficients where the data are few."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
@@ -9,20 +11,24 @@ _MAX_NEWTON_STEPS = 50
 
 
 def regress(
-    design: Array, hits: Array, weights: Array, prior: Array, ridge: float = 1.0, tol: float = 1e-6
+    design: Array, hits: Array, weights: Array, prior: Array, ridge: Any = 1.0, tol: float = 1e-6
 ) -> Array:
-    """Return the coefficients of the rows of `design`, by Newton's method."""
+    """Return the coefficients of the rows of `design`, by Newton's method.
+
+    `ridge` is the strength of the pull towards `prior`: one number, or a matrix.
+    """
+    pull = ridge if np.ndim(ridge) else ridge * np.eye(len(design))
 
     def loss(coefficients: Array) -> float:
         margins = coefficients @ design
-        penalty = ridge * ((coefficients - prior) ** 2).sum() / 2
+        penalty = (coefficients - prior) @ pull @ (coefficients - prior) / 2
         return float(weights @ (np.logaddexp(0, margins) - hits * margins) + penalty)
 
     coefficients, current = prior, loss(prior)
     for _ in range(_MAX_NEWTON_STEPS):
         p = expit(coefficients @ design)
-        gradient = design @ (weights * (p - hits)) + ridge * (coefficients - prior)
-        hessian = (design * (weights * p * (1 - p))) @ design.T + ridge * np.eye(len(design))
+        gradient = design @ (weights * (p - hits)) + pull @ (coefficients - prior)
+        hessian = (design * (weights * p * (1 - p))) @ design.T + pull
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < tol:
             break

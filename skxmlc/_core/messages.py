@@ -24,6 +24,11 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         _quiet.reset(token)
 
 
+def is_quiet() -> bool:
+    """Tell whether a plain warning would be dropped, so that a costly check can be skipped."""
+    return _quiet.get()
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into the library, however deep the call has gone."""
     if category is UserWarning and _quiet.get():

@@ -245,6 +245,10 @@ class Source:
         model = teach(self.last_step, target, learn, lambda model: None)
         return replace(self, model=model, labels=target.vocabulary, own=None)
 
+    def add_features(self, n_features: int) -> Self:
+        """Return a copy that takes rows with so many more columns, after the old ones."""
+        return replace(self, model=changed_copy(self.model, lambda m: m.add_features(n_features)))
+
     def add_labels(self, vocabulary: LabelVocabulary) -> Self:
         """Return a copy with these labels, if it can take them, and else with its old ones."""
         if not self.offers("add_labels"):
@@ -285,7 +289,8 @@ class Source:
 
     def under(self, labels: LabelVocabulary) -> Self:
         """Return the same source for an owner whose labels have grown to these."""
-        return replace(self, labels=labels, own=self.own or self.labels)
+        has_grown = len(labels) > len(self.labels or ())
+        return replace(self, labels=labels, own=self.own or (self.labels if has_grown else None))
 
     @cached_property
     def columns(self) -> Array | None:

@@ -11,7 +11,7 @@ from skxmlc._core.files import whole_file
 from skxmlc._core.parallel import progress
 from skxmlc._core.tables import format_table
 from skxmlc.cli._data import fit_to_model, read_data
-from skxmlc.cli._evaluate import Trial, make_report
+from skxmlc.cli._evaluate import Trial, make_report, warn_of_training_rows
 from skxmlc.cli._exclusions import Exclusions, read_excluded, without_excluded
 from skxmlc.cli._labels import read_classes
 from skxmlc.cli._models import (
@@ -108,6 +108,7 @@ def compare(args: Namespace) -> None:
         vectorizer = make_vectorizer(X)
         X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
     rules = _fit_rules(args, X, y)
+    warn_of_training_rows(args.test, rules["bca"], X_test, len(y_test))
     _compare_rules(args, rules, X_test, y_test, excluded)
     if args.plot:
         bca = rules["bca"]

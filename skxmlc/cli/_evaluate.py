@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from typing import Any, NamedTuple
 
+from skxmlc._core.messages import warn
 from skxmlc.adapter import Source
 from skxmlc.cli._by_label import check_by_label, worst_labels, write_by_label
 from skxmlc.cli._data import read_data
@@ -49,6 +50,15 @@ def make_report(trial: Trial, constants: Any) -> Report:
     return Report(metrics, bands, given)
 
 
+def warn_of_training_rows(path: str, estimator: Any, X: Any, n_rows: int) -> None:
+    """Say how many of the rows the model was trained on. Of features it can only estimate that."""
+    if n_seen := round(Source(estimator).share_seen(X) * n_rows):
+        warn(
+            f"{path}: the model was trained on {'about ' * (not isinstance(X, list))}{n_seen:,} of "
+            f"these {n_rows:,} rows, so the figures flatter it. Measure on rows that it never saw."
+        )
+
+
 def _from_model(args: Namespace) -> Trial:
     if args.train or args.classes:
         raise ValueError("--train and --classes go with --scores; a model has its own labels.")
@@ -59,6 +69,7 @@ def _from_model(args: Namespace) -> Trial:
     X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_unknown_labels(args.data, data.y, estimator.label_vocabulary_)
     warn_of_blank_rows(args.data, X)
+    warn_of_training_rows(args.data, estimator, X, len(data.y))
     width = read_options_of(model).get("n_label_numbers")
     excluded = read_excluded(args, len(data.y), estimator.label_vocabulary_, data.y, width)
     limits = {"exclude": excluded.for_rule, "min_proba": args.min_proba}

@@ -224,6 +224,7 @@ def add_constraints(command: argparse.ArgumentParser) -> None:
 def add_training(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("training").add_argument
     add("--trees", type=positive, default=1, metavar="N", help="trees to average (default: 1)")
+    add("--base", metavar="FILE", help="a saved model of texts to build on; it is not changed")
     add("--plain-tree", action="store_true", help="for texts: a tree over TF-IDF, not the tagger")
     add("--no-calibration", action="store_true", help="use the plain tree's own probabilities")
     add("--jobs", type=positive, default=-1, metavar="N", help="threads (default: all cores)")

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 
+from skxmlc.adapter import Source
+from skxmlc.cli._model_files import read_model
 from skxmlc.cli._parser import RULES
 from skxmlc.datasets import fault
 from skxmlc.inference import label_weighting
@@ -102,10 +105,15 @@ def uses_tagger(args: Namespace, X: Any) -> bool:
 
 
 def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
+    if (base := getattr(args, "base", None)) and not uses_tagger(args, X):
+        raise ValueError(
+            "--base builds a tagger: give it texts, and no --plain-tree or --no-calibration."
+        )
     if uses_tagger(args, X):
-        return TextTagger(
+        tagger = TextTagger(
             args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
         )
+        return _building_on(base, tagger) if base else tagger
     tree = PLTClassifier(
         k=args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
     )
@@ -117,6 +125,14 @@ def make_threshold(args: Namespace, base: Any, defaults: dict[str, Any]) -> Prec
     flags |= {"n_review": args.review, "estimator": base}
     given = {name: value for name, value in flags.items() if value is not None}
     return PrecisionThreshold(n_review=_N_REVIEW).set_params(**defaults | given)
+
+
+def _building_on(path: str, tagger: TextTagger) -> TextTagger:
+    """Add a saved model to a tagger's sources."""
+    model = read_model(path)
+    if not Source(model).transformers and hasattr(model, "n_features_in_"):
+        raise fault(path, None, "this model takes features, but --base needs one that takes texts.")
+    return tagger.set_params(sources=[*tagger.sources, ("base", FrozenEstimator(model))])
 
 
 def make_rule(args: Namespace, rule: str, base: Any) -> Any:

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier, prepared_for, usual_candidates
 from skxmlc._core.checks import check_pairs, check_probabilities, draw_seed
-from skxmlc._core.dtypes import Csr
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
-from skxmlc.adapter import PRECOMPUTED, Source, as_source, make_router, route_fit
+from skxmlc.adapter import PRECOMPUTED, Proposals, Source, as_source, make_router, route_fit
 from skxmlc.labels import LabelVocabulary, as_vocabulary, count_rows, joined, with_declared_labels
 from skxmlc.model_selection import HeldOut, Training, join_held_out
 from skxmlc.plt import PLTClassifier
@@ -28,8 +28,8 @@ _N_FOLDS = 5
 def _base_offers(method: str) -> Callable[[Any], bool]:
     def check(rule: Any) -> bool:
         model = getattr(rule, "estimator_", rule.estimator)
-        offers = as_source(PLTClassifier() if model is None else model).offers(method)
-        return offers and (method == "add_labels" or rule._learns_rows)
+        base = as_source(PLTClassifier() if model is None else model)
+        return base.offers(method) and rule._passes_on(method, base)
 
     return check
 
@@ -45,7 +45,6 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         "random_state": ["random_state"],
     }
     _needs_probabilities: ClassVar[bool] = True
-    _learns_rows: ClassVar[bool] = True  # Whether the decision stays right as its base learns.
     estimator: Any
     n_candidates: int | None
     random_state: Any
@@ -59,6 +58,14 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
     def _follow_base(self) -> None:
         """Bring the decision in line with the labels and counts that the base now has."""
+
+    def _follow_update(self, earlier_counts: Array) -> None:
+        """The same after the base has learnt more rows, given the labels' counts from before."""
+        self._follow_base()
+
+    def _passes_on(self, method: str, base: Source) -> bool:
+        """Tell whether the rule has this method of its base. A calibrator changes the verdicts."""
+        return method != "propose" or self._needs_probabilities
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -189,7 +196,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
         The first call is a ``fit``. The earlier steps of a ``Pipeline``, and a calibrator's map,
         stay as they were fitted. This exists only over a base that has it and is not frozen.
-        :class:`FrankWolfeClassifier` lacks it, since it is tuned to the base as it is.
+        :class:`FrankWolfeClassifier` has it only over a stack, which scores the new rows for it.
         """
         if not hasattr(self, "estimator_"):
             return self.fit(X, with_declared_labels(y, classes), sample_weight)
@@ -197,10 +204,17 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             target, weights = self._read_chunk(X, y, classes, sample_weight)
         with self._all_or_nothing():
             base = self._base.partial_fit(X, target, weights)
+            counts = self.label_counts_
             self._count_more(base.align(X, target), weights)
             self._keep_base(base)
-            self._follow_base()
+            self._follow_update(counts)
         return self
+
+    @available_if(_base_offers("propose"))
+    def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
+        """Return the base's proposals and signals for a stack; see :doc:`/own-source`."""
+        check_is_fitted(self)
+        return self._base.estimator.propose(self._base.inputs(X), n_candidates)
 
     def explain_pairs(
         self, X: Any, rows: Any, columns: Any, feature_names: Any = None

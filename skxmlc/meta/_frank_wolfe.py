@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.dtypes import Csr
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import StrOptions
+from skxmlc.adapter import Source
 from skxmlc.constraints import Constraints
 from skxmlc.inference import (
     COUNTS,
@@ -27,7 +28,7 @@ from skxmlc.inference import (
 from skxmlc.labels import LabelVocabulary, Ranking, make_ranking, take_rows
 from skxmlc.meta._base import MetaClassifier
 from skxmlc.meta._linear_rule import SEARCHES, check_searchable, search_tree
-from skxmlc.meta._tuning import Settings, choose_settings, widened
+from skxmlc.meta._tuning import Settings, choose_settings, follow_counts, widened
 from skxmlc.meta._utility import (
     NOT_NEGATIVE,
     UTILITY_CONSTRAINTS,
@@ -35,7 +36,10 @@ from skxmlc.meta._utility import (
     objective_of,
     priors_of,
 )
-from skxmlc.model_selection import Training
+from skxmlc.model_selection import HeldOut, Training
+from skxmlc.stacking import Stack, held_out_by, is_corrected
+
+_LEAST_TO_RETUNE = 300
 
 
 class FrankWolfeClassifier(MetaClassifier):
@@ -127,7 +131,6 @@ class FrankWolfeClassifier(MetaClassifier):
         "search": [StrOptions(SEARCHES)],
         "min_step": [NOT_NEGATIVE],
     }
-    _learns_rows: ClassVar[bool] = False
     _objective = achieved_utility
 
     def __init__(
@@ -178,7 +181,9 @@ class FrankWolfeClassifier(MetaClassifier):
             check_searchable(training.sources[0])
 
     def _fit_rule(self, training: Training) -> None:
-        rows, lent = self._tuning_rows(training, self.cv)
+        self._tune_on(*self._tuning_rows(training, self.cv))
+
+    def _tune_on(self, rows: HeldOut, lent: bool) -> None:
         self.smoothing_, self.counts_ = settings = choose_settings(
             self, objective_of(self, self._deciding_k()), rows, lent
         )
@@ -209,6 +214,17 @@ class FrankWolfeClassifier(MetaClassifier):
             self.mixture_, self.label_counts_, self.label_vocabulary_, vocabulary
         )
         super()._grow_labels(vocabulary)
+
+    def _follow_update(self, earlier_counts: Array) -> None:
+        """Tune again on enough rows of a new kind. Otherwise the first tuning had better rows."""
+        rows = held_out_by(stack := self._base.estimator)
+        if rows is not None and is_corrected(stack) and len(rows.weights) >= _LEAST_TO_RETUNE:
+            self._tune_on(rows.best(self.n_candidates or len(self.classes_)), lent=True)
+        else:
+            self.mixture_ = follow_counts(self.mixture_, earlier_counts, self.label_counts_)
+
+    def _passes_on(self, method: str, base: Source) -> bool:
+        return method != "partial_fit" or isinstance(base.estimator, Stack)
 
     def _check_loaded(self) -> None:
         if hasattr(self, "mixture_") and self.mixture_.slopes.shape[1] != len(self.classes_):

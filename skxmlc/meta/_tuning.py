@@ -1,4 +1,4 @@
-"""How the Frank-Wolfe estimator chooses its settings, and takes new labels."""
+"""How the Frank-Wolfe estimator chooses its settings, and follows the labels' counts."""
 
 from itertools import product
 from typing import Any
@@ -65,3 +65,21 @@ def widened(mixture: Mixture, counts: Array, old: LabelVocabulary, new: LabelVoc
             succession.best_members(lambda _, j: counts[j], columns, columns), axis=2
         )
     return Mixture(rules[0], rules[1], mixture.weights, k=mixture.k, at_most=mixture.at_most)
+
+
+def follow_counts(mixture: Mixture, earlier: Array, counts: Array) -> Mixture:
+    """Give each label whose count has leapt the median rule of the labels that were as frequent.
+
+    Counts are compared on the earlier scale, in bands that each span a factor of two.
+    """
+    rules, earlier = (
+        np.array([mixture.slopes, mixture.offsets]),
+        np.pad(earlier, (0, len(counts) - len(earlier))),
+    )
+    scale = earlier.sum() / max(counts.sum(), 1e-300)
+    old, new = (np.log2(1 + some).round() for some in (earlier, counts * scale))
+    followed, bands, leapt = rules.copy(), np.unique(old), new > old + 1
+    for band in np.unique(new[leapt]):
+        alike = old == bands[np.abs(bands - band).argmin()]
+        followed[:, :, leapt & (new == band)] = np.median(rules[:, :, alike], 2, keepdims=True)
+    return Mixture(followed[0], followed[1], mixture.weights, k=mixture.k, at_most=mixture.at_most)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
-from skxmlc._core.features import check_features
+from skxmlc._core.features import check_features, count_more_features
 from skxmlc._core.jit import kernel
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.select import padded_to_csr
@@ -168,6 +168,15 @@ class LabelNeighbors(PairClassifier):
         voters = make_csr(voters.data, voters.indices, voters.indptr, len(vocabulary))
         self._labels = rows_in_use(voters, vocabulary)
         super()._grow_labels(vocabulary)
+
+    def add_features(self, n_features: int) -> Self:
+        """Take sparse rows with so many more columns from now on, after the old ones."""
+        width = count_more_features(self, n_features)
+        if not sp.issparse(self._centroids.vectors):
+            raise ValueError("add_features needs a model that was fitted on sparse rows.")
+        self._centroids = self._centroids.widened(width)
+        self._rows, self.n_features_in_ = self._rows and self._rows.widened(width), width
+        return self
 
     def _index(self, X: Any, labels: Csr, weights: Array | None) -> None:
         numbers = np.arange(X.shape[0], dtype=INDEX) + self._n_rows_given

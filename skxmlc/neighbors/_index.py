@@ -12,6 +12,7 @@ from skxmlc._core.lanes import LANES, load, splat, store
 from skxmlc._core.saving import Versioned
 from skxmlc._core.select import top_k
 from skxmlc._core.sparse import as_csr, blocks, is_canonical, make_csr, stack_rows
+from skxmlc.adapter import shallow_copy
 from skxmlc.neighbors._products import keep_largest, pair_products, top_products
 
 _QUERY_FEATURES, _LONGEST_LIST = 30, 200
@@ -67,6 +68,14 @@ class SparseIndex(Versioned):
         return SparseIndex(
             stack_rows([self.vectors, keep_largest(vectors, n_features)]), n_features
         )
+
+    def widened(self, width: int) -> "SparseIndex":
+        """Return a copy whose vectors have further features, which are all zero."""
+        copy, vectors, lists = shallow_copy(self), self.vectors, self.lists
+        copy.vectors = make_csr(vectors.data, vectors.indices, vectors.indptr, width)
+        indptr = np.pad(lists.indptr, (0, width - lists.shape[0]), mode="edge")
+        copy.lists = make_csr(lists.data, lists.indices, indptr, lists.shape[1])
+        return copy
 
     def prepare(self, queries: Any) -> Csr:
         if queries.shape[1] != self.vectors.shape[1]:

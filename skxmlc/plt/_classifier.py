@@ -3,11 +3,12 @@
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
-from skxmlc._core.features import counts_as_dense
+from skxmlc._core.features import count_more_features, counts_as_dense
 from skxmlc._core.messages import warn
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
@@ -33,6 +34,7 @@ from skxmlc.plt._scoring import Link
 from skxmlc.plt._training import list_examples, train_forest
 from skxmlc.plt._unbiased import plan_correction, read_propensities
 from skxmlc.plt._updating import update_forest
+from skxmlc.plt._weights import with_more_features
 from skxmlc.tree import MAX_LEAVES
 
 _AUTO = StrOptions({"auto"})
@@ -148,6 +150,7 @@ class PLTClassifier(TreeClassifier):
         "max_iter": [POSITIVE_INTEGER],
         "weight_threshold": [_AUTO, Interval(Real, 0, None, closed="left")],
     }
+    _column_factors: Array | None
 
     def __init__(
         self,
@@ -253,6 +256,16 @@ class PLTClassifier(TreeClassifier):
         learn = self._update if self.__sklearn_is_fitted__() else self._fit
         with self._all_or_nothing():
             _warn_of_failures(learn(X, y, sample_weight, classes), self.max_iter)
+        return self
+
+    def add_features(self, n_features: int) -> Self:
+        """Take rows with so many more columns from now on. They have no weight until an update."""
+        self.n_features_in_ = count_more_features(self, n_features)
+        widths = self._link["n_features"], self.n_features_in_
+        self._weights = with_more_features(self._model().weights, *widths)._asdict()
+        self._link = self._link | {"n_features": self.n_features_in_}
+        if self._column_factors is not None:
+            self._column_factors = np.append(self._column_factors, np.ones(n_features, VALUE))
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> int:

@@ -269,6 +269,16 @@ def group_widths(first_child: Array) -> Array:
     return np.minimum(np.diff(first_child)[parents] - GROUP_SIZE * earlier, GROUP_SIZE)
 
 
+def with_more_features(weights: Weights, n_old: int, n_features: int) -> Weights:
+    """Lengthen each bitmap, for further features that have no weight yet."""
+    bounds, n_more = weights.groups.copy(), bitmap_length(n_features) - bitmap_length(n_old)
+    lengths = np.diff(bounds[:, DIRECTORY])
+    is_bitmap = lengths == bitmap_length(n_old)
+    directory = np.insert(weights.directory, bounds[1:, DIRECTORY][is_bitmap].repeat(n_more), 0)
+    bounds[:, DIRECTORY] = offsets_of(lengths + n_more * is_bitmap)
+    return weights._replace(groups=bounds, directory=directory)
+
+
 def pack_dense(first_child: Array, matrix: Array, biases: Array) -> Weights:
     """Store a nodes x features matrix of weights."""
     n_features = matrix.shape[1]

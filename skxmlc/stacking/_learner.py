@@ -108,6 +108,11 @@ class Learner(Versioned):
     def _standardise(self, samples: Array) -> Array:
         return (samples - self.centre.astype(VALUE)) / self.spread.astype(VALUE)
 
+    def standardised(self, signals: Signals) -> Array:
+        """Return a row for each signal, on the scale that it had in the fit."""
+        table = _as_table(signals, self.signals)[:, : len(signals[self.signals[0]])]
+        return self._standardise(table.T).T.clip(-8, 8)
+
     def _keep(self, matrices: list[Array], biases: list[Array]) -> None:
         """Fold the scaling of the signals into the first layer."""
         first = matrices[0] / self.spread[:, None]

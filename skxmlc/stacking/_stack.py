@@ -16,7 +16,7 @@ from skxmlc._core.messages import quietly
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import HasMethods
-from skxmlc._core.sparse import row_ids
+from skxmlc._core.sparse import column_sums, row_ids
 from skxmlc.adapter import (
     N_CANDIDATES,
     N_PROPOSALS,
@@ -25,6 +25,7 @@ from skxmlc.adapter import (
     as_source,
     ask,
     pairs_of,
+    row_maxima,
     way_to_ask,
 )
 from skxmlc.labels import (
@@ -34,15 +35,19 @@ from skxmlc.labels import (
     as_vocabulary,
     joined,
     succession_of,
+    take_rows,
     with_declared_labels,
 )
 from skxmlc.model_selection import Fold, HeldOut, Training, join_held_out, warn_of_too_little_data
+from skxmlc.stacking._correction import Correction, correct, corrected, typical_weights
 from skxmlc.stacking._families import families_of, sibling_masses
 from skxmlc.stacking._fitting import fit_on_all, folds_of, with_sources_labels
 from skxmlc.stacking._learner import Signals, fit_learner
-from skxmlc.stacking._pairs import PairClassifier, row_blocks_for, sum_to_one
+from skxmlc.stacking._pairs import PairClassifier, row_blocks_for, sum_to_one, with_verdict
 
 BLANK = "blank rows"  # A view that marks the rows which tell nothing. They get the labels' shares.
+_CHECKED_ROWS = 2000  # Of an update. More would correct the learner no better.
+_LEAST_TO_SPLIT = 300
 _PLACE = ("name", "view", "own", "asking", "scale")  # What is saved of a source, beside its model.
 
 
@@ -61,6 +66,7 @@ class Stack(PairClassifier):
         "verbose": ["verbose"],
     }
     _held_out: HeldOut | None = None  # For a rule that is tuned on them; never saved.
+    _correction: Correction | None = None
     estimators_: list[Any]
     _places: list[dict[str, Any]]
     final_estimator: Any
@@ -152,10 +158,12 @@ class Stack(PairClassifier):
         final = self.final_estimator
         final = None if final is None else as_source(final).seeded(seed).model
         self._learner = fit_learner(blocks, final, seed)
-        self.calibrated_ = self._learner is not None
+        self.calibrated_, self._correction = self._learner is not None, None
         if not self.calibrated_:
             warn_of_too_little_data("The sources' probabilities are averaged.")
+        self._keep_held_out(blocks)
 
+    def _keep_held_out(self, blocks: list[tuple[HeldOut, Signals]]) -> None:
         def judge(block: HeldOut, signals: Signals) -> HeldOut:
             return block._replace(scores=self._as_matrix(signals, block.scores)).best(
                 self.n_candidates
@@ -212,6 +220,7 @@ class Stack(PairClassifier):
             found = np.mean([expit(v) for name, v in signals.items() if name.endswith(".logit")], 0)
         else:
             found = self._learner.probabilities(signals)
+            found = corrected(self._correction, self._learner, signals, found)
         return (
             np.where(np.isnan(signals[BLANK]), found, signals[BLANK]) if BLANK in signals else found
         )
@@ -262,9 +271,10 @@ class Stack(PairClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, without the earlier ones. The first call is a ``fit``.
 
-        Every source takes the new rows and labels, unless it is frozen. The learner that blends
-        them stays that of the first fit. Old labels keep their names. An update that fails leaves
-        the model as it was. The parameters are those of :meth:`PLTClassifier.partial_fit`.
+        The sources have not seen the new rows, so these first correct the learner, if they show
+        that it is wrong for their kind. Every source that is not frozen then takes them. Old
+        labels keep their names, and an update that fails leaves the model as it was. The
+        parameters are those of :meth:`PLTClassifier.partial_fit`.
         """
         if not hasattr(self, "estimators_"):
             return self.fit(X, with_declared_labels(y, classes), sample_weight)
@@ -275,22 +285,68 @@ class Stack(PairClassifier):
                     "partial_fit, so it cannot learn from more rows. Fit the stack on all "
                     "the rows, or wrap that source in FrozenEstimator to leave it as it is."
                 )
-        views = self._inputs(X)
-        target, weights = self._read_chunk(views, y, classes, sample_weight)
-        target = target._replace(vocabulary=target.vocabulary.described_by(self.label_vocabulary_))
-        sources = []
-        with self._all_or_nothing(), progress("Updating", len(self._sources), self.verbose) as step:
-            for source in self._sources:
-                with quietly():
-                    sources.append(source.partial_fit(views[source.view], target, weights))
-                step(1)
+        with (
+            self._all_or_nothing(),
+            progress("Updating", 1 + len(self._sources), self.verbose) as step,
+        ):
+            views = self._inputs_of_update(X)
+            target, weights = self._read_chunk(X, y, classes, sample_weight)
+            labels = target.vocabulary.described_by(self.label_vocabulary_)
+            update = Training(self._sources, views, target._replace(vocabulary=labels), weights)
+            with quietly():
+                blocks, sources = self._correct_learner(update), []
+                for source in self._sources:
+                    step(1)
+                    sources.append(source.partial_fit(views[source.view], update.target, weights))
             self._keep_sources(sources)
-            self._count_more(target, weights)
+            self._count_more(update.target, weights)
+            self._keep_held_out(blocks)
         return self
 
     def _take_edition(self, vocabulary: LabelVocabulary) -> None:
         self._keep_sources([source.set_vocabulary(vocabulary) for source in self._sources])
         self._grow_labels(vocabulary)
+
+    def _inputs_of_update(self, X: Any) -> dict[str, Any]:
+        """Return the views of rows to learn from. A recipe may learn from them here too."""
+        return self._inputs(X)
+
+    def _fold_of_update(self, update: Training, taught: Array, held: Array) -> Fold:
+        """Return copies of the sources that have learnt the rows `taught`, with the rows `held`."""
+        target, labels, sources = update.target, update.target.vocabulary, update.sources
+        weights = np.ones(update.n_rows) if update.weights is None else update.weights
+        counts = np.pad(self.label_counts_, (0, len(labels) - len(self.classes_)))
+        if len(taught):
+            rows, some = take_rows(update.views, taught), target.take(taught)
+            given = None if update.weights is None else weights[taught]
+            sources = [source.partial_fit(rows[source.view], some, given) for source in sources]
+            counts += column_sums(some.indicator, given)
+        else:
+            sources = [source.under(labels) for source in sources]
+        weights = (
+            weights
+            / weights.max()
+            * typical_weights(target.indicator, self.label_counts_ / self.n_samples_fit_)
+        )
+        return Fold(sources, update.views, target.indicator, weights, counts, taught).take(held)
+
+    def _correct_learner(self, update: Training) -> list[tuple[HeldOut, Signals]]:
+        """Correct the learner by an update's rows, and return the pairs that did so.
+
+        Many rows of a new kind also change what the sources say of that kind. So the learner is
+        then corrected by a third of them, after copies of the sources have learnt the others.
+        """
+        if self._learner is None:
+            return []
+        order, earlier = np.random.default_rng(0).permutation(update.n_rows), self._correction
+        self._families = None if self._families is None else families_of(update.target.vocabulary)
+        n_held = min(update.n_rows // 3, _CHECKED_ROWS)
+        for taught, held in (order[:0], order[:_CHECKED_ROWS]), (order[n_held:], order[:n_held]):
+            blocks = self._describe(self._fold_of_update(update, np.sort(taught), np.sort(held)))
+            self._correction = correct(earlier, self._learner, blocks)
+            if not self._correction["trust"] or update.n_rows < _LEAST_TO_SPLIT:
+                break
+        return blocks
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         super()._grow_labels(vocabulary)
@@ -298,6 +354,18 @@ class Stack(PairClassifier):
         self._families = None if self._families is None else families_of(vocabulary)
 
     # What a stack offers as a source itself.
+
+    def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
+        """Return proposals and signals for another stack; see :doc:`/own-source`."""
+        proposals, describe = with_verdict(self, X, self._n_proposals(n_candidates or 1))
+
+        def summarise(pairs: Csr) -> Signals:
+            """Keep the verdicts, since the few rows that build on a stack can teach no more."""
+            signals = describe(pairs)
+            kept = {n: v for n, v in signals.items() if n.endswith(("logit", "log_count"))}
+            return kept | {"behind": row_maxima(signals["logit"], pairs) - signals["logit"]}
+
+        return proposals, summarise
 
     def _feature_names(self, views: dict[str, Any], names: Any) -> dict[str, Any]:
         """Return the names of each view's features, given those of X."""
@@ -329,3 +397,8 @@ class Stack(PairClassifier):
 def held_out_by(estimator: Any) -> HeldOut | None:
     """Return the scores that a stack gave its held-out rows, if it was just fitted."""
     return estimator._held_out if isinstance(estimator, Stack) else None
+
+
+def is_corrected(estimator: Any) -> bool:
+    """Tell whether a stack's updates have been of another kind than its first rows."""
+    return isinstance(estimator, Stack) and bool((estimator._correction or {}).get("trust"))

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
 from skxmlc._core.jit import helper, kernel
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.sparse import make_csr, stack_rows
+from skxmlc.adapter import shallow_copy
 from skxmlc.text._terms import (
     EVERYWHERE,
     HALF_EARLY,
@@ -21,6 +22,7 @@ from skxmlc.text._terms import (
     acronyms_among,
     are_telling,
     count_terms,
+    find_keys,
     known_terms,
     reach,
     text_frequencies,
@@ -33,6 +35,7 @@ from skxmlc.text._tokens import Tokens, text_blocks
 # A text's opening, usually its title, says most. So its words weigh up to three times as much, and
 # stems and pairs, which cost as much as words do, are taken only from there.
 _VIEWS = reach({WORDS: EVERYWHERE, SPELLINGS: EVERYWHERE, STEMS: 100, PAIRS: 40})
+_WORD_VIEW = reach({WORDS: EVERYWHERE})
 _OPENING_BONUS = 2.0
 _SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
 _MOST_FEATURES = 600_000
@@ -67,7 +70,9 @@ def _weigh(terms: tuple, idf: Array, keys: Array, shares: Array, scales: Array, 
 
 
 class TextFeatures(Versioned):
-    """Column j is the term with the key `keys[j]`."""
+    """Turn texts into a sparse matrix, with a column for each of the sorted `keys`."""
+
+    columns: Array | None = None  # Of each key, once an update has put new ones after the old.
 
     def fit_transform(self, texts: list[str], names: list[str], n_jobs: int | None) -> Csr:
         """The words of the labels' `names` are known words too, though no text may have them."""
@@ -85,6 +90,40 @@ class TextFeatures(Versioned):
         )
         return stack_rows(list(run_on_threads(self._matrix, zip(parts), n_jobs)))
 
+    def with_more(self, texts: list[str], n_texts: float, n_jobs: int | None) -> "TextFeatures":
+        """Return a copy that knows these texts' new terms too. `n_texts` came before them."""
+        keys, counts = text_frequencies(
+            list(run_on_threads(self._terms_of, _blocks(texts), n_jobs))
+        )
+        new = np.flatnonzero(are_telling(keys, counts) & (find_keys(self.keys, keys) < 0))
+        new = new[
+            np.argsort(-counts[new], kind="stable")[: max(2 * _MOST_FEATURES - self.width, 0)]
+        ]
+        copy, order = shallow_copy(self), np.argsort(np.append(self.keys, keys[new]))
+        idf = 1 + np.log((1 + n_texts + len(texts)) / (1 + counts[new]))
+        old = np.arange(len(self.keys)) if self.columns is None else self.columns
+        copy.keys = np.append(self.keys, keys[new])[order]
+        copy.idf = np.append(self.idf, idf.astype(VALUE))[order]
+        copy.columns = np.append(old, len(old) + np.arange(len(new)))[order].astype(INDEX)
+        return copy
+
+    @property
+    def width(self) -> int:
+        return max(len(self.keys), 1)
+
+    def _columns_of(self, terms: Terms) -> Array:
+        return terms.columns.copy() if self.columns is None else self.columns[terms.columns]
+
+    def count_words(self, texts: list[str]) -> tuple[Array, Array]:
+        """Return the sorted keys of these texts' words, known or not, and their counts of texts."""
+        return text_frequencies([count_terms(self._tokens_of(texts), _WORD_VIEW)])
+
+    def are_repeated(self, keys: Array) -> Array:
+        """Tell which of these terms occurred in more training texts than the rarest did."""
+        return (
+            np.append(self.idf, np.inf)[find_keys(self.keys, keys)] < self.idf.max(initial=0) - 0.01
+        )
+
     def transform(self, texts: list[str], n_jobs: int | None) -> Csr:
         def features_of(block: list[str]) -> Csr:
             return self._matrix(self._terms_of(block))
@@ -101,7 +140,7 @@ class TextFeatures(Versioned):
         terms = known_terms(terms, self.keys)
         values, known = np.empty(len(terms.columns), VALUE), map(readonly, (self.idf, self.keys))
         _weigh(terms[1:], *known, _SHARES, np.empty(8), values)
-        matrix = make_csr(values, terms.columns.copy(), terms.indptr, max(len(self.keys), 1))
+        matrix = make_csr(values, self._columns_of(terms), terms.indptr, self.width)
         matrix.sort_indices()
         return matrix
 
@@ -118,7 +157,7 @@ class TextFeatures(Versioned):
                 if view == PAIRS:
                     word += " " + tokens.word(rows[at], terms.firsts[at] + 1)
                 names[column] = {STEMS: f"{word[:5]}*", SPELLINGS: f'"{word}"'}.get(int(view), word)
-        return names
+        return names if self.columns is None else names[np.argsort(self.columns)]
 
     def _leave_format_2(self, state: dict[str, Any]) -> None:
         state["literal"], state["acronyms"] = True, np.empty(0, np.uint64)
@@ -127,6 +166,9 @@ class TextFeatures(Versioned):
         check_saved_array(self.keys, "keys", np.uint64, (None,))
         check_saved_array(self.acronyms, "acronyms", np.uint64, (None,))
         check_saved_array(self.idf, "idf", VALUE, self.keys.shape)
+        every = np.arange(len(self.keys))
+        if self.columns is not None and not np.array_equal(np.sort(self.columns), every):
+            raise ValueError("its terms do not have a column each")
 
 
 def _blocks(texts: list[str]) -> list[tuple[list[str]]]:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from skxmlc._core.messages import is_quiet, quietly
 from skxmlc._core.sklearn_private import Composition, Interval, fit_context
 from skxmlc.adapter import Source
 from skxmlc.model_selection import Training
@@ -14,6 +15,7 @@ from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier
 from skxmlc.stacking import BLANK, Stack, name_signals
 from skxmlc.text._features import TextFeatures
 from skxmlc.text._matcher import NameMatcher, may_know_a_word
+from skxmlc.text._seen import TextsSeen
 from skxmlc.text._tokens import read_texts, text_tags, warn_of_empty_rows, warn_of_texts
 
 SOURCES = ("tree", "neighbors", "names")
@@ -79,6 +81,7 @@ class TextTagger(Stack, Composition):
         "n_neighbors": [Interval(Integral, 0, None, closed="left")],
         "n_trees": [POSITIVE_INTEGER],
     }
+    _seen: TextsSeen | None = None
 
     def __init__(
         self,
@@ -177,6 +180,7 @@ class TextTagger(Stack, Composition):
             warn_of_empty_rows(
                 terms, "hold no known word, so they teach only how frequent their labels are"
             )
+            self._seen = TextsSeen(texts, self._features)
             self._fit_stack(replace(training, views={"texts": texts, "terms": terms}))
         return self
 
@@ -190,7 +194,30 @@ class TextTagger(Stack, Composition):
                 blank[rows] = ~may_know_a_word(source.model, [texts[row] for row in rows])
         why = "hold no known word, so they get little more than the most frequent labels"
         warn_of_texts(np.flatnonzero(blank), len(texts), why)
+        if self._seen and not is_quiet():
+            self._seen.warn_if_unlike(texts, self._features)
         return {"texts": texts, "terms": terms, BLANK: blank & (self.encoder is None)}
+
+    def _inputs_of_update(self, X: Any) -> dict[str, Any]:
+        """Learn the texts' new words, and give the sources of terms a column for each."""
+        texts, width = read_texts(X), self._features.width
+        seen = self._seen and self._seen.with_more(texts, self._features)
+        self._features = self._features.with_more(texts, self.n_samples_fit_, self.n_jobs)
+        n_new, self._seen = self._features.width - width, seen
+        self._keep_sources(
+            [s.add_features(n_new) if s.view == "terms" else s for s in self._sources]
+        )
+        with quietly():
+            views = self._inputs(X)
+        warn_of_empty_rows(views["terms"], "hold no known word, so they teach little")
+        return views
+
+    def share_seen(self, X: Any) -> float:
+        """Return the share of these texts that the tagger, or a frozen source, was trained on."""
+        if self._seen is None:
+            return super().share_seen(X)
+        texts, frozen = read_texts(X), [source for source in self._sources if source.is_frozen]
+        return max([self._seen.share_of(texts), *(source.share_seen(texts) for source in frozen)])
 
     def _feature_names(self, views: dict[str, Any], names: Any) -> dict[str, Any]:
         return {"terms": self._features.names_in(views["texts"])}

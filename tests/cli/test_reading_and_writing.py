@@ -54,7 +54,8 @@ def test_a_model_remembers_how_its_file_was_read(run):
     run(f"train space_tags.csv --model m {QUICK}", *flags)
     told = run("evaluate space_tags.csv --model m --json", *flags)
     assert run("evaluate space_tags.csv --model m --json") == told
-    assert precision(told)["2"] > 0.85 and not told.err
+    assert precision(told)["2"] > 0.85
+    assert told.err.count("warning") == 1 and "trained on about 40 of these 40" in told.err
     options = joblib.load("m").read_options_
     assert json.loads(json.dumps(options)) == options
     assert (options["label_separator"], options["text_column"]) == (" ", ["Title"])
