@@ -107,3 +107,40 @@ def whole_file(path: Any) -> Iterator[IO[bytes]]:
         if target.exists():
             shutil.copymode(target, temporary)
         os.replace(temporary, target)
+
+
+def version_of(path: Any) -> tuple[int, int, int] | None:
+    """Return what changes whenever a file is written or replaced; None if there is no such file."""
+    if not os.path.isfile(path):
+        return None
+    found = os.stat(path)
+    return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+@contextmanager
+def unless_changed(path: Any, version: Any) -> Iterator[Any]:
+    """Give a path to write, which then replaces `path` if that still has this version.
+
+    Of several processes that started from one version, only the first succeeds. They exclude each
+    other only while they compare and rename, so one that is killed at its work leaves no lock.
+    """
+    if _descriptor_of(path) is not None or _is_device(path):
+        yield path
+        return
+    target = check_writable(path)
+    temporary, claim = _temporary_name(target), target.with_name(f".{target.name[:100]}.claim")
+    changed = f"{path} was changed by another process meanwhile, so nothing was saved. Try again."
+    with cleaning_up(lambda: temporary.unlink(missing_ok=True)):
+        yield temporary
+        try:
+            claim.touch(exist_ok=False)
+        except FileExistsError:
+            raise FileExistsError(f"{changed} If no other is running, delete {claim}.") from None
+        try:
+            if version_of(target) != version:
+                raise FileExistsError(changed)
+            if version is not None:
+                shutil.copymode(target, temporary)
+            os.replace(temporary, target)
+        finally:
+            claim.unlink()

@@ -108,6 +108,7 @@ def _check_updates(source: Source, X: Any, target: Target) -> None:
     wider = move_columns(target.indicator, np.arange(len(old)), len(grown))
     updates = {
         "add_labels": lambda: source.add_labels(grown),
+        "set_vocabulary": lambda: source.set_vocabulary(grown),
         "partial_fit": lambda: source.partial_fit(X, Target(wider, grown, target.form), None),
     }
     for method in filter(source.offers, updates):

@@ -137,7 +137,7 @@ def read_data(
         earlier = like.get("label_attributes")
         X, y = read_arff(source(), beside, args.encoding, labelled=needs != "rows", earlier=earlier)
         reading["label_attributes"] = y and y.classes.tolist()
-        y = y if classes is None else LabelSets(y, classes)
+        y = y if classes is None else LabelSets(y, classes, drop_unknown=bool(args.drop_unknown))
     else:
         load: Any = {"xmlc": load_xmlc, "libsvm": load_libsvm}[form]
         X, y = load(source(), n_labels=classes and len(classes))

@@ -18,7 +18,7 @@ from skxmlc.datasets import (
 
 _TABLE_FLAGS = (
     "text_column", "label_column", "id_column", "label_separator", "delimiter", "encoding",
-    "header", "sheet", "merge_rows",
+    "header", "sheet", "merge_rows", "drop_unknown",
 )  # fmt: skip
 _NUMBERS = ("skip_rows",)  # Any other digits are a name, or a position from 1.
 
@@ -58,7 +58,11 @@ def table_settings(args: Namespace) -> dict[str, Any]:
 
 def vocabulary_settings(args: Namespace) -> dict[str, Any]:
     settings = _settings("--vocabulary-as", args.vocabulary_as, VocabularyDescription.keys())
-    return {"encoding": args.encoding} | settings
+    return (
+        {"encoding": args.encoding}
+        | settings
+        | ({"language": args.language} if args.language else {})
+    )
 
 
 def describe(args: Namespace) -> None:

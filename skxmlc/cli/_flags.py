@@ -113,8 +113,10 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     add(
         "--vocabulary",
         metavar="FILE",
-        help="every label's id and name, and any synonyms and parents",
+        help="every label's id and name, and any synonyms and parents: a table, SKOS or OBO",
     )
+    add("--language", metavar="TAG", help="the language of the vocabulary's names, such as en")
+    add("--drop-unknown", action="store_true", default=None, help="drop labels that it lacks")
     for flag, what in ("--read-as", "a table"), ("--vocabulary-as", "the vocabulary"):
         add(
             flag,

@@ -5,7 +5,7 @@ from argparse import Namespace
 from skxmlc._core.messages import warn
 from skxmlc.cli._describe import vocabulary_settings
 from skxmlc.datasets import fault, load_vocabulary, read_text, refuse_other_format
-from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, preview_names
+from skxmlc.labels import LabelSets, LabelVocabulary, Ranking, preview_names, without_retirements
 
 
 def read_classes(args: Namespace) -> LabelVocabulary | None:
@@ -40,7 +40,7 @@ def named_by_flag(args: Namespace, own: LabelVocabulary) -> LabelVocabulary:
         raise fault(
             args.vocabulary, None, f"it has none of the model's labels ({preview_names(own)})."
         )
-    return own.described_by(names)
+    return own.described_by(without_retirements(names))
 
 
 def with_names(args: Namespace, ranking: Ranking) -> Ranking:

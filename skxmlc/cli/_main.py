@@ -16,6 +16,7 @@ _IN_FLAGS = {
     "with at_most=True": "with a --min-proba above 0",
     "BCAPredictor balances": "--rule bca balances",
     "use FrankWolfeClassifier or make_stream()": "fit with --rule frank-wolfe",
+    "drop_unknown=True": "--drop-unknown",
     "Add rows, or set cv to hold out more of them": "Add rows",
 }
 

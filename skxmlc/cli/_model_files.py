@@ -11,30 +11,32 @@ from skxmlc.datasets import fault
 from skxmlc.saving import load_model, save_model
 
 
-def _is_named_safe(path: str) -> bool:
+def is_named_safe(path: str) -> bool:
     """A link counts by its own name, and by that of the file behind it."""
     return any(name.lower().endswith(".skxmlc") for name in (path, os.path.realpath(path)))
 
 
 def is_safe_file(path: str) -> bool:
     """Tell whether a file is for `load_model`. One that was renamed still starts as a zip does."""
-    if _is_named_safe(path) or not os.path.isfile(path):
-        return _is_named_safe(path)
+    if is_named_safe(path) or not os.path.isfile(path):
+        return is_named_safe(path)
     with open(path, "rb") as file:
         return file.read(2) == b"PK"
 
 
-def write_model(model: Any, path: str, read_options: dict[str, Any], *, safe: bool = False) -> None:
+def write_model(
+    model: Any, path: str, read_options: dict[str, Any], *, safe: bool = False, shown: Any = None
+) -> None:
     """`read_options` is plain data, and becomes the model's public `read_options_`.
 
-    `safe` asks for the format of `save_model` whatever the name.
+    `safe` asks for the format of `save_model` whatever the name. An error names `shown`.
     """
     model.read_options_ = read_options
-    if safe or _is_named_safe(path):
+    if safe or is_named_safe(path):
         try:
             save_model(model, path)
         except TypeError as error:  # A pickle from Python may hold the user's own code.
-            raise fault(path, None, str(error)) from None
+            raise fault(shown or path, None, str(error)) from None
         return
     with whole_file(path) as file:
         joblib.dump(model, file)

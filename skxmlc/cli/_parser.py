@@ -68,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
     add_cap(train)
     add_training(train)
 
-    update = add_command("update", "give a saved model new rows or new labels")
+    update = add_command("update", "give a saved model new rows, new labels or a new edition")
     update.add_argument(
         "data", metavar="DATA", nargs="?",
         help="new rows with their labels, as for train; not needed with --vocabulary",
@@ -77,6 +77,10 @@ def make_parser() -> argparse.ArgumentParser:
     update.add_argument(
         "-o", "--output", metavar="FILE", help=f"{_NEW_MODEL} (default: replace --model)"
     )
+    update.add_argument(
+        "--new-edition", action="store_true",
+        help="--vocabulary is a whole edition: retire the labels that it retires or lacks",
+    )  # fmt: skip
     add_classes(update)
 
     tune = add_command("tune", "promise a precision for a saved model")

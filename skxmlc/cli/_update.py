@@ -1,15 +1,18 @@
-"""The `update` command: give a saved model new labels, new rows or both."""
+"""The `update` command: give a saved model new rows, new labels or a new edition of them."""
 
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
+from skxmlc._core.files import unless_changed, version_of
 from skxmlc._core.parallel import progress
 from skxmlc.adapter import Source
 from skxmlc.cli._data import Data, keep_columns, read_data
+from skxmlc.cli._editions import add_labels, move_to_edition, whole_edition
 from skxmlc.cli._labels import read_classes, read_vocabulary, warn_of_unknown_labels
 from skxmlc.cli._model_files import (
+    is_named_safe,
     is_safe_file,
     model_in,
     read_content,
@@ -22,7 +25,14 @@ from skxmlc.cli._predict import warn_of_blank_rows
 from skxmlc.cli._sources import check_output
 from skxmlc.cli._stats import describe_reading, first_row
 from skxmlc.datasets import fault
-from skxmlc.labels import LabelSets, LabelVocabulary, as_number, match_labels, preview_names
+from skxmlc.labels import (
+    LabelSets,
+    LabelVocabulary,
+    as_number,
+    match_labels,
+    preview_names,
+    without_retirements,
+)
 
 
 def _describe(estimator: Any) -> str:
@@ -34,10 +44,10 @@ def _check_can_update(args: Namespace, estimator: Any) -> None:
     needs = (
         (args.data, "partial_fit", "learn from more rows", "Train a new one on all the rows."),
         (
-            args.vocabulary,
+            None if args.new_edition else args.vocabulary,
             "add_labels",
             "find labels by name",
-            "Give it rows with the new labels, and leave out --vocabulary.",
+            "Give it rows with the new labels, and leave out --vocabulary; or add --new-edition.",
         ),
     )
     for given, method, purpose, remedy in needs:
@@ -96,8 +106,8 @@ def _check_separator(args: Namespace, data: Data, model: Any) -> None:
 def _read_rows(args: Namespace, model: Any, vocabulary: LabelVocabulary | None) -> Data:
     """--classes, or a vocabulary of all labels, fixes them and their order, as for `train`."""
     own = Source(model).estimator.label_vocabulary_
-    is_whole = vocabulary is not None and (vocabulary.columns_of(own.ids) >= 0).all()
-    classes = read_classes(args) if args.classes else vocabulary if is_whole else None
+    whole = None if vocabulary is None else whole_edition(vocabulary, own)
+    classes = without_retirements(read_classes(args) or own) if args.classes else whole
     if classes is not None and read_options_of(model).get("n_label_numbers"):
         _check_numbers(args.classes or args.vocabulary, classes)
     data = read_data(args, args.data, classes=classes, model=model, labels=args.labels)
@@ -124,9 +134,12 @@ def update(args: Namespace) -> None:
         raise ValueError(
             "--classes lists the labels of DATA. To add labels alone, use --vocabulary."
         )
+    if args.new_edition and args.vocabulary is None:
+        raise ValueError("--new-edition needs the edition: give --vocabulary FILE.")
     output = args.output or args.model
     check_output(args, output, args.output and args.model)
-    stays_safe = args.output is None and is_safe_file(args.model)
+    is_safe = is_safe_file(args.model) if args.output is None else is_named_safe(output)
+    version, changes = version_of(output), ""
     content = read_content(args.model)
     model = model_in(content)
     estimator, options = Source(model).estimator, dict(read_options_of(model))
@@ -136,7 +149,9 @@ def update(args: Namespace) -> None:
     if (vocabulary := read_vocabulary(args)) is not None:
         if width:
             _check_numbers(args.vocabulary, vocabulary)
-        estimator.add_labels(vocabulary)
+        take = move_to_edition if args.new_edition else add_labels
+        told, changes = take(args.vocabulary, estimator, vocabulary)
+        figures |= told
     if args.data is not None:
         data = _read_rows(args, model, vocabulary)
         _learn(args, model, data)
@@ -144,9 +159,11 @@ def update(args: Namespace) -> None:
     labels = estimator.label_vocabulary_
     if width:
         options["n_label_numbers"] = max(width, max(map(as_number, labels)) + 1)
-    write_model(content, output, options, safe=stays_safe)
-    figures |= {"n_labels": len(labels), "new_labels": labels.ids[n_before:].tolist()}
-    new = labels.names_at(range(n_before, len(labels)))
+    with unless_changed(output, version) as path:
+        write_model(content, str(path), options, safe=is_safe, shown=output)
+    added = np.setdiff1d(np.arange(n_before, len(labels)), labels.columns_of(labels.retired))
+    figures |= {"n_labels": len(labels), "new_labels": labels.ids[added].tolist()}
+    new = labels.names_at(added)
     summary = f"New rows: {figures['n_rows']:,}. New labels: {len(new):,}"
     summary += f" ({preview_names(new)})" if new else ""
-    show(args, figures, f"{summary}.\nSaved {output}.")
+    show(args, figures, f"{summary}.\n{changes}Saved {output}.")

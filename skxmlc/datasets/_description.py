@@ -5,9 +5,10 @@ from numbers import Integral
 from typing import Any
 
 _TABLES = ("delimited", "workbook", "jsonl", "lines", "parquet", "frame")
+PUBLISHED_FORMATS = ("turtle", "n-triples", "rdf/xml", "obo")
 _SWITCHES = (
     "header", "quoting", "skip_empty_rows", "strip", "keep_brackets", "merge_rows",
-    "retire_unnamed",
+    "retire_unnamed", "drop_unknown",
 )  # fmt: skip
 _SINGLE_COLUMNS = ("id_column", "parent_column", "retired_column", "replaced_by_column")
 
@@ -96,11 +97,14 @@ class TableDescription(Description):
     keep_brackets: bool | None = None
     id_column: Any = None
     merge_rows: bool | None = None
+    drop_unknown: bool | None = None
 
 
 @dataclass
 class VocabularyDescription(Description):
     """Also how the columns become labels. `describe_vocabulary` explains each setting."""
+
+    CHOICES = {"format": (*_TABLES, *PUBLISHED_FORMATS)}  # noqa: RUF012
 
     language: str | None = None
     id_column: Any = None

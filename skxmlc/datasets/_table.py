@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
+from skxmlc._core.messages import count_of
 from skxmlc.datasets._columns import ABSENT, Columns, as_text, is_empty
 from skxmlc.datasets._description import TableDescription, listed
 from skxmlc.datasets._guess_labels import guess_layout, guess_merging
@@ -15,11 +16,14 @@ from skxmlc.datasets._readers import File, read_columns
 from skxmlc.datasets._streams import fault, one_warning
 from skxmlc.labels import (
     LabelSets,
-    LabelVocabulary,
     as_vocabulary,
     find_twins,
+    hint_at_ids,
     preview_names,
     show_twins,
+    unknown_among,
+    with_ids_for_names,
+    without_unknown,
 )
 
 
@@ -41,7 +45,7 @@ def _texts(columns: Columns, description: TableDescription) -> list[str]:
 
 
 def _label_sets(
-    columns: Columns, labels: Labels, layout: str | None, classes: LabelVocabulary | None
+    columns: Columns, labels: Labels, description: TableDescription, classes: Any, known: Any
 ) -> LabelSets:
     rows, found = labels.rows, set(chain.from_iterable(labels.rows))
     kinds = set(map(type, chain.from_iterable(rows)))
@@ -52,16 +56,24 @@ def _label_sets(
         )
     if kinds - {str, int}:
         rows = [[int(one) if isinstance(one, int) else str(one) for one in row] for row in rows]
+    if description.layout != "multi-hot" and (named := classes or known):
+        given, rows = rows, with_ids_for_names(rows, named)
+        rows = without_unknown(rows, named) if description.drop_unknown else rows
+        labels = labels if rows is given else Labels(rows)
     if classes is None:
         # A file has no types. Labels "0" to "11" are column numbers, so "2" comes before "10".
         numbers = [str(number) for number in range(len(found))]
         return LabelSets(rows, labels.classes or (numbers if found == set(numbers) else None))
-    if layout == "multi-hot" and len(labels.classes or ()) == len(classes):
+    if description.layout == "multi-hot" and len(labels.classes or ()) == len(classes):
         return LabelSets(LabelSets(rows, labels.classes).to_indicator(), classes)
-    if unknown := {label for label in found if label not in classes}:
+    if unknown := set(unknown_among(chain.from_iterable(rows), classes)):
         row = next(at for at, row in enumerate(rows) if not unknown.isdisjoint(row))
-        lacking = preview_names(label for label in rows[row] if label in unknown)
-        raise columns.fault(row, f"classes lacks {lacking}.")
+        lacking = [label for label in rows[row] if label in unknown]
+        raise columns.fault(
+            row,
+            f"classes lacks {preview_names(lacking)}.{hint_at_ids(lacking, classes)} To leave out "
+            f"the {count_of(len(unknown), 'unknown label')}, add drop_unknown=True.",
+        )
     return LabelSets(rows, classes)
 
 
@@ -126,7 +138,7 @@ def read_table(
     source: Any, given: Any, classes: Any = None, *, labelled: bool = True, like: Any = None,
     known: Any = None,
 ) -> Table:  # fmt: skip
-    """Read as `load_table` does, and say how. `known` labels help to choose a separator."""
+    """Read as `load_table` does, and say how. `known` labels explain separators and names."""
     classes = None if classes is None else as_vocabulary(classes)
     description, y, ids = TableDescription(**given), None, None
     given, hints = description.as_dict(), Hints(labelled, like or {}, classes or known)
@@ -142,7 +154,7 @@ def read_table(
     if labelled:
         guess_layout(columns, description, hints)
         labels = read_labels(columns, description)
-        y = _label_sets(columns, labels, description.layout, classes)
+        y = _label_sets(columns, labels, description, classes, known)
         _warn_of_odd_labels(columns, y.classes.tolist() if classes is None else [])
         description.settle(merge_rows=hints.like.get("merge_rows"))
         if description.merge_rows is None:
@@ -167,6 +179,7 @@ def load_table(
     id_column: str | int | None = None,
     merge_rows: bool | None = None,
     sheet: str | None = None,
+    drop_unknown: bool | None = None,
     like: Mapping[str, Any] | None = None,
     **description: Any,
 ) -> tuple[list[str], LabelSets]:
@@ -182,7 +195,8 @@ def load_table(
         CSV, TSV, JSON Lines, fastText's format, Parquet or a workbook, plain or as gz, bz2 or xz;
         a folder of Annif's documents or of Parquet files; or a pandas, polars or Arrow table.
     classes : LabelVocabulary or sequence, default=None
-        Every label, in column order; by default the sorted labels of the file.
+        Every label, in column order; by default the sorted labels of the file. The file may give
+        a label by its name, if only one has it.
     text_column : str, int or list of them, default=None
         The columns to join into the text; by default those with names such as "text", "title",
         "content" or "abstract", or the only other column. An integer is a position from 0.
@@ -204,6 +218,8 @@ def load_table(
         has ids and one label per row. True also merges equal texts that have no ids.
     sheet : str, default=None
         A workbook's sheet; by default the first that is visible and not empty.
+    drop_unknown : bool, default=None
+        Whether labels that ``classes`` lacks are dropped with a warning, and not refused.
     like : dict, default=None
         The ``read_options_`` of a model that the command line saved. The table is read as that
         model's training file was, wherever that fits and no other parameter says otherwise.
@@ -226,7 +242,7 @@ def load_table(
     description.update(
         text_column=text_column, label_column=label_column, label_separator=label_separator,
         delimiter=delimiter, encoding=encoding, header=header, id_column=id_column,
-        merge_rows=merge_rows, sheet=sheet,
+        merge_rows=merge_rows, sheet=sheet, drop_unknown=drop_unknown,
     )  # fmt: skip
     table = read_table(path, description, classes, like=like)
     assert table.labels is not None

@@ -6,9 +6,10 @@ from typing import Any
 
 from skxmlc.datasets._cells import read_cell, without_brackets
 from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._description import VocabularyDescription, listed
+from skxmlc.datasets._description import PUBLISHED_FORMATS, VocabularyDescription, listed
 from skxmlc.datasets._guess_format import guess_container
 from skxmlc.datasets._guess_vocabulary import guess_vocabulary_format, guess_vocabulary_roles
+from skxmlc.datasets._published import published_format, read_published
 from skxmlc.datasets._readers import File, read_columns
 from skxmlc.datasets._streams import fault, one_warning
 from skxmlc.labels import LabelVocabulary
@@ -82,6 +83,10 @@ def _read_labels(columns: Columns, description: VocabularyDescription) -> LabelV
 @one_warning()
 def _read(path: Any, given: dict[str, Any]) -> tuple[LabelVocabulary, dict[str, Any]]:
     file = File(path, description := VocabularyDescription(**given))
+    if description.format is None and isinstance(file.content, bytes | str):
+        description.format = published_format(file.source, file.content)
+    if description.format in PUBLISHED_FORMATS:
+        return read_published(file), description.as_dict()
     guess_container(file, {})
     if description.format == "folder":
         raise fault(path, None, "a vocabulary is a file, and this is a folder.")
@@ -98,7 +103,8 @@ def load_vocabulary(
     """Read the labels of a task, with their names, synonyms, parents and retirements.
 
     The source is a table with a header (CSV, TSV, JSON Lines, Parquet, a workbook or a data frame),
-    one of Annif's vocabularies (TSV or CSV), or a list with one label per line.
+    one of Annif's vocabularies (TSV or CSV), or a list with one label per line. With the extra
+    ``vocabularies`` it may also be SKOS (Turtle, RDF/XML or N-Triples) or OBO.
 
     Parameters
     ----------
@@ -107,7 +113,7 @@ def load_vocabulary(
         ``parents``, ``obsolete`` and ``replaced_by``. A table of training rows is refused.
     language : str, default=None
         Which of columns such as ``label_en`` and ``label_fi`` gives the names; by default the
-        first. The others become synonyms.
+        first. The others become synonyms. For SKOS, the default is the language with most names.
     encoding : str, default=None
         As for :func:`load_table`.
     **description

@@ -1,7 +1,13 @@
 """The vocabulary of labels, containers for label sets and rankings, and every form of ``y``."""
 
 from skxmlc.labels._carriers import carry_vocabulary
-from skxmlc.labels._editions import under_edition, with_inherited_names, without_retirements
+from skxmlc.labels._editions import (
+    only_additions,
+    published_vocabulary,
+    under_edition,
+    with_inherited_names,
+    without_retirements,
+)
 from skxmlc.labels._frames import (
     frame_values,
     frame_vocabulary,
@@ -45,6 +51,7 @@ from skxmlc.labels._ranking import Ranking, make_ranking
 from skxmlc.labels._scores import count_rows, is_search_result, read_scores, take_rows
 from skxmlc.labels._succession import EXCLUSIVE, MARGINS, PROBABILITIES, Succession
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
+from skxmlc.labels._unknown import unknown_among, with_ids_for_names, without_unknown
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
     as_list,

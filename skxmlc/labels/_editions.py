@@ -1,6 +1,9 @@
 """Work out a model's labels under a new edition of its vocabulary, and what has changed."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from skxmlc._core.messages import quietly
 from skxmlc.labels._ids import preview_names
@@ -80,6 +83,26 @@ def _changes(
     }
 
 
+def published_vocabulary(
+    names: dict[str, list[str]],
+    parents: Mapping[str, list[str]],
+    retired: list[str],
+    replaced_by: dict[str, list[str]],
+) -> LabelVocabulary:
+    """Make a vocabulary of what a parser found, without the slow checks of a user's arguments.
+
+    `names` has each label's name and then its synonyms. The others may also speak of other nodes.
+    """
+    result = plain_vocabulary(np.fromiter(names, object, len(names)))
+    result._synonyms = list(map(list, map(dict.fromkeys, names.values())))
+    result._names = [called.pop(0).strip() if called else "" for called in result._synonyms]
+    result._hierarchy = dict(parents)
+    if retired or replaced_by:
+        others = {old: [new for new in some if new != old] for old, some in replaced_by.items()}
+        result._read_retirements([label for label in retired if label in names], others)
+    return result
+
+
 def without_retirements(vocabulary: LabelVocabulary) -> LabelVocabulary:
     """Return the same labels and names, with all of them in use."""
     if not (vocabulary.retired or vocabulary.replaced_by):
@@ -87,6 +110,15 @@ def without_retirements(vocabulary: LabelVocabulary) -> LabelVocabulary:
     result = plain_vocabulary(vocabulary.ids).described_by(vocabulary)
     result._retire([], {})
     return result
+
+
+def only_additions(listed: LabelVocabulary, known: LabelVocabulary) -> LabelVocabulary:
+    """Return the listed labels in use, which can name the known ones but retire none of them."""
+    if not (gone := set(listed.retired)) and not listed.replaced_by:
+        return listed
+    kept = listed.select([label for label in listed if label not in gone])
+    kept._retire([], {old: new for old, new in listed.replaced_by.items() if old not in known})
+    return kept
 
 
 def with_inherited_names(vocabulary: LabelVocabulary) -> LabelVocabulary:

@@ -112,7 +112,9 @@ def _is_whole(label: Any) -> bool:
 
 def index_ids(ids: Array) -> dict[Any, int]:
     """Map each id to its column, under both spellings if it is a number."""
-    exact = {label: column for column, label in enumerate(ids.tolist())}
+    exact = dict(zip(ids.tolist(), range(len(ids)), strict=True))
+    if set(map(type, exact)) == {str} and not any(map(_INTEGER.fullmatch, exact)):
+        return exact
     respelt = {
         str(int(label)) if _is_whole(label) else as_number(label): column
         for label, column in exact.items()

@@ -81,7 +81,8 @@ def read_lists(
     columns = vocabulary._columns_in_use(ids)
     if (columns < 0).any():
         unknown = dict.fromkeys(ids[at] for at in np.flatnonzero(columns < 0))
-        advice = hint_at_ids(unknown, vocabulary) or " Add them to classes."
+        advice = hint_at_ids(unknown, vocabulary)
+        advice = advice or " Add them to classes, or drop them with drop_unknown=True."
         raise ValueError(f"These labels are not in classes: {preview_names(unknown)}.{advice}")
     ones = np.ones(len(columns), np.int8)
     return read_indicator(make_csr(ones, columns, indptr, len(vocabulary))), vocabulary

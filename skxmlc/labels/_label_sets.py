@@ -1,6 +1,7 @@
 """The target that passes through scikit-learn's model selection."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -14,8 +15,9 @@ from skxmlc._core.sparse import is_canonical, make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection
-from skxmlc.labels._indicator import is_multi_hot, read_indicator, read_lists
+from skxmlc.labels._indicator import flatten_rows, is_multi_hot, read_indicator, read_lists
 from skxmlc.labels._matching import match_labels, rows_in_use
+from skxmlc.labels._unknown import without_unknown
 from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 
@@ -35,6 +37,8 @@ class LabelSets(Versioned):
         Every label, in column order. The default is the sorted ids that occur, or an
         indicator's column names or numbers. A label that the vocabulary has replaced is read as
         its successor.
+    drop_unknown : bool, default=False
+        Whether ids in the rows that ``classes`` lacks are dropped with a warning, and not refused.
 
     Attributes
     ----------
@@ -51,7 +55,7 @@ class LabelSets(Versioned):
     [[0, 0], [0, 1]]
     """
 
-    def __init__(self, y: Any, classes: Any = None) -> None:
+    def __init__(self, y: Any, classes: Any = None, *, drop_unknown: bool = False) -> None:
         vocabulary = None if classes is None else as_vocabulary(classes)
         y = y if isinstance(y, LabelSets) else unwrap_rows(y)
         if isinstance(y, LabelSets) and vocabulary is None:
@@ -60,6 +64,9 @@ class LabelSets(Versioned):
             indicator, vocabulary = _read_matrix(y, vocabulary)
         elif is_collection(y):
             rows = list(y)
+            if drop_unknown and vocabulary is not None:
+                ids, indptr = flatten_rows(rows)
+                rows = without_unknown([ids[a:b] for a, b in pairwise(indptr)], vocabulary)
             indicator, vocabulary = read_lists(rows, vocabulary)
             if 0 < len(vocabulary) <= 2 and is_multi_hot(rows, least_width=3):
                 warn(

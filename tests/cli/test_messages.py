@@ -29,6 +29,7 @@ CASES = [
     ),
     ("train few.csv --model new.skxmlc -k 1 --jobs 1", 0, ". Add rows.\n"),
     ("train train.csv --model new.skxmlc --classes twice.txt", 1, "twice.txt: it lists"),
+    ("train few.csv --model new.skxmlc --vocabulary labels.tsv", 1, "add --drop-unknown."),
     (f"{PREDICT} --exclude names.txt", 1, "so write 'tag01' for 'The-tag01'."),
 ]
 

@@ -10,6 +10,7 @@ import pytest
 
 from skxmlc import LabelSets, load_model, predict_ranking
 from skxmlc.adapter import Source
+from skxmlc.cli import _update
 from skxmlc.datasets import load_scores, load_table, load_vocabulary, load_xmlc
 
 
@@ -116,3 +117,60 @@ def test_mistakes_change_no_file(skxmlc, flags, message):
     before = {file: file.read_bytes() for file in Path().iterdir()}
     assert message in skxmlc(f"update {flags}", 1).err
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+EDITION = (
+    "id,name,obsolete,replaced_by\nbees,beekeeping,,\ntag00,,true,bees\ntag01,,true,\n"
+    + "".join(f"tag{n:02},{'renamed' if n == 3 else f'The-tag{n:02}'},,\n" for n in range(3, 30))
+)
+
+
+def test_a_plain_update_tells_what_the_file_lacks_and_retires_nothing(skxmlc):
+    Path("new.csv").write_text(EDITION)
+    told = skxmlc("update --model tagger.skxmlc --vocabulary new.csv").err
+    assert "lacks 1 label of the model ('The-tag02') and retires 2 labels" in told
+    labels = load_model("tagger.skxmlc").label_vocabulary_
+    assert "--new-edition" in told and "bees" in labels and not labels.retired
+
+
+@pytest.mark.parametrize("name", ["tagger", "plain"])
+def test_a_new_edition_and_then_rows_of_the_old(skxmlc, name):
+    Path("new.csv").write_text(EDITION)
+    texts, y = load_table("test.csv")
+    wanted = load_model(f"{name}.skxmlc")
+    Source(wanted).estimator.set_vocabulary(load_vocabulary("new.csv"))
+    command = f"update --model {name}.skxmlc --vocabulary new.csv --new-edition"
+    printed = skxmlc(f"{command} -o moved.skxmlc").out
+    assert "which is now 'beekeeping').\nRetired: 1" in printed and "so retired: 1" in printed
+    assert_same("moved.skxmlc", wanted, texts)
+    assert json.loads(skxmlc(f"{command} test.csv --json").out)["changes"]["missing"] == ["tag02"]
+    Source(wanted).estimator.partial_fit(Source(wanted).inputs(texts), y)
+    assert_same(f"{name}.skxmlc", wanted, texts)
+    given = skxmlc(f"predict test.csv --model {name}.skxmlc").out
+    assert "bees" in given and not any(f"tag0{n}" in given for n in range(3))
+
+
+def test_rows_may_give_names_and_unknown_labels_can_be_dropped(skxmlc):
+    Path("new.csv").write_text('text,labels\nw1,"The-tag01,zz"\nw2,tag02\n')
+    command = "update new.csv --model tagger.skxmlc --vocabulary labels.tsv --json"
+    assert "1 unknown label, add --drop-unknown" in skxmlc(command, 1).err
+    before = load_model("tagger.skxmlc").label_counts_
+    assert "Dropped 1 label" in skxmlc(f"{command} --drop-unknown").err
+    assert (load_model("tagger.skxmlc").label_counts_ - before).nonzero()[0].tolist() == [1, 2]
+
+
+def test_of_two_overlapping_updates_the_later_one_fails(skxmlc, monkeypatch):
+    Path("a.csv").write_text("text,labels\nw1,first\nw2,tag01\nw3,tag02\n")
+    Path("b.csv").write_text("text,labels\nw1,second\nw2,tag01\nw3,tag02\n")
+    learn, files = _update._learn, set(Path().iterdir())
+
+    def learn_while_another_runs(*arguments):
+        monkeypatch.setattr(_update, "_learn", learn)
+        skxmlc("update b.csv --model plain.skxmlc")
+        learn(*arguments)
+
+    monkeypatch.setattr(_update, "_learn", learn_while_another_runs)
+    assert "changed by another process" in skxmlc("update a.csv --model plain.skxmlc", 1).err
+    skxmlc("update a.csv --model plain.skxmlc")
+    assert load_model("plain.skxmlc").classes_.tolist()[30:] == ["second", "first"]
+    assert set(Path().iterdir()) == files
