@@ -17,7 +17,6 @@ from skxmlc.metrics import macro_f1_at_k, precision_at_k
 BANDS = {"0 rows": (0, 0), "1 to 5": (1, 5), "More": (6, np.inf), "1 or more": (1, np.inf)}
 HEADER = ["", "BCA macro-F1", "Top-5 P@5", *(f"Macro-F1: {band}" for band in BANDS)]
 MORE_COLUMNS = {"quality": ["Frank-Wolfe macro-F1", "Its fit / the tagger's"], "update": ["CPU, s"]}
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def figures(model, X, y, proba=None):
@@ -121,24 +120,8 @@ def no_text(corpus, args):
         yield title, figures(model.fit(X, Y), X_test, sk.LabelSets(Y_test))
 
 
-def encoder(corpus, args):
-    """Encoding is slow on a processor, so this holds out 3,000 rows and tests on 4,000."""
-    from sentence_transformers import SentenceTransformer
-
-    texts, y, test_texts, y_test = read(corpus)
-    model = SentenceTransformer(ENCODER, device="cpu")
-    model.max_seq_length = 48
-    order = np.random.default_rng(0).permutation(len(texts))
-    tested = np.random.default_rng(0).permutation(len(test_texts))[:4000]
-    test_texts, y_test = [test_texts[row] for row in tested], y_test[tested]
-    options = {"cv": [(order[3000:], order[:3000])], "n_jobs": args.jobs, "random_state": 0}
-    for title, given in ("No encoder", None), ("With the encoder", model):
-        tagger = sk.TextTagger(encoder=given, **options).fit(texts, y)
-        yield title, figures(tagger, test_texts, y_test)
-
-
 def main():
-    every = quality, sources, update, hard_cases, no_text, encoder
+    every = quality, sources, update, hard_cases, no_text
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from skxmlc.plt import PLTClassifier
     from skxmlc.saving import load_model, save_model
     from skxmlc.stacking import CandidateStacker, SystemScores
-    from skxmlc.text import NameMatcher, TextTagger
+    from skxmlc.text import NameMatcher, TextEncoder, TextTagger
     from skxmlc.tree import LabelTree
     from skxmlc.utilities import Utility
 
@@ -44,6 +44,7 @@ __all__ = [
     "Ranking",
     "SystemScores",
     "TailCalibrator",
+    "TextEncoder",
     "TextTagger",
     "TopKReweighter",
     "Utility",
@@ -68,6 +69,7 @@ _HOMES = {
     "Ranking": "labels",
     "SystemScores": "stacking",
     "TailCalibrator": "meta",
+    "TextEncoder": "text",
     "TextTagger": "text",
     "TopKReweighter": "meta",
     "Utility": "utilities",

@@ -13,6 +13,7 @@ import skxmlc
 NAMES = skxmlc.__all__ + (["NeuralPLTClassifier"] if find_spec("torch") else [])
 CLASSES = [getattr(skxmlc, name) for name in NAMES]
 CLASSES = [cls for cls in CLASSES if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
+CLASSES.remove(skxmlc.TextEncoder)  # The checks have nothing for a transformer of texts.
 
 
 def as_texts(estimator, X, reset):

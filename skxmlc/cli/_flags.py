@@ -227,6 +227,10 @@ def add_training(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("training").add_argument
     add("--trees", type=positive, default=1, metavar="N", help="trees to average (default: 1)")
     add("--base", metavar="FILE", help="a saved model of texts to build on; it is not changed")
+    add(
+        "--encoder", metavar="MODEL",
+        help="also read texts by meaning, with a sentence-transformers model's name or folder",
+    )  # fmt: skip
     add("--plain-tree", action="store_true", help="for texts: a tree over TF-IDF, not the tagger")
     add("--no-calibration", action="store_true", help="use the plain tree's own probabilities")
     add("--jobs", type=positive, default=-1, metavar="N", help="threads (default: all cores)")

@@ -105,14 +105,16 @@ def uses_tagger(args: Namespace, X: Any) -> bool:
 
 
 def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
-    if (base := getattr(args, "base", None)) and not uses_tagger(args, X):
+    if ((base := getattr(args, "base", None)) or args.encoder) and not uses_tagger(args, X):
+        flag = "--base" if base else "--encoder"
         raise ValueError(
-            "--base builds a tagger: give it texts, and no --plain-tree or --no-calibration."
+            f"{flag} builds a tagger: give it texts, and no --plain-tree or --no-calibration."
         )
     if uses_tagger(args, X):
         tagger = TextTagger(
-            args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
-        )
+            args.k, encoder=args.encoder, n_trees=args.trees, n_jobs=args.jobs,
+            random_state=args.seed, verbose=verbose,
+        )  # fmt: skip
         return _building_on(base, tagger) if base else tagger
     tree = PLTClassifier(
         k=args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose

@@ -180,6 +180,6 @@ def make_parser() -> argparse.ArgumentParser:
     demo.set_defaults(
         k=5, utility="macro_f1", macro_weight=1.0, weighting="propensity", seed=0, trees=1,
         no_calibration=False, jobs=-1, plot=None, propensity="default", min_proba=None,
-        max_per_label=None,
+        max_per_label=None, encoder=None,
     )  # fmt: skip
     return parser

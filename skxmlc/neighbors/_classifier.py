@@ -24,7 +24,7 @@ from skxmlc._core.sparse import (
 )
 from skxmlc.adapter import Proposals, relative_to_best
 from skxmlc.labels import LabelVocabulary, rows_in_use, succession_of, with_declared_labels
-from skxmlc.neighbors._index import make_index, unit_rows
+from skxmlc.neighbors._index import exact_index, make_index, unit_rows
 from skxmlc.neighbors._products import keep_largest, top_products
 from skxmlc.stacking import PairClassifier, with_verdict
 
@@ -96,6 +96,7 @@ class LabelNeighbors(PairClassifier):
         **PairClassifier._parameter_constraints,
         "n_neighbors": [Interval(Integral, 0, None, closed="left")],
     }
+    _make_index = staticmethod(make_index)
     _centroid_lengths: Array
 
     def __init__(
@@ -162,7 +163,7 @@ class LabelNeighbors(PairClassifier):
             vectors = self._centroids.vectors[:, : self.n_features_in_]
             sums = sp.csr_array((lengths, (new, old)), (len(vocabulary), len(old))) @ vectors
             sums = as_csr(sums, "The centroids") if sp.issparse(sums) else sums
-            self._centroids = make_index(sums, _CENTROID_FEATURES)
+            self._centroids = self._make_index(sums, _CENTROID_FEATURES)
             self._centroid_lengths = row_norms(sums).astype(VALUE)
         voters = self._labels
         voters = make_csr(voters.data, voters.indices, voters.indptr, len(vocabulary))
@@ -200,7 +201,7 @@ class LabelNeighbors(PairClassifier):
 
     def _index_rows(self, X: Any) -> Any:
         if self._centroids is None:
-            return make_index(X, _ROW_FEATURES) if self.n_neighbors else None
+            return self._make_index(X, _ROW_FEATURES) if self.n_neighbors else None
         return self._rows and (self._rows.with_more(X, _ROW_FEATURES))
 
     def _index_centroids(self, X: Any, labels: Csr, weights: Array) -> tuple[Any, Array]:
@@ -217,7 +218,7 @@ class LabelNeighbors(PairClassifier):
             scaling = sp.diags_array(lengths, shape=(labels.shape[1], len(lengths)))
             earlier = scaling @ self._centroids.vectors[:, : X.shape[1]]
             sums = as_csr(sums + earlier, "X") if sp.issparse(X) else sums + earlier
-        return make_index(sums, _CENTROID_FEATURES), row_norms(sums).astype(VALUE)
+        return self._make_index(sums, _CENTROID_FEATURES), row_norms(sums).astype(VALUE)
 
     def _neighbors(self, X: Any) -> tuple[Array, Array]:
         return self._rows.search(self._rows.prepare(X), max(1, self.n_neighbors))
@@ -300,6 +301,12 @@ class LabelNeighbors(PairClassifier):
             or widths - {self.n_features_in_}
         ):
             raise ValueError("its parts differ in size")
+
+
+class ExactNeighbors(LabelNeighbors):
+    """For an encoder's vectors, beside whose cost a search of all the rows is cheap."""
+
+    _make_index = staticmethod(exact_index)
 
 
 def _call(function: Any, *arguments: Any) -> Any:

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES, load, splat, store
-from skxmlc._core.saving import Versioned
+from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.select import top_k
 from skxmlc._core.sparse import as_csr, blocks, is_canonical, make_csr, stack_rows
 from skxmlc.adapter import shallow_copy
@@ -18,6 +18,7 @@ from skxmlc.neighbors._products import keep_largest, pair_products, top_products
 _QUERY_FEATURES, _LONGEST_LIST = 30, 200
 _PROBED_CELLS = 8
 _LEAST_CELL = 64
+_PRODUCTS_A_BLOCK, _MOST_FOR_EXACT = 1 << 24, 120_000
 _ROWS_PER_CENTRE, _ROUNDS = 40, 6  # Of the clustering.
 
 
@@ -174,6 +175,31 @@ class DenseIndex(Versioned):
         return dense_products(queries, self.vectors, indptr, items)
 
 
+class ExactIndex(DenseIndex):
+    """Vectors that a query is compared with all at once, which costs less than encoding it did."""
+
+    def __init__(self, vectors: Array) -> None:
+        self.vectors = self.prepare(vectors)
+
+    def _check_loaded(self) -> None:
+        check_saved_array(self.vectors, "vectors", VALUE, (None, None))
+        if self.vectors.shape[1] % LANES:
+            raise ValueError("its parts differ in size")
+
+    def with_more(self, vectors: Array, n_features: int) -> Any:
+        return exact_index(np.vstack([self.vectors, self.prepare(vectors)]), n_features)
+
+    def search(self, queries: Array, width: int) -> tuple[Array, Array]:
+        """A matrix product chooses a few more than are wanted, since its last bits vary."""
+        self._check_width(queries)
+        n_chosen = min(width + 8, len(self.vectors))
+        every = blocks(len(queries), _PRODUCTS_A_BLOCK // len(self.vectors))
+        items = np.vstack([top_k(queries[rows] @ self.vectors.T, n_chosen)[0] for rows in every])
+        items.sort(axis=1)
+        cosines = self.cosines(queries, np.arange(len(items) + 1) * n_chosen, items.ravel())
+        return _best_of(items, cosines.reshape(items.shape), width)
+
+
 def _nearest(vectors: Array, centres: Array) -> Array:
     parts = (vectors[rows] @ centres.T for rows in blocks(len(vectors), 4096))
     return np.concatenate([part.argmax(axis=1) for part in parts])
@@ -193,3 +219,9 @@ def _cluster(vectors: Array, n_cells: int) -> Array:
 
 def make_index(vectors: Any, n_features: int) -> SparseIndex | DenseIndex:
     return SparseIndex(vectors, n_features) if sp.issparse(vectors) else DenseIndex(vectors)
+
+
+def exact_index(vectors: Any, n_features: int) -> SparseIndex | DenseIndex:
+    """Return an exact index, unless the vectors are sparse or too many for it."""
+    is_small = not sp.issparse(vectors) and len(vectors) <= _MOST_FOR_EXACT
+    return ExactIndex(vectors) if is_small else make_index(vectors, n_features)

@@ -1,6 +1,7 @@
 """Raw texts in: labels found by their names, and the ready-made tagger."""
 
+from skxmlc.text._encoder import TextEncoder
 from skxmlc.text._matcher import NameMatcher
 from skxmlc.text._tagger import TextTagger
 
-__all__ = ["NameMatcher", "TextTagger"]
+__all__ = ["NameMatcher", "TextEncoder", "TextTagger"]

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.parallel import run_on_threads
-from skxmlc._core.sklearn_private import HasMethods, fit_context
+from skxmlc._core.sklearn_private import fit_context
 from skxmlc._core.sparse import check_intact, look_up, row_ids, rows_of
 from skxmlc.adapter import Proposals, pairs_of, relative_to_best, row_maxima
 from skxmlc.labels import (
@@ -21,6 +21,7 @@ from skxmlc.labels import (
     with_inherited_names,
 )
 from skxmlc.stacking import PairClassifier, with_verdict
+from skxmlc.text._encoder import ENCODER, SharesEncoder
 from skxmlc.text._meanings import Meanings
 from skxmlc.text._name_index import NameIndex
 from skxmlc.text._tokens import read_texts, text_blocks, text_tags, warn_of_empty_rows
@@ -38,7 +39,7 @@ _PRIOR = {
 _USUAL_TRUST = 0.1  # The share of whole matches that are right, for a label without any.
 
 
-class NameMatcher(PairClassifier):
+class NameMatcher(SharesEncoder, PairClassifier):
     """Score labels by finding their names and synonyms in a text.
 
     A label needs no training row. Matching sees through case, endings, compounds, word order and
@@ -48,10 +49,9 @@ class NameMatcher(PairClassifier):
 
     Parameters
     ----------
-    encoder : transformer or sentence-transformers model, default=None
-        Also match by meaning: by the cosine of the vectors of a text and a name. A scikit-learn
-        transformer is cloned and fitted on the names and texts, unless it is a
-        ``FrozenEstimator``.
+    encoder : str, path, TextEncoder, object with ``encode`` or transformer, default=None
+        Also match by meaning: by the cosine of the vectors of a text and a name. See
+        :class:`TextEncoder`. A scikit-learn transformer is fitted on the names and texts.
     k : int or None, default=5
         How many labels ``predict`` gives a row. None gives those with a probability above 0.5.
     n_candidates : int, default=100
@@ -77,7 +77,7 @@ class NameMatcher(PairClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **PairClassifier._parameter_constraints,
-        "encoder": [HasMethods(["encode"]), HasMethods(["fit", "transform"]), None],
+        "encoder": [*ENCODER, None],
     }
     only_counts: ClassVar[bool] = True  # So a stack gives it more rows in place of a new fit.
 

@@ -1,20 +1,14 @@
 """Match texts to names by meaning, through a user's encoder."""
 
-import threading
 from typing import Any
 
-import scipy.sparse as sp
-from sklearn.base import clone
-from sklearn.utils import check_array
-
-from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
-from skxmlc._core.sparse import as_csr
 from skxmlc.adapter import Proposals, relative_to_best, shallow_copy
 from skxmlc.labels import LabelVocabulary
 from skxmlc.neighbors import make_index
+from skxmlc.text._encoder import ONE_AT_A_TIME, checked_vectors, fit_encoder
 
-_ONE_AT_A_TIME = threading.Lock()  # Encoders have their own threads, and may not be thread-safe.
 _N_PROPOSALS = 20
 _MOST_FEATURES = 256  # Of a name's vector, if it is sparse.
 
@@ -23,8 +17,7 @@ class Meanings(Versioned):
     def __init__(self, encoder: Any, vocabulary: LabelVocabulary, texts: list[str]) -> None:
         """A scikit-learn transformer is fitted on the names and the texts, unless it is frozen."""
         names = vocabulary.names
-        pretrained = hasattr(encoder, "encode")
-        self.encoder = encoder if pretrained else clone(encoder).fit([*names, *texts], None)
+        self.encoder: Any = fit_encoder(encoder, [*names, *texts])
         self.index = make_index(self._encode(names), _MOST_FEATURES)
 
     def of_labels(self, vocabulary: LabelVocabulary) -> "Meanings":
@@ -34,15 +27,12 @@ class Meanings(Versioned):
         return copy
 
     def _encode(self, texts: list[str]) -> Any:
+        """In format 2 the encoder is the user's own object."""
         encode = self.encoder.encode if hasattr(self.encoder, "encode") else self.encoder.transform
-        name = "The output of the encoder"
-        vectors = check_array(encode(texts), accept_sparse=True, dtype=VALUE, input_name=name)
-        if vectors.shape[0] != len(texts):
-            raise ValueError(f"The encoder gave {vectors.shape[0]} vectors for {len(texts)} texts.")
-        return as_csr(vectors, name) if sp.issparse(vectors) else vectors
+        return checked_vectors(encode(texts), len(texts))
 
     def propose(self, texts: list[str], n_proposals: int | None) -> Proposals:
-        with _ONE_AT_A_TIME:
+        with ONE_AT_A_TIME:
             queries = self.index.prepare(self._encode(texts))
 
         def describe(pairs: Csr) -> dict[str, Array]:

@@ -6,22 +6,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import is_quiet, quietly
 from skxmlc._core.sklearn_private import Composition, Interval, fit_context
 from skxmlc.adapter import Source
 from skxmlc.model_selection import Training
-from skxmlc.neighbors import LabelNeighbors
+from skxmlc.neighbors import ExactNeighbors, LabelNeighbors
 from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier
 from skxmlc.stacking import BLANK, Stack, name_signals
+from skxmlc.text._encoder import ENCODER, SharesEncoder, TextEncoder, fit_encoder
 from skxmlc.text._features import TextFeatures
+from skxmlc.text._markup import without_html
 from skxmlc.text._matcher import NameMatcher, may_know_a_word
 from skxmlc.text._seen import TextsSeen
-from skxmlc.text._tokens import read_texts, text_tags, warn_of_empty_rows, warn_of_texts
+from skxmlc.text._space import NameVectors, Space
+from skxmlc.text._tokens import read_texts, text_tags, warn_of_texts
 
 SOURCES = ("tree", "neighbors", "names")
 
 
-class TextTagger(Stack, Composition):
+class TextTagger(SharesEncoder, Stack, Composition):
     """Estimate label probabilities from raw texts, for labels with few training rows or none too.
 
     Three sources propose labels: a :class:`PLTClassifier` and :class:`LabelNeighbors` over TF-IDF
@@ -36,8 +40,10 @@ class TextTagger(Stack, Composition):
     sources : sequence, default=("tree", "neighbors", "names")
         The sources to use: these names, and pairs of a name and any estimator of raw texts, such
         as ``("base", FrozenEstimator(model))``.
-    encoder : transformer or sentence-transformers model, default=None
-        Also match names by meaning; see :class:`NameMatcher`.
+    encoder : str, path, TextEncoder, object with ``encode`` or transformer, default=None
+        Also read texts by meaning, with a model such as
+        ``"sentence-transformers/all-MiniLM-L6-v2"``. Each of our sources then gets a twin that
+        works on its vectors, such as ``"encoder_names"``. See :class:`TextEncoder`.
     n_neighbors : int, default=40
         How many training rows vote. **The model stores the main features of every training row**,
         unless this is 0.
@@ -60,6 +66,8 @@ class TextTagger(Stack, Composition):
     ----------
     estimators_ : list
         The fitted sources.
+    encoder_ : TextEncoder
+        The fitted encoder, if there is one.
     calibrated_ : bool
         False if there was too little data, so that the sources' probabilities are averaged.
     classes_, label_vocabulary_, label_counts_, n_samples_fit_
@@ -77,11 +85,12 @@ class TextTagger(Stack, Composition):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Stack._parameter_constraints,
         "sources": [list, tuple],
-        "encoder": NameMatcher._parameter_constraints["encoder"],
+        "encoder": [*ENCODER, None],
         "n_neighbors": [Interval(Integral, 0, None, closed="left")],
         "n_trees": [POSITIVE_INTEGER],
     }
     _seen: TextsSeen | None = None
+    _space: Space | None = None  # In format 2, an encoder served only the source "names".
 
     def __init__(
         self,
@@ -112,14 +121,14 @@ class TextTagger(Stack, Composition):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _choose_sources(self) -> list[Source]:
+    def _choose_sources(self, space: Space | None = None) -> list[Source]:
         tree = PLTClassifier(n_trees=self.n_trees, n_jobs=self.n_jobs)
         neighbors = LabelNeighbors(n_neighbors=self.n_neighbors, n_jobs=self.n_jobs)
         ours = {
             # Scoring the other sources' proposals would triple the tree's time, and gains nothing.
             "tree": Source(tree, "tree", "terms", asking="proposals"),
             "neighbors": Source(neighbors, "neighbors", "terms"),
-            "names": Source(NameMatcher(self.encoder, n_jobs=self.n_jobs), "names", "texts"),
+            "names": Source(NameMatcher(n_jobs=self.n_jobs), "names", "texts"),
         }
         theirs = [Source(estimator, name, "texts") for name, estimator in self._pairs()]
         chosen = [source for name, source in ours.items() if name in self.sources] + theirs
@@ -129,8 +138,19 @@ class TextTagger(Stack, Composition):
                 f"sources must be some of {SOURCES}, or pairs of a name and an estimator, not "
                 f"{self.sources!r}."
             )
-        if self.encoder is not None and "names" not in self.sources:
-            raise ValueError("encoder matches the labels' names, so sources must include 'names'.")
+        if self.encoder is not None and not named:
+            raise ValueError(f"encoder serves the sources {SOURCES}, so sources must include one.")
+        if space is not None:
+            twins = {
+                "tree": tree,
+                "neighbors": ExactNeighbors(**neighbors.get_params()),
+                "names": NameVectors(space, self.n_jobs, self.verbose),
+            }
+            chosen += [
+                replace(one, model=twins[name], name=f"encoder_{name}", view="vectors")
+                for name, one in ours.items()
+                if name in named
+            ]
         self._validate_names([source.name for source in chosen])
         return chosen
 
@@ -172,23 +192,51 @@ class TextTagger(Stack, Composition):
         with self._all_or_nothing():
             texts, sources = read_texts(X), self._choose_sources()
             target, weights = self._read_target(texts, y, sample_weight)
+            views, self._space = {"texts": texts}, None
+            if self.encoder is not None:
+                views["vectors"] = self._fit_space(texts, target.vocabulary.names)
+                sources = self._choose_sources(self._space)
             sources = [replace(one, params=one.weight_params(weights)) for one in sources]
-            training = self._adopt_labels(Training(sources, {"texts": texts}, target, weights))
+            training = self._adopt_labels(Training(sources, views, target, weights))
             vocabulary, self._features = self.label_vocabulary_, TextFeatures()
             names = [*vocabulary.names, *(name for some in vocabulary.synonyms for name in some)]
             terms = self._features.fit_transform(texts, names, self.n_jobs)
-            warn_of_empty_rows(
-                terms, "hold no known word, so they teach only how frequent their labels are"
+            warn_of_texts(
+                np.flatnonzero(self._blank(texts, terms)),
+                len(texts),
+                "hold no known word, so they teach only how frequent their labels are",
             )
             self._seen = TextsSeen(texts, self._features)
-            self._fit_stack(replace(training, views={"texts": texts, "terms": terms}))
+            self._fit_stack(replace(training, views=views | {"terms": terms}))
         return self
+
+    def _fit_space(self, texts: list[str], names: Any) -> Any:
+        """Fit the encoder, and return the vectors of the texts."""
+        plain = list(map(without_html, texts))
+        encoder = fit_encoder(self.encoder, [*names, *plain])
+        vectors = encoder.vectors_of(plain, self.verbose)
+        self._space = Space(encoder, vectors)
+        return self._space.place(vectors)
+
+    @property
+    def encoder_(self) -> TextEncoder:
+        """The fitted encoder."""
+        if self._space is None:
+            raise AttributeError("This tagger has no fitted encoder.")
+        return self._space.encoder
+
+    def _blank(self, texts: list[str], terms: Csr) -> Array:
+        """Mark the texts without a known word. An encoder makes something of any word."""
+        blank = np.diff(terms.indptr) == 0
+        if self._space is not None:
+            blank[blank] = [not without_html(texts[row]).strip() for row in np.flatnonzero(blank)]
+        return blank
 
     def _inputs(self, X: Any) -> dict[str, Any]:
         texts = read_texts(X)
         terms = self._features.transform(texts, self.n_jobs)
-        blank = np.diff(terms.indptr) == 0
-        blank |= all(source.view != "terms" for source in self._sources)
+        blank = self._blank(texts, terms)
+        blank |= all(source.view == "texts" for source in self._sources)
         for source in self._sources:
             if source.view == "texts" and len(rows := np.flatnonzero(blank)):
                 blank[rows] = ~may_know_a_word(source.model, [texts[row] for row in rows])
@@ -196,7 +244,10 @@ class TextTagger(Stack, Composition):
         warn_of_texts(np.flatnonzero(blank), len(texts), why)
         if self._seen and not is_quiet():
             self._seen.warn_if_unlike(texts, self._features)
-        return {"texts": texts, "terms": terms, BLANK: blank & (self.encoder is None)}
+        if self._space is None:
+            return {"texts": texts, "terms": terms, BLANK: blank & (self.encoder is None)}
+        vectors = self.encoder_.vectors_of(list(map(without_html, texts)), self.verbose)
+        return {"texts": texts, "terms": terms, "vectors": self._space.place(vectors), BLANK: blank}
 
     def _inputs_of_update(self, X: Any) -> dict[str, Any]:
         """Learn the texts' new words, and give the sources of terms a column for each."""
@@ -209,7 +260,8 @@ class TextTagger(Stack, Composition):
         )
         with quietly():
             views = self._inputs(X)
-        warn_of_empty_rows(views["terms"], "hold no known word, so they teach little")
+        blank = np.flatnonzero(self._blank(texts, views["terms"]))
+        warn_of_texts(blank, len(texts), "hold no known word, so they teach little")
         return views
 
     def share_seen(self, X: Any) -> float:
@@ -220,7 +272,11 @@ class TextTagger(Stack, Composition):
         return max([self._seen.share_of(texts), *(source.share_seen(texts) for source in frozen)])
 
     def _feature_names(self, views: dict[str, Any], names: Any) -> dict[str, Any]:
-        return {"terms": self._features.names_in(views["texts"])}
+        width = self._space.width if self._space else 0
+        return {
+            "terms": self._features.names_in(views["texts"]),
+            "vectors": [f"encoder output {number}" for number in range(width)],
+        }
 
     def _leave_format_2(self, state: dict[str, Any]) -> None:
         if names := state.get("_source_names"):

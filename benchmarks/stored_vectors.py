@@ -1,0 +1,48 @@
+"""An encoder that keeps its vectors on disk, so that a benchmark encodes a corpus only once."""
+
+import hashlib
+import time
+
+import numpy as np
+from corpora import CACHE
+
+from skxmlc import TextEncoder
+
+
+def key_of(text):
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+class StoredVectors:
+    """Gives what `TextEncoder(name, **settings)` gives, and counts the CPU time that this took."""
+
+    def __init__(self, name, **settings):
+        self.encoder = TextEncoder(name, **settings)
+        chosen = self.encoder.get_params()
+        self.folder = CACHE / "{model}-{max_tokens}-{quantize}".format(**chosen).replace("/", "-")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.vectors, self.seconds = {}, {}
+        for path in self.folder.glob("*.npz"):
+            with np.load(path) as part:
+                self.note(part["keys"].tolist(), part["vectors"], float(part["seconds"]))
+
+    def note(self, keys, vectors, seconds):
+        self.vectors.update(zip(keys, vectors, strict=True))
+        self.seconds.update(dict.fromkeys(keys, seconds / len(keys)))
+
+    def store(self, texts, vectors, seconds):
+        keys = list(map(key_of, texts))
+        self.note(keys, vectors, seconds)
+        with (path := self.folder / f"{keys[0]}.part").open("wb") as file:
+            np.savez(file, keys=keys, vectors=vectors, seconds=seconds)
+        path.replace(path.with_suffix(".npz"))
+
+    def encode(self, texts):
+        if new := [text for text in texts if key_of(text) not in self.vectors]:
+            encoder, start = self.encoder.fit(), time.process_time()
+            self.store(new, encoder.transform(new), time.process_time() - start)
+        return np.array([self.vectors[key_of(text)] for text in texts])
+
+    def cost(self, texts):
+        """The CPU seconds in which these texts were encoded, now or in an earlier run."""
+        return sum(self.seconds.get(key_of(text), 0) for text in set(texts))

@@ -1,0 +1,134 @@
+"""Find, load and run a pretrained model through sentence-transformers."""
+
+import os
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.dtypes import Array
+from skxmlc._core.extras import require
+from skxmlc._core.messages import warn
+from skxmlc.text._int8 import int8_forward
+
+# A saved model has their vectors, so they never change.
+PROBES = [
+    "cod",
+    "Die Geschichte der Bienenzucht in Österreich",
+    "Kalastuskiintiöt, 漁業の割り当て, квоты на вылов",
+    "A new duty on salt raised the price of bread, and the bakers of the town refused to pay it.",
+]
+_CHARACTERS_A_TOKEN = 16  # Thrice the usual. Cutting a long text first spares the tokeniser.
+_LEAST_COSINE_OF_INT8 = 0.98
+_E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
+
+
+def prompt_of(model: Any, name: str) -> str:
+    """Return what a model wants before a text whose vector serves as features.
+
+    The e5 models ask for theirs only in their documentation.
+    """
+    declared = model.prompts.get(getattr(model, "default_prompt_name", None) or "query")
+    return declared or ("query: " if _E5.search(name) else "")
+
+
+def _cannot_load(name: str, error: Exception) -> ValueError:
+    reason = " ".join(str(error).split())
+    if "trust_remote_code" in reason:
+        reason = "it needs code of its own, which skxmlc never runs. If you trust that code, load "
+        reason += "the model yourself and pass the object."
+    return ValueError(f"Cannot load the encoder {name!r}: {reason}")
+
+
+@cache
+def commit_of(name: str, revision: str | None) -> str:
+    """Return the commit at which a model's branch or tag stands on the hub."""
+    hub, errors = (require(f"huggingface_hub{part}", "encoder") for part in ("", ".errors"))
+    try:
+        with suppress(errors.EntryNotFoundError):
+            return Path(hub.hf_hub_download(name, "modules.json", revision=revision)).parent.name
+        return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except Exception as error:  # Those of the hub's HTTP client have no common base.
+        raise ValueError(
+            f"The encoder {name!r} is no folder, and the Hugging Face Hub did not give a model of "
+            "that name. A full name is like 'sentence-transformers/all-MiniLM-L6-v2'. The hub "
+            f"said: {' '.join(str(error).split())}"
+        ) from error
+
+
+class Pretrained:
+    """A loaded model, with its `probes`: the vectors of `PROBES` before any quantisation."""
+
+    def __init__(
+        self, name: str, commit: str | None, max_tokens: int | None, prompt: str | None,
+        quantize: bool, device: str | None,
+    ) -> None:  # fmt: skip
+        library = require("sentence_transformers", "encoder")
+        logging = require("transformers.utils.logging", "encoder")
+        shows_bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            self.model = library.SentenceTransformer(
+                name, revision=commit, device=device, trust_remote_code=False
+            )
+        except Exception as error:  # Each kind of file has a reader with errors of its own.
+            raise _cannot_load(name, error) from error
+        finally:
+            if shows_bars:
+                logging.enable_progress_bar()
+        on_cpu = self.model.device.type == "cpu"
+        if on_cpu:
+            self.model.float()  # Few processors are fast in half precision.
+        self.prompt = prompt_of(self.model, name) if prompt is None else prompt
+        self.batch_size = 64
+        self.n_characters: int | None = None
+        self.probes = self.encode(PROBES)
+        transformer = getattr(self.model[0], "auto_model", None)
+        if transformer is not None:  # Else it only looks tokens up, which costs little.
+            self.model.max_seq_length = min(max_tokens or np.inf, self.model.max_seq_length)
+            self.n_characters = _CHARACTERS_A_TOKEN * self.model.max_seq_length
+            if quantize and on_cpu:
+                self._quantize(transformer, name)
+
+    def _quantize(self, transformer: Any, name: str) -> None:
+        """Run in integers, unless the architecture cannot be traced or loses too much by them."""
+        exact = self.encode(PROBES)
+        try:
+            transformer.forward = int8_forward(transformer)
+            cosine = (self.encode(PROBES) * exact).sum(axis=1).min()
+            if not cosine >= _LEAST_COSINE_OF_INT8:
+                raise ValueError(f"a vector has a cosine of {cosine:.3f} with the exact one")
+            self.batch_size = max(64, 16_384 // self.model.max_seq_length)  # It cuts them up.
+        except ImportError:
+            raise
+        except Exception as error:
+            vars(transformer).pop("forward", None)
+            warn(
+                f"The encoder {name!r} fails in int8, so it runs slower, in floats: {error!s:.200}"
+            )
+
+    def encode(self, texts: list[str]) -> Array:
+        """Return vectors of length 1. The library sorts the texts into batches by their length."""
+        return self.model.encode(
+            [text.strip()[: self.n_characters] for text in texts], prompt=self.prompt,
+            batch_size=self.batch_size, normalize_embeddings=True, show_progress_bar=False,
+        ).astype(np.float32)  # fmt: skip
+
+
+@lru_cache(maxsize=2)
+def _load(changed: Any, *settings: Any) -> Pretrained:
+    return Pretrained(*settings)
+
+
+def load(name: str, commit: str | None, *settings: Any) -> Pretrained:
+    """Return a model that the whole process shares. A folder is read again if it has changed."""
+    if commit is None and not os.path.isdir(name):
+        raise ValueError(
+            f"The encoder's folder {name} is missing. Put it back, or set the tagger's "
+            "encoder_.model_ to the folder where it now is."
+        )
+    files = [] if commit else sorted(Path(name).rglob("*"))
+    return _load(tuple(file.stat().st_mtime_ns for file in files), name, commit, *settings)
