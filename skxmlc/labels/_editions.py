@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.messages import quietly
 from skxmlc.labels._ids import preview_names
 from skxmlc.labels._joining import joined
 from skxmlc.labels._matching import hint_at_ids
@@ -22,34 +21,25 @@ def under_edition(known: LabelVocabulary, edition: Any) -> tuple[LabelVocabulary
     _refuse_unrelated(known, edition)
     old = known if known.has_ids else plain_vocabulary(known.ids)
     labels = joined(without_retirements(old), without_retirements(edition))
-    columns = edition.columns_of(labels.ids).tolist()
-    gone = set(edition.columns_of(edition.retired).tolist()) | {-1}
-    is_gone = [column in gone for column in columns]
-    in_use = plain_vocabulary(labels.ids[[not flag for flag in is_gone]])
-    if not len(in_use):
+    columns = edition.columns_of(labels.ids)
+    is_gone = np.isin(columns, [-1, *edition.columns_of(edition.retired)])
+    if is_gone.all():
         raise ValueError("The new edition retires every label, so none could be suggested.")
-    names, synonyms = labels.names, labels.synonyms
-    old_names, old_synonyms, new_synonyms = old.names, old.synonyms, edition.synonyms
-    has_synonyms = any(new_synonyms)
-    for place, column in enumerate(columns[: len(old)]):
-        if is_gone[place] and old_names[place] != str(old.ids[place]):
-            names[place], synonyms[place] = old_names[place], old_synonyms[place]
-        elif has_synonyms and column >= 0:
-            synonyms[place] = new_synonyms[column]
-    parents = labels.hierarchy
-    if any(edition.parents):
-        parents |= {label: [] for label, above in edition.hierarchy.items() if not above}
-    earlier = {label: new for label, new in old.replaced_by.items() if label not in in_use}
-    with quietly():  # The edition has already warned of successors that it lacks.
-        moved = LabelVocabulary(
-            labels.ids,
-            names=[name * (name != str(label)) for label, name in zip(labels, names, strict=True)],
-            synonyms=synonyms,
-            parents={node: above for node, above in parents.items() if above},
-            retired=is_gone,
-            replaced_by=earlier | edition.replaced_by,
-        )
-    moved = plain_vocabulary(labels.ids).described_by(moved)  # So the ids keep their dtype.
+    moved = plain_vocabulary(labels.ids)
+    moved._names, moved._synonyms = list(labels._names), list(labels._synonyms)
+    if any(edition._synonyms):
+        for place in np.flatnonzero(columns >= 0).tolist():
+            moved._synonyms[place] = edition._synonyms[columns[place]]
+    for place in np.flatnonzero(is_gone[: len(old)]).tolist():
+        for ours, earlier in (moved._names, old._names), (moved._synonyms, old._synonyms):
+            if earlier and earlier[place]:
+                ours[place] = earlier[place]
+    in_use, moved._hierarchy = plain_vocabulary(labels.ids[~is_gone]), labels._hierarchy
+    if any(edition._hierarchy.values()):  # A label in use then has only the edition's parents.
+        kept = {node: above for node, above in old._hierarchy.items() if node not in in_use}
+        moved._hierarchy = kept | plain_vocabulary(labels.ids).described_by(edition)._hierarchy
+    replaced_by = {label: new for label, new in old.replaced_by.items() if label not in in_use}
+    moved._retire(labels.ids[is_gone].tolist(), replaced_by | edition.replaced_by)
     return moved, _changes(old, moved, edition)
 
 
@@ -107,8 +97,9 @@ def without_retirements(vocabulary: LabelVocabulary) -> LabelVocabulary:
     """Return the same labels and names, with all of them in use."""
     if not (vocabulary.retired or vocabulary.replaced_by):
         return vocabulary
-    result = plain_vocabulary(vocabulary.ids).described_by(vocabulary)
-    result._retire([], {})
+    result = plain_vocabulary(vocabulary.ids)
+    result._names, result._synonyms = vocabulary._names, vocabulary._synonyms
+    result._hierarchy = vocabulary._hierarchy
     return result
 
 
