@@ -11,6 +11,10 @@ _LIBRARIES = {"skxmlc", "sklearn", "joblib", "contextlib"}
 _quiet = ContextVar("quiet", default=False)
 
 
+class InnerWarning(UserWarning):
+    """A warning that only an inner call can give, so `quietly` lets it through."""
+
+
 @contextmanager
 def quietly(quiet: bool = True) -> Iterator[None]:
     """Drop this thread's plain warnings, for input that an outer call has already warned of.

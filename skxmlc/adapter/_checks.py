@@ -60,11 +60,14 @@ def check_source(estimator: Any, X: Any, y: Any) -> None:
     >>> from skxmlc.adapter import check_source
     >>> check_source(LabelNeighbors(), [[1, 0], [0, 1]] * 10, [["fish"], ["tax"]] * 10)
     """
-    source, target, n_rows = as_source(estimator), read_target(y), min(count_rows(X), _N_ROWS)
+    source, target, n_rows = (
+        as_source(estimator, stacked=True),
+        read_target(y),
+        min(count_rows(X), _N_ROWS),
+    )
     few, last = take_rows(X, slice(0, n_rows)), take_rows(X, slice(n_rows - 1, n_rows))
     with _promise(source, "it can be cloned and fitted, and fit returns it"):
         fitted = source.seeded(0).fit(X, target)
-        _require(fitted.model is not None, "fit returned None")
         target = fitted.align(X, target)
         source = replace(fitted, labels=target.vocabulary)
     with _promise(source, "it gives finite scores, with a row per row and a column per label"):

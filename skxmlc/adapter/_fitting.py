@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Callable
 from copy import deepcopy
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from skxmlc._core.dtypes import Array
+from skxmlc._core.messages import InnerWarning, warn
 from skxmlc.labels import CLASSES, DENSE, Target, carry_vocabulary
 
 _DENSE_COPIES = 4  # Estimators make several float64 copies of a dense y.
@@ -56,6 +59,28 @@ def teach(
     return learn_from(indicator.toarray())
 
 
+def learn_more(source: Any, inputs: Any, target: Target, weights: Array | None) -> Any:
+    """Return a copy of a source's model, whose last step has had `partial_fit`."""
+    last, params = source.last_step, {} if weights is None else {"sample_weight": weights}
+    if params and "sample_weight" not in signature(last.partial_fit).parameters:
+        warn(f"{source.title} takes no sample_weight, so it learns unweighted rows.", InnerWarning)
+        params = {}
+
+    def learn(y: Any) -> Any:
+        return changed_copy(source.model, lambda copy: copy.partial_fit(inputs, y, **params))
+
+    try:
+        return teach(last, target, learn, lambda model: None)
+    except (TypeError, ValueError, LookupError) as error:
+        if _is_ours(last):
+            raise
+        raise ValueError(f"{source.title} could not learn these rows: {error}") from error
+
+
+def _is_ours(model: Any) -> bool:
+    return type(model).__module__.startswith("skxmlc.")
+
+
 def _check_room_for_dense(estimator: Any, shape: tuple[int, int], error: Exception) -> None:
     size = 8 * shape[0] * shape[1]
     if _DENSE_COPIES * size > _memory_bytes():
@@ -78,8 +103,9 @@ def changed_copy(model: Any, change: Callable[[Any], Any]) -> Any:
 
     Our own estimators replace their arrays and never write into them, so these are not copied.
     """
-    is_ours = type(model).__module__.startswith("skxmlc.")
-    copy = shallow_copy(model) if is_ours or isinstance(model, Pipeline) else deepcopy(model)
+    copy = (
+        shallow_copy(model) if _is_ours(model) or isinstance(model, Pipeline) else deepcopy(model)
+    )
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
         copy.steps = [*model.steps[:-1], (name, changed_copy(last, change))]

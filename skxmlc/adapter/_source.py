@@ -14,15 +14,17 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.messages import warn
+from skxmlc._core.messages import InnerWarning, warn
 from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import blocks, stack_rows
 from skxmlc.adapter._editions import fetch_in_use, moved_copy
-from skxmlc.adapter._fitting import changed_copy, teach
+from skxmlc.adapter._fitting import changed_copy, learn_more, teach
 from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
 from skxmlc.labels import (
+    CLASSES,
     EXCLUSIVE,
     MARGINS,
+    NAMES,
     PROBABILITIES,
     LabelVocabulary,
     Succession,
@@ -58,6 +60,7 @@ class Source:
     asking: str | None = None  # How a stack asks it; see `ask`.
     scale: dict[str, Any] | None = None  # How its scores become logits; see `as_logits`.
     params: dict[str, Any] = field(default_factory=dict)  # For its `fit`.
+    stacked: bool = False  # Whether its owner is a stack.
     exclusive: bool = False  # Whether a row has exactly one label.
 
     # What it is.
@@ -148,6 +151,10 @@ class Source:
         return self.method == "decision_function"
 
     @property
+    def title(self) -> str:
+        return f"The source {self.name!r} ({type(self.last_step).__name__})"
+
+    @property
     def output_name(self) -> str:
         """What to call the scores in a message."""
         return f"The output of {type(self.model).__name__}.{self.method}"
@@ -225,25 +232,56 @@ class Source:
             return self
 
         def learn(y: Any) -> Any:
-            return clone(self.model).fit(X, y, **self.params)
+            if (fitted := clone(self.model).fit(X, y, **self.params)) is None:
+                raise ValueError(f"{type(self.model).__name__}.fit must return the estimator.")
+            return fitted
 
         def probe(model: Any) -> None:
             if not (fitted := Source(model)).offers("predict_candidates"):
                 next(fitted.score_blocks(take_rows(X, slice(0, 2))))
 
-        return replace(self, model=teach(self.model, target, learn, probe), params={})
+        return self._taught(
+            teach(self.model, self._form_of(target), learn, probe), target.vocabulary
+        )
+
+    def _form_of(self, target: Target) -> Target:
+        """In a stack, turn one class per row into sets, so that no fold loses a column."""
+        takes_sets = self.stacked and self.offers("predict_candidates")
+        return target._replace(form=NAMES) if takes_sets and target.form == CLASSES else target
+
+    def _taught(self, model: Any, labels: LabelVocabulary) -> Self:
+        """Return the source with a model that was given these labels, and may keep others."""
+        own = Source(model).ids(None)
+        differs = (
+            own is not None
+            and own is not labels
+            and shares_labels(own, labels)
+            and not np.array_equal(own.ids, labels.ids)
+        )
+        return replace(self, model=model, labels=labels, own=own if differs else None, params={})
 
     def partial_fit(self, X: Any, target: Target, weights: Array | None) -> Self:
         """Return a copy that has learnt more rows. The steps before its last stay as they are."""
         if self.is_frozen:
             return self.under(target.vocabulary)
-        inputs, params = self.inputs(X), {} if weights is None else {"sample_weight": weights}
-
-        def learn(y: Any) -> Any:
-            return changed_copy(self.model, lambda last: last.partial_fit(inputs, y, **params))
-
-        model = teach(self.last_step, target, learn, lambda model: None)
-        return replace(self, model=model, labels=target.vocabulary, own=None)
+        grown, inputs = self.under(target.vocabulary), self.inputs(X)
+        if not type(self.last_step).__module__.startswith("sklearn.") or grown.own is None:
+            model = learn_more(self, inputs, self._form_of(target), weights)
+            return self._taught(model, target.vocabulary)
+        # scikit-learn's estimators keep their first labels, and some drop others unasked.
+        own = grown.own_columns(np.arange(len(target.vocabulary)))
+        labels = move_columns(target.indicator, own, len(grown.own))
+        if labels.nnz < target.indicator.nnz:
+            warn(
+                f"{self.title} cannot take new labels, so it learns only its old ones.",
+                InnerWarning,
+            )
+        rows = np.flatnonzero(np.diff(labels.indptr) | (target.form != CLASSES))
+        if not len(rows):
+            return grown
+        known = target._replace(indicator=labels, vocabulary=grown.own).take(rows)
+        weights = None if weights is None else weights[rows]
+        return replace(grown, model=learn_more(self, take_rows(inputs, rows), known, weights))
 
     def add_features(self, n_features: int) -> Self:
         """Return a copy that takes rows with so many more columns, after the old ones."""
@@ -254,7 +292,7 @@ class Source:
         if not self.offers("add_labels"):
             return self.under(vocabulary)
         model = changed_copy(self.model, lambda last: last.add_labels(vocabulary))
-        return replace(self, model=model, labels=vocabulary, own=None)
+        return self._taught(model, vocabulary)
 
     def set_vocabulary(self, labels: LabelVocabulary, *, even_if_frozen: bool = False) -> Self:
         """Return a copy under a new edition. If it cannot take one, its answers are translated."""
@@ -305,7 +343,8 @@ class Source:
     @cached_property
     def _places(self) -> Array:
         places = np.full(len(self.labels or ()), -1)
-        places[self.columns] = np.arange(len(self.own or ()))
+        shared = np.flatnonzero(self.columns >= 0)  # type: ignore[operator]
+        places[self.columns[shared]] = shared  # type: ignore[index]
         return places
 
     def own_columns(self, columns: Array) -> Array:

@@ -1,5 +1,6 @@
 """Put a chunk's labels in a model's columns, and give the new ones columns after those."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,17 @@ def read_chunk(
     if classes is not None:
         known = joined(known, read_classes(classes, target))
     target = on_joined_labels(target, known)
+    if (n_empty := int((np.diff(target.indicator.indptr) == 0).sum())) > max(n_rows / 2, 9):
+        warn(
+            f"{n_empty:,} of the {n_rows:,} rows of y have no label, and teach that none applies. "
+            "Leave out rows that are only not labelled yet."
+        )
+    words = (label for label in target.vocabulary.ids[len(known) :] if isinstance(label, str))
+    if odd := [w for w in words if all(p in known or not p for p in re.split(r"\s*[,;|]\s*", w))]:
+        warn(
+            f"y adds labels that are empty or look like old labels joined: {preview_names(odd)}. "
+            "Give each row a list of its labels."
+        )
     if known.has_names and (new := set(target.vocabulary.ids[len(known) :]) & set(known.names)):
         warn(
             f"y adds labels whose ids are the names of old labels: {preview_names(sorted(new))}. "

@@ -64,8 +64,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         self._follow_base()
 
     def _passes_on(self, method: str, base: Source) -> bool:
-        """Tell whether the rule has this method of its base. A calibrator changes the verdicts."""
-        return method != "propose" or self._needs_probabilities
+        """Tell whether the rule has this method of its base."""
+        return True
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -116,7 +116,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
     def _keep_base(self, base: Source) -> None:
         """Take over a fitted base, and its counts, which may be of more rows than y has."""
         self.estimator_, self._headings = base.model, base.own
-        if counts := base.training_counts():
+        if (counts := base.training_counts()) and len(counts[0]) == len(self.classes_):
             self._keep_labels(self.label_vocabulary_, *counts)
 
     @property
@@ -144,6 +144,15 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         return self._base_scores(X, n_candidates)
+
+    def _constraints(self, X: Any, k: Any, exclude: Any, min_proba: Any) -> Any:
+        """Also refuse a misspelt choice, which `set_params` may have made since the fit."""
+        for name in {"solver", "init", "search"} & vars(self).keys():
+            if not (choices := self._parameter_constraints[name][0]).is_satisfied_by(
+                vars(self)[name]
+            ):
+                raise ValueError(f"{name} must be {choices}, not {vars(self)[name]!r}.")
+        return super()._constraints(X, k, exclude, min_proba)
 
     def _prepared(self, X: Any) -> Any:
         base = Source(self.estimator)
@@ -205,7 +214,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         with self._all_or_nothing():
             base = self._base.partial_fit(X, target, weights)
             counts = self.label_counts_
-            self._count_more(base.align(X, target), weights)
+            self._count_more(target, weights)
             self._keep_base(base)
             self._follow_update(counts)
         return self

@@ -98,6 +98,9 @@ class TailCalibrator(MetaClassifier):
     def _own_k(self) -> int | None:
         return Source(self).k
 
+    def _passes_on(self, method: str, base: Source) -> bool:
+        return method != "propose"  # The base's verdicts are not the calibrator's.
+
     def _check_before_fit(self, training: Training) -> None:
         training.refuse_cv_if_fixed(self.cv)
         if self.label_counts is not None:

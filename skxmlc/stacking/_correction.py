@@ -69,9 +69,11 @@ def correct(
 def typical_weights(truth: Csr, shares: Array) -> Array:
     """Weigh down an update's rows if most have a label far more often than its `shares` say.
 
-    Such rows were gathered to teach those labels, and do not show how often a label is true.
+    Such rows were gathered to teach those labels, and do not show how often a label is true. Nor
+    does a row without labels, which may only be waiting for them.
     """
-    n_rows = truth.shape[0]
+    n_rows, has_labels = truth.shape[0], np.diff(truth.indptr) > 0
     allowed = 4 * n_rows * np.pad(shares, (0, truth.shape[1] - len(shares))) + 0.02 * n_rows + 2
     excess = truth.multiply(column_sums(truth) / allowed).max(axis=1).toarray().ravel()
-    return 1 / np.maximum(excess, 1) ** 2 if (excess > 1).mean() > 2 / 3 else np.ones(n_rows)
+    gathered = (excess > 1).mean() > 2 / 3
+    return has_labels / np.maximum(excess * gathered, 1) ** 2

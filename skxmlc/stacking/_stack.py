@@ -29,8 +29,6 @@ from skxmlc.adapter import (
     way_to_ask,
 )
 from skxmlc.labels import (
-    CLASSES,
-    NAMES,
     LabelVocabulary,
     as_vocabulary,
     joined,
@@ -89,7 +87,9 @@ class Stack(PairClassifier):
                 zip(self.estimators_, self._places, strict=True),
                 self.label_vocabulary_,
             )
-            self._sources = [as_source(model, labels=labels, **place) for model, place in placed]
+            self._sources = [
+                as_source(model, labels=labels, stacked=True, **place) for model, place in placed
+            ]
 
     def _keep_sources(self, sources: list[Source]) -> None:
         self._sources, self.estimators_ = sources, [source.model for source in sources]
@@ -115,9 +115,8 @@ class Stack(PairClassifier):
         """Fit the learner on held-out rows, and then the sources on all rows."""
         seed, target = draw_seed(self.random_state), training.target
         sources = [s if self.random_state is None else s.seeded(seed) for s in training.sources]
-        if target.form == CLASSES and all(s.offers("predict_candidates") for s in sources):
-            target = target._replace(form=NAMES)  # So a fold that lacks a class keeps its column.
-        training = replace(training, sources=list(sources), target=target, seed=seed)
+        sources = [replace(source, stacked=True) for source in sources]
+        training = replace(training, sources=list(sources), seed=seed)
         training.warn_of_seen_rows(self)
         self._families = families_of(target.vocabulary) if any(target.vocabulary.parents) else None
         ways: dict[str, dict] = {}
@@ -260,7 +259,7 @@ class Stack(PairClassifier):
         if not any(source.offers("add_labels") for source in self._sources):
             raise ValueError(
                 f"None of the sources {list(self.named_estimators_)} has add_labels, so new labels "
-                "would never be given. Include one that has it, such as a tagger's 'names'."
+                "would never be given. A tagger's 'names' has it. Else give them with rows."
             )
         labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
         with self._all_or_nothing(), quietly():
@@ -281,9 +280,8 @@ class Stack(PairClassifier):
         for source in self._sources:
             if not (source.is_frozen or source.offers("partial_fit")):
                 raise ValueError(
-                    f"The source {source.name!r} ({type(source.last_step).__name__}) has no "
-                    "partial_fit, so it cannot learn from more rows. Fit the stack on all "
-                    "the rows, or wrap that source in FrozenEstimator to leave it as it is."
+                    f"{source.title} has no partial_fit, so it cannot learn from more rows. Fit the "
+                    "stack on all the rows, or wrap that source in FrozenEstimator to keep it."
                 )
         with (
             self._all_or_nothing(),

@@ -41,9 +41,14 @@ class SystemScores:
         if not (is_named and systems and all(map(_are_scores, systems.values()))):
             raise ValueError(
                 "With estimators='precomputed', X must be a dict from names to scores, or a list "
-                "with each system's scores."
+                "with each system's scores: a matrix, a Ranking or a tuple (columns, scores)."
             )
         self.systems, self.shape = dict(systems), (count_rows(systems), len(systems))
+        keys = [one.index for one in systems.values() if hasattr(one, "iloc")]
+        if any(not keys[0].equals(other) and keys[0].isin(other).all() for other in keys[1:]):
+            raise ValueError(
+                "The systems' frames have the same rows in different orders. Sort them."
+            )
 
     def __len__(self) -> int:
         return self.shape[0]

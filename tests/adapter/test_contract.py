@@ -63,7 +63,7 @@ def proposing(columns, signal):
 @pytest.mark.parametrize(
     ("methods", "message"),
     [
-        ({"fit": lambda self, X, y: None}, "fit returns it"),
+        ({"fit": lambda self, X, y: None}, "must return the estimator"),
         ({"predict_candidates": lambda s, X, n: np.ones((X.shape[0], 9))}, "scores 9 labels"),
         ({"predict_candidates": lambda s, X, n: np.full((X.shape[0], 3), np.nan)}, "NaN"),
         ({"predict_candidates": lambda s, X, n: np.full((X.shape[0], 3), X.nnz)}, "other rows"),

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import MultinomialNB
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skxmlc import (
@@ -27,6 +28,7 @@ from skxmlc import (
     Ranking,
     SystemScores,
     TailCalibrator,
+    TopKReweighter,
     explain,
 )
 from tests.helpers import sample_labels
@@ -159,3 +161,63 @@ def test_stacks_of_format_2_predict_as_before(name):
     for model in saved["model"], copy.deepcopy(saved["model"]):
         found = model.predict_proba(saved["X"]).toarray()
         np.testing.assert_allclose(found, saved["proba"], rtol=1e-3, atol=1e-7)
+
+
+class Backwards(BaseEstimator):
+    """It knows the true margins, but lists the labels in an order of its own, and one more."""
+
+    def fit(self, X, y):
+        self.label_vocabulary_ = LabelVocabulary([*IDS[::-1], "stranger"][: X.shape[1] + self.more])
+        return self
+
+    def __init__(self, more=0):
+        self.more = more
+
+    def predict_candidates(self, X, n_candidates=None):
+        return sp.csr_array(np.pad(expit(X[:, ::-1]), ((0, 0), (0, self.more)), constant_values=1))
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_a_source_that_names_its_columns_is_read_by_them(more):
+    stack = CandidateStacker([("mine", Backwards(more))], cv=2, random_state=0).fit(MARGINS, Y)
+    assert (stack.predict_ranking(MARGINS, 1).indices[:, 0] == MARGINS.argmax(axis=1)).mean() > 0.95
+    for one in explain(stack, MARGINS[:1], ["l0", "l19"]):
+        assert one.evidence[0].score == pytest.approx(expit(MARGINS[0, IDS.index(one.label)]))
+
+
+@pytest.mark.filterwarnings("ignore:Too little")
+@pytest.mark.parametrize("wrap", [TopKReweighter, lambda one: CandidateStacker([("nb", one)])])
+def test_scikit_learns_estimators_learn_only_their_old_labels_and_say_so(wrap):
+    X, classes = np.eye(3)[[0, 1] * 10], ["a", "b"] * 10
+    model = wrap(MultinomialNB()).fit(X, classes)
+    with pytest.warns(UserWarning, match=r"\(MultinomialNB\) cannot take new labels"):
+        model.partial_fit(np.eye(3), ["a", "b", "A new one"])
+    model.partial_fit(X[:2], classes[:2], sample_weight=[2, 2])
+    source = getattr(model, "estimators_", None) or [model.estimator_]
+    assert source[0].class_count_.tolist() == [13, 13] and len(model.classes_) == 3
+    assert model.predict(X).tolist() == classes
+    with pytest.raises(ValueError, match=r"\(MultinomialNB\) could not learn"):
+        model.partial_fit(-X, classes)
+
+
+def test_an_update_warns_of_what_is_surely_a_mistake():
+    stack = CandidateStacker([("mine", Hinting())], cv=2).fit(MARGINS, Y)
+    with pytest.warns(UserWarning, match="'mine' .Hinting. takes no sample_weight"):
+        stack.partial_fit(MARGINS[:9], Y[:9], sample_weight=np.full(9, 2.0))
+    wanted = stack.predict_proba(MARGINS).sum()
+    with pytest.warns(UserWarning, match="200 of the 200 rows of y have no label"):
+        stack.partial_fit(MARGINS[:200], [[]] * 200)
+    assert stack.predict_proba(MARGINS).sum() == pytest.approx(wanted, rel=0.01)
+    with pytest.warns(UserWarning, match="look like old labels joined: '', 'l1, l2'"):
+        LabelNeighbors().fit(MARGINS, Y).partial_fit(MARGINS[:2], [["l1, l2"], [""]])
+
+
+def test_frames_whose_rows_are_in_different_orders_are_refused():
+    with pytest.raises(ValueError, match="different orders"):
+        blend().fit({"a": pd.DataFrame(A), "b": pd.DataFrame(B)[::-1]}, Y)
+
+
+def test_a_choice_that_is_misspelt_after_the_fit_is_refused():
+    rule = BCAPredictor("precomputed").fit(B, Y).set_params(solver="gready")
+    with pytest.raises(ValueError, match=r"solver must be .* not 'gready'"):
+        rule.predict(B)
