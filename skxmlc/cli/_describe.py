@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def _setting(entry: str) -> dict[str, Any]:
     return {key: json.loads(text) if is_json else text.replace("\\t", "\t").replace("\\n", "\n")}
 
 
-def _settings(flag: str, entries: list[str] | None, keys: list[str]) -> dict[str, Any]:
+def _settings(flag: str, entries: list[str] | None, keys: Collection[str]) -> dict[str, Any]:
     """Join the files and settings of a flag. Later ones override earlier ones."""
     settings: dict[str, Any] = {}
     for entry in entries or ():
@@ -53,16 +54,13 @@ def _settings(flag: str, entries: list[str] | None, keys: list[str]) -> dict[str
 def table_settings(args: Namespace) -> dict[str, Any]:
     """Return what --read-as says of a table, and over it what the other flags say."""
     flags = {name: getattr(args, name) for name in _TABLE_FLAGS if getattr(args, name) is not None}
-    return _settings("--read-as", args.read_as, TableDescription.keys()) | flags
+    return _settings("--read-as", args.read_as, TableDescription.SETTINGS) | flags
 
 
 def vocabulary_settings(args: Namespace) -> dict[str, Any]:
-    settings = _settings("--vocabulary-as", args.vocabulary_as, VocabularyDescription.keys())
-    return (
-        {"encoding": args.encoding}
-        | settings
-        | ({"language": args.language} if args.language else {})
-    )
+    settings = _settings("--vocabulary-as", args.vocabulary_as, VocabularyDescription.SETTINGS)
+    flags = {"language": args.language} if args.language else {}
+    return {"encoding": args.encoding} | settings | flags
 
 
 def describe(args: Namespace) -> None:

@@ -58,18 +58,12 @@ def _label_attributes(path: Any, content: dict[str, Any], labels: Any, earlier: 
         labels = int(meka[1])
     labels = (mulan_labels_file(path) or earlier) if labels is None else labels
     if labels is None:
-        raise fault(
-            path,
-            None,
-            "nothing says which attributes are labels: there is no ': -C' in @relation, and no "
-            "XML file of the same name. Name Mulan's XML file, or count the labels (--labels).",
-        )
+        cause = "nothing says which attributes are labels: @relation has no ': -C', and no XML file"
+        advice = "Name Mulan's XML file, or count the labels (--labels)."
+        raise fault(path, None, f"{cause} has the same name. {advice}")
     if isinstance(labels, int | np.integer):
-        labels = int(labels)
-        if not 0 < abs(labels) < len(names):
-            raise fault(
-                path, None, f"{abs(labels)} of its {len(names)} attributes cannot be labels."
-            )
+        if not 0 < (n := abs(labels := int(labels))) < len(names):
+            raise fault(path, None, f"{n} of its {len(names)} attributes cannot be labels.")
         return list(range(labels) if labels > 0 else range(len(names) + labels, len(names)))
     listed = set(labels) if isinstance(labels, list) else _names_in_xml(labels)
     # The ARFF parser leaves the backslash of an escaped quote in an attribute's name.
@@ -98,14 +92,14 @@ def _matrix(path: Any, content: dict[str, Any], attributes: list[int]) -> Csr:
     width, cells, unlisted = 0, dict[int, Any](), {}
     for at in attributes:
         kind = content["attributes"][at][1]
-        numbers = _numbers_of(kind) if isinstance(kind, list) else None
         if not isinstance(kind, list):
             cells[at] = width
-        elif numbers is None:
+        elif (numbers := _numbers_of(kind)) is None:
             cells[at] = [(width + place, 1.0) for place in range(len(kind))]
+            width += len(kind) - 1
         else:
             cells[at] = [(width, number) for number in numbers]
-        width += len(kind) if isinstance(kind, list) and numbers is None else 1
+        width += 1
         if isinstance(kind, list) and cells[at][0][1]:
             unlisted[at] = 0  # A row that leaves it out means its first value.
     columns, values, lengths = [], [], []

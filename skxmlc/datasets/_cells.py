@@ -147,10 +147,8 @@ def _labels_of_object(value: dict[Any, Any], is_entry: bool) -> list[Any]:
         return labels_in(value[lists[0]])
     if None not in flags:
         return labels_in([key for key, flag in zip(value, flags, strict=True) if flag])
-    raise ValueError(
-        f"cannot tell the labels of {value!r:.60}. An object needs an id or uri, one list, or only "
-        "0 and 1 as values."
-    )
+    needs = "An object needs an id or uri, one list, or only 0 and 1 as values."
+    raise ValueError(f"cannot tell the labels of {value!r:.60}. {needs}")
 
 
 def _tidy(label: Any) -> Any:

@@ -59,9 +59,9 @@ class Columns:
         return [cell for cell in cells if not is_empty(cell)]
 
     def _find_one(self, wanted: str | int) -> int | None:
+        if wanted in self.names:
+            return self.names.index(str(wanted))
         if isinstance(wanted, str):
-            if wanted in self.names:
-                return self.names.index(wanted)
             if tidy(wanted) in self.keys:
                 return self.keys.index(tidy(wanted))
             if not wanted.isdecimal() or not int(wanted):
@@ -97,5 +97,5 @@ class Columns:
         """Return an error about a row, or about the header."""
         return fault(self.source, self.header_line if row is None else self.lines[row], cause)
 
-    def caution(self, row: int | None, doubt: str) -> None:
-        caution(self.source, None if row is None else self.lines[row], doubt)
+    def caution(self, row: int | None, doubt: str, setting: str = "") -> None:
+        caution(self.source, None if row is None else self.lines[row], doubt, setting)

@@ -1,16 +1,11 @@
 """What a file means. The user or a guess says it, and reading then follows it."""
 
-from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 _TABLES = ("delimited", "workbook", "jsonl", "lines", "parquet", "frame")
 PUBLISHED_FORMATS = ("turtle", "n-triples", "rdf/xml", "obo")
-_SWITCHES = (
-    "header", "quoting", "skip_empty_rows", "strip", "keep_brackets", "merge_rows",
-    "retire_unnamed", "drop_unknown",
-)  # fmt: skip
-_SINGLE_COLUMNS = ("id_column", "parent_column", "retired_column", "replaced_by_column")
 
 
 def listed(given: Any) -> list[Any]:
@@ -20,57 +15,45 @@ def listed(given: Any) -> list[Any]:
     return [] if given is None or given is False else [given]
 
 
-def _checked(key: str, value: Any, choices: tuple[Any, ...] | None) -> Any:
-    """Return a setting as plain data, or say what it must be."""
-    several, wanted = listed(value), None
-    if choices is not None and (isinstance(value, list) or value not in choices):
-        wanted = " or ".join(map(repr, choices))
-    elif key.endswith("_column"):
-        if any(isinstance(one, bool) or not isinstance(one, str | Integral) for one in several):
-            wanted = "a column's name or position"
-        elif key in _SINGLE_COLUMNS and len(several) > 1:
-            wanted = "one column"
-        elif value is not False:
-            several = [str(one) if isinstance(one, str) else int(one) for one in several]
-            return next(iter(several), None) if key in _SINGLE_COLUMNS else several
-    elif key == "delimiter" and value is not False:
-        if not isinstance(value, str) or len(value) != 1 or value in '"\r\n':
-            wanted = "one character, and no quote or line break"
-    elif key == "skip_rows" and (type(value) is not int or value < 0):
-        wanted = "a whole number from 0"
-    elif key == "label_separator":
-        if not all(one is False or (isinstance(one, str) and one) for one in several):
-            wanted = "a text that is not empty, or False"
-    elif key in ("encoding", "sheet", "language") and not isinstance(value, str):
-        wanted = "a name"
-    if wanted:
-        raise ValueError(f"{key} must be {wanted}, not {value!r:.60}.")
-    return bool(value) if key in _SWITCHES else value
+def _one_of(*choices: Any) -> tuple[str, Any]:
+    return " or ".join(map(repr, choices)), choices.__contains__
 
 
-@dataclass
-class Description:
-    """How a source becomes columns. None is not known yet, and False is "there is none"."""
+def _are_columns(given: Any) -> bool:
+    return all(isinstance(one, str | Integral) and one is not True for one in listed(given))
 
-    CHOICES = {"format": _TABLES}  # noqa: RUF012
 
-    format: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    delimiter: Any = None
-    quoting: bool | None = None
-    skip_rows: int | None = None
-    header: bool | None = None
-    skip_empty_rows: bool | None = None
+def _is_mark(one: Any, most: int = 99, barred: str = "") -> bool:
+    return one is False or (isinstance(one, str) and 0 < len(one) <= most and one not in barred)
 
-    def __post_init__(self) -> None:
-        choices = dict.fromkeys(_SWITCHES, (True, False)) | self.CHOICES
-        for key, value in self.as_dict().items():
-            setattr(self, key, _checked(key, value, choices.get(key)))
 
-    @classmethod
-    def keys(cls) -> list[str]:
-        return [one.name for one in fields(cls)]
+# What a setting must be, in words and as a test.
+_SWITCH, _NAME = _one_of(True, False), ("a name", lambda one: isinstance(one, str))
+_COLUMNS = "a column's name or position, or a list of them", _are_columns
+_COLUMN = "one column's name or position", lambda one: _are_columns(one) and len(listed(one)) < 2
+_DELIMITER = "one character, and no quote or line break", lambda one: _is_mark(one, 1, '"\r\n')
+_SEPARATOR = "a text that is not empty, or False", lambda one: all(map(_is_mark, listed(one)))
+_COUNT = "a whole number from 0", lambda one: isinstance(one, Integral) and int(one) >= 0
+
+
+class Description(SimpleNamespace):
+    """How a source becomes columns. A setting is None until it is given or guessed."""
+
+    SETTINGS: ClassVar[dict[str, Any]] = {
+        "format": _one_of(*_TABLES), "encoding": _NAME, "sheet": _NAME, "delimiter": _DELIMITER,
+        "quoting": _SWITCH, "skip_rows": _COUNT, "header": _SWITCH, "skip_empty_rows": _SWITCH,
+    }  # fmt: skip
+
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**dict.fromkeys(self.SETTINGS))
+        for key, value in given.items():
+            if key not in self.SETTINGS:
+                raise TypeError(f"{key!r} is none of the settings {', '.join(self.SETTINGS)}.")
+            if value is not None and not (kind := self.SETTINGS[key])[1](value):
+                raise ValueError(f"{key} must be {kind[0]}, not {value!r:.60}.")
+            if value is not None and key.endswith("_column"):
+                value = [one if isinstance(one, str) else int(one) for one in listed(value)]
+            setattr(self, key, bool(value) if value is not None and kind is _SWITCH else value)
 
     def settle(self, **guesses: Any) -> None:
         """Fill in the settings that are still unknown."""
@@ -80,38 +63,20 @@ class Description:
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
-@dataclass
 class TableDescription(Description):
-    """Also how the columns become texts and labels. `describe_table` explains each setting."""
-
-    CHOICES = {  # noqa: RUF012
-        "format": (*_TABLES, "fasttext", "folder"),
-        "layout": ("cell", "multi-hot", "column per label"),
-    }
-
-    text_column: Any = None
-    strip: bool | None = None
-    label_column: Any = None
-    layout: str | None = None
-    label_separator: Any = None
-    keep_brackets: bool | None = None
-    id_column: Any = None
-    merge_rows: bool | None = None
-    drop_unknown: bool | None = None
+    SETTINGS: ClassVar[dict[str, Any]] = Description.SETTINGS | {
+        "format": _one_of(*_TABLES, "fasttext", "folder"), "text_column": _COLUMNS,
+        "strip": _SWITCH, "label_column": _COLUMNS,
+        "layout": _one_of("cell", "multi-hot", "column per label"), "label_separator": _SEPARATOR,
+        "keep_brackets": _SWITCH, "id_column": _COLUMN, "merge_rows": _SWITCH,
+        "drop_unknown": _SWITCH,
+    }  # fmt: skip
 
 
-@dataclass
 class VocabularyDescription(Description):
-    """Also how the columns become labels. `describe_vocabulary` explains each setting."""
-
-    CHOICES = {"format": (*_TABLES, *PUBLISHED_FORMATS)}  # noqa: RUF012
-
-    language: str | None = None
-    id_column: Any = None
-    name_column: Any = None
-    synonym_column: Any = None
-    parent_column: Any = None
-    retired_column: Any = None
-    retired_values: Any = None
-    replaced_by_column: Any = None
-    retire_unnamed: bool | None = None
+    SETTINGS: ClassVar[dict[str, Any]] = Description.SETTINGS | {
+        "format": _one_of(*_TABLES, *PUBLISHED_FORMATS), "language": _NAME, "id_column": _COLUMN,
+        "name_column": _COLUMNS, "synonym_column": _COLUMNS, "parent_column": _COLUMNS,
+        "retired_column": _COLUMN, "retired_values": ("a list", lambda _: True),
+        "replaced_by_column": _COLUMN, "retire_unnamed": _SWITCH,
+    }  # fmt: skip

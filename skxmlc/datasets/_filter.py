@@ -48,10 +48,8 @@ def load_filter(path: Any, shape: tuple[int, int]) -> Csr:
     if len(outside := np.argwhere(pairs >= sizes)):
         pair, side = outside[0]
         lines = [number for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        noun = ("row", "label")[side]
-        cause = (
-            f"there is {noun} {pairs[pair, side]}, but {noun}s count from 0 to {sizes[side] - 1}."
-        )
+        noun, last = ("row", "label")[side], sizes[side] - 1
+        cause = f"there is {noun} {pairs[pair, side]}, but {noun}s count from 0 to {last}."
         raise fault(path, lines[pair], cause)
     entries = np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])
     return as_csr(sp.coo_array(entries, shape=sizes), "The filter", bool).astype(np.int32)

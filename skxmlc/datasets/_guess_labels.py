@@ -6,22 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from skxmlc.datasets._cells import Exact, ExactNumber, as_flag, split
-from skxmlc.datasets._columns import Columns
-from skxmlc.datasets._delimited import NUMBERED_LABEL
-from skxmlc.datasets._description import TableDescription
+from skxmlc.datasets._columns import Columns, tidy
+from skxmlc.datasets._description import Description
 from skxmlc.datasets._guess_rows import Hints
-from skxmlc.datasets._layouts import (
-    first_rows,
-    is_one_bracketed_word,
-    read_cells,
-    read_label_cells,
-)
+from skxmlc.datasets._layouts import first_rows, is_bracketed_word, read_cells, read_label_cells
+from skxmlc.datasets._records import NUMBERED_LABEL
+from skxmlc.labels import preview_names
 
 _SURE = ",;|"
 _LIKELY = ("#", " ", "\t", "/", "+", "&", ":")  # A label may hold these too.
-_NUMBERS = re.compile(r"\d+(\s+\d+)*")
 _FLAG_WORDS = {"0", "1", "0.0", "1.0", "true", "false"}
-_NAME_IT = "name the label separator (--label-separator)."
 
 
 def _looks_joined(cells: Mapping[str, int], mark: str) -> bool:
@@ -39,64 +33,49 @@ def _looks_joined(cells: Mapping[str, int], mark: str) -> bool:
     )
 
 
-def _usual_separator(cells: Mapping[str, int]) -> tuple[str | None, str | None]:
-    """Return the line break, comma, semicolon or bar that the cells hold, and any doubt of it."""
-    found = [mark for mark in _SURE if any(mark in cell for cell in cells)]
+def _likeliest_separator(cells: Counter[str], marks: list[str], spaced: bool) -> tuple[Any, str]:
+    """Return the separator, and any doubt of it. `spaced` says that the file's form has spaces."""
     if broken := [cell for cell in cells if "\n" in cell]:
-        if len(found) == 1 and all(f"{found[0]}\n" in cell for cell in broken):
-            return found[0], None  # A long cell was wrapped.
-        doubt = f"each line of a cell is read as one label, although some hold {''.join(found)!r}."
-        return "\n", doubt if found else None
-    if len(found) > 1:
-        raise ValueError(found)
-    if found == [","] and 2 * len(cells) <= sum(cells.values()) >= 10:
-        example = next((cell for cell in cells if ", " in cell), None)
-        if example and not _looks_joined(cells, ","):
-            return ",", f"{example!r:.60} is split at ',', although its parts always come together."
-    return next(iter(found), None), None
+        if len(marks) == 1 and all(f"{marks[0]}\n" in cell for cell in broken):
+            return marks[0], ""  # A long cell was wrapped.
+        return "\n", f"although some hold {marks[0]!r}" if marks else ""
+    if marks:
+        repeat = 2 * len(cells) <= cells.total() >= 10 and any(", " in cell for cell in cells)
+        is_odd = repeat and not _looks_joined(cells, ",")
+        return marks[0], "although the parts always come together" * is_odd
+    is_numeric = all(re.fullmatch(r"[\d\s]+", cell) for cell in cells)
+    if any(" " in cell for cell in cells) and (is_numeric or spaced):
+        return " ", "as in LibMultiLabel's form" * (not (is_numeric or _looks_joined(cells, " ")))
+    return False, ""
 
 
-def _guess_separator(columns: Columns, at: int, description: TableDescription, hints: Hints) -> Any:
+def _guess_separator(columns: Columns, at: int, description: Description, hints: Hints) -> Any:
     """Return what stands between the labels of a column's cells, or False."""
     keys, read = read_cells(columns, at, description.keep_brackets)
-    values = list(map(read.__getitem__, keys))
+    values, earlier = list(map(read.__getitem__, keys)), hints.like.get("label_separator")
     cells = Counter([value for value in values if isinstance(value, str)])
-    earlier, known = hints.like.get("label_separator"), hints.known
-
-    def row_with(mark: str) -> int:
-        return values.index(next(cell for cell in cells if mark in cell))
-
-    if cells and known is not None:
-        for mark in dict.fromkeys([earlier, None, *_SURE, "\n", *_LIKELY]):
-            if all(label in known for cell in cells for label in split(cell, mark)):
-                return mark or False
-    if earlier and any(earlier in cell for cell in cells):
+    for mark in [earlier, None, *_SURE, "\n", *_LIKELY] if cells and hints.known else ():
+        if all(label in hints.known for cell in cells for label in split(cell, mark)):
+            return mark or False
+    marks = [earlier or "\n", "\n", *_SURE, *_LIKELY]
+    firsts = {mark: cell for mark in marks if (cell := next((c for c in cells if mark in c), ""))}
+    if earlier in firsts:
         return earlier
-    try:
-        mark, doubt = _usual_separator(cells)
-    except ValueError as error:
-        marks = error.args[0]
-        cause = f"the labels hold both {' and '.join(map(repr, marks))}, so {_NAME_IT}"
-        raise columns.fault(max(map(row_with, marks)), cause) from None
-    if mark and earlier:
-        doubt = f"the labels are split at {mark!r}, but training's were split at {earlier!r}."
-    if not mark and any(" " in cell for cell in cells):
-        is_first = any(map(columns.sample, range(at + 1, len(columns.keys))))
-        if all(map(_NUMBERS.fullmatch, cells)):
-            mark = " "
-        elif is_first and description.header is False:  # LibMultiLabel's form.
-            mark, doubt = " ", None if _looks_joined(cells, " ") else "labels are split at spaces."
-    if mark and doubt:
-        columns.caution(row_with(mark), f"{doubt} If that is wrong, {_NAME_IT}")
+    if len(sure := [mark for mark in _SURE if mark in firsts]) > 1 and "\n" not in firsts:
+        cause = f"the labels hold both {preview_names(sure)}. Name one (--label-separator)."
+        raise columns.fault(max(values.index(firsts[mark]) for mark in sure), cause)
+    is_first = any(map(columns.sample, range(at + 1, len(columns.keys))))
+    mark, doubt = _likeliest_separator(cells, sure, is_first and description.header is False)
+    if mark and (doubt := f"but training's were split at {earlier!r}" if earlier else doubt):
+        doubt = f"the labels are split at {mark!r}, {doubt}."
+        columns.caution(values.index(firsts[mark]), doubt, "--label-separator")
     for likely in () if mark else _LIKELY:
-        example = next((cell for cell in cells if likely in cell.strip(likely)), None)
-        if example is not None and "://" not in example and _looks_joined(cells, likely):
-            doubt = f"{example!r:.60} is read as one label. If it is several, name the label "
-            columns.caution(
-                values.index(example), f"{doubt}separator (--label-separator {likely!r})."
-            )
+        example = next((cell for cell in cells if likely in cell.strip(likely)), "://")
+        if "://" not in example and _looks_joined(cells, likely):
+            doubt = f"{example!r:.60} is read as one label, but may be several."
+            columns.caution(values.index(example), doubt, f"--label-separator {likely!r}")
             break
-    return mark or False
+    return mark
 
 
 def _are_flag_columns(columns: Columns, several: list[int]) -> bool:
@@ -105,15 +84,11 @@ def _are_flag_columns(columns: Columns, several: list[int]) -> bool:
     return bool(flags) and sum(flags) >= (0.98 if numbered else 0.8) * len(flags)
 
 
-def _is_flag_word(label: Any) -> bool:
-    return not isinstance(label, Exact | ExactNumber) and str(label).lower() in _FLAG_WORDS
-
-
-def _is_multi_hot(columns: Columns, at: int, description: TableDescription) -> bool:
+def _is_multi_hot(columns: Columns, at: int, description: Description) -> bool:
     """Tell whether cells are lists of 0 and 1 that could not all be the ids 0 and 1."""
     for cell in read_cells(columns, at, description.keep_brackets)[1].values():
         labels = re.findall(r"[\w.]+", cell) if isinstance(cell, str) else cell
-        if not all(map(_is_flag_word, labels)):
+        if any(isinstance(x, Exact | ExactNumber) or tidy(x) not in _FLAG_WORDS for x in labels):
             return False
     flags = [[as_flag(label) for label in row] for row in read_label_cells(columns, description)]
     widths = {len(row) for row in flags if row}
@@ -122,7 +97,7 @@ def _is_multi_hot(columns: Columns, at: int, description: TableDescription) -> b
     return (is_one_hot or has_repeats) and (max(widths) > 2 or len(widths) == 1)
 
 
-def guess_layout(columns: Columns, description: TableDescription, hints: Hints) -> None:
+def guess_layout(columns: Columns, description: Description, hints: Hints) -> None:
     """Settle all that reading the labels of each row needs."""
     several = columns.find(description.label_column)
     if description.layout is None and len(several) > 1 and _are_flag_columns(columns, several):
@@ -132,7 +107,7 @@ def guess_layout(columns: Columns, description: TableDescription, hints: Hints) 
     if description.keep_brackets is None:
         cells = [cell for at in several for cell in read_cells(columns, at, False)[1].values()]
         has_bare_labels = str in set(map(type, cells))
-        description.keep_brackets = has_bare_labels and any(map(is_one_bracketed_word, cells))
+        description.keep_brackets = has_bare_labels and any(map(is_bracketed_word, cells))
     if description.label_separator is None:
         marks = [
             not (len(several) > 1 and NUMBERED_LABEL.fullmatch(columns.keys[at]))
@@ -145,9 +120,7 @@ def guess_layout(columns: Columns, description: TableDescription, hints: Hints) 
         description.layout = "multi-hot" if is_multi_hot else "cell"
 
 
-def guess_merging(
-    columns: Columns, description: TableDescription, texts: list[str], rows: list[list[Any]]
-) -> bool:
+def guess_merging(columns: Columns, description: Description, texts: Any, rows: Any) -> bool:
     """Tell whether a document has a row for each of its labels. Only its id is firm evidence."""
     id_column = columns.find(description.id_column)
     ids = columns.cells[id_column[0]] if id_column else texts
@@ -157,9 +130,6 @@ def guess_merging(
         return False
     new = [row for row, first in enumerate(first_rows(ids, texts)) if rows[row] != rows[first]]
     if new and not (single and id_column) and (id_column or 20 * len(new) > len(texts)):
-        columns.caution(
-            new[0],
-            f"{len(new):,} rows repeat an earlier row's text with other labels, and are kept as "
-            "rows of their own. If a document has a row for each label, merge them (--merge-rows).",
-        )
+        doubt = f"{len(new):,} rows repeat an earlier row's text with other labels, and stay apart."
+        columns.caution(new[0], doubt, "--merge-rows or --no-merge-rows")
     return bool(new and single and id_column)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
+from statistics import mode
 from typing import Any, NamedTuple
 
 from skxmlc.datasets._cells import Bracketed, Joined, as_flag, read_cell, split
 from skxmlc.datasets._columns import Columns, is_empty
-from skxmlc.datasets._description import TableDescription
+from skxmlc.datasets._description import Description
 
 
 class Labels(NamedTuple):
@@ -14,7 +16,7 @@ class Labels(NamedTuple):
     classes: list[Any] | None = None  # Every label in order, if the layout lists them.
 
 
-def is_one_bracketed_word(value: Any) -> bool:
+def is_bracketed_word(value: Any) -> bool:
     """Tell whether a cell such as "[deleted]" or "<br>" may be a label just as it stands."""
     if type(value) is Bracketed:
         return len(value) == 1 and ":" not in value[0]
@@ -35,47 +37,35 @@ def read_cells(columns: Columns, at: int, keep_brackets: Any) -> tuple[list[Any]
         columns.parsed[at] = keys, read
     keys, read = columns.parsed[at]
     if keep_brackets:
-        read = read | {key: key.strip() for key, one in read.items() if is_one_bracketed_word(one)}
+        read = read | {key: key.strip() for key, one in read.items() if is_bracketed_word(one)}
     return keys, read
 
 
-def _from_cells(columns: Columns, at: int, separator: Any, keep_brackets: Any) -> list[list[Any]]:
-    keys, read = read_cells(columns, at, keep_brackets)
-    labels = {
-        key: split(one, separator or (type(one) is Joined and ",")) if isinstance(one, str) else one
-        for key, one in read.items()
-    }
-    return list(map(labels.__getitem__, keys))
-
-
-def read_label_cells(columns: Columns, description: TableDescription) -> list[list[Any]]:
+def read_label_cells(columns: Columns, description: Description) -> list[list[Any]]:
     """Return what each row's label cells list, from all the label columns."""
-    several, marks = columns.find(description.label_column), description.label_separator
+    several, marks, parts = columns.find(description.label_column), description.label_separator, []
     marks = marks if isinstance(marks, list) else [marks] * len(several)
     if len(marks) != len(several):
         raise columns.fault(None, f"label_separator must be one, or a list of {len(several)}.")
-    pairs = zip(several, marks, strict=True)
-    parts = [_from_cells(columns, at, mark, description.keep_brackets) for at, mark in pairs]
-    if len(parts) == 1:
-        return parts[0]
-    return [[label for cell in cells for label in cell] for cells in zip(*parts, strict=True)]
+    for at, mark in zip(several, marks, strict=True):
+        keys, read = read_cells(columns, at, description.keep_brackets)
+        joined = {key: one for key, one in read.items() if isinstance(one, str)}
+        read = read | {k: split(s, mark or (type(s) is Joined and ",")) for k, s in joined.items()}
+        parts.append(list(map(read.__getitem__, keys)))
+    return parts[0] if len(parts) == 1 else [[*chain(*row)] for row in zip(*parts, strict=True)]
 
 
-def from_multi_hot(columns: Columns, rows: list[list[Any]]) -> Labels:
+def _from_multi_hot(columns: Columns, rows: list[list[Any]]) -> Labels:
     flags = [[as_flag(label) for label in row] for row in rows]
-    width = max(
-        widths := Counter(len(row) for row in flags if row), key=widths.__getitem__, default=0
-    )
+    width = mode([len(row) for row in flags if row] or [0])
     for number, row in enumerate(flags):
-        if len(row) not in (0, width):
-            cause = f"this list of 0 and 1 has {len(row)} entries, but most have {width}."
+        if len(row) not in (0, width) or None in row:
+            cause = f"expected {width} flags, but {rows[number]!r:.40} has {len(row)} entries."
             raise columns.fault(number, cause)
-        if None in row:
-            raise columns.fault(number, f"{rows[number]!r:.40} is not a list of 0 and 1.")
     return Labels([[at for at, flag in enumerate(row) if flag] for row in flags], [*range(width)])
 
 
-def from_flag_columns(columns: Columns, several: list[int]) -> Labels:
+def _from_flag_columns(columns: Columns, several: list[int]) -> Labels:
     names = [columns.names[at] for at in several]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise columns.fault(None, f"two label columns are called {repeated[0]!r}.")
@@ -84,20 +74,17 @@ def from_flag_columns(columns: Columns, several: list[int]) -> Labels:
         for row, cell in enumerate(columns.cells[at]):
             if cell != "0" and (flag := as_flag(cell)) is not False:
                 if flag is None:
-                    raise columns.fault(
-                        row,
-                        f"the column {name!r} holds {cell!r:.30} among its 0 and 1. Mend it, or "
-                        "name the label columns (--label-column).",
-                    )
+                    cause = f"the column {name!r} holds {cell!r:.30} among its 0 and 1. Mend it, or"
+                    raise columns.fault(row, f"{cause} name the label columns (--label-column).")
                 rows[row].append(name)
     return Labels(rows, names)
 
 
-def read_labels(columns: Columns, description: TableDescription) -> Labels:
+def read_labels(columns: Columns, description: Description) -> Labels:
     if description.layout == "column per label":
-        return from_flag_columns(columns, columns.find(description.label_column))
+        return _from_flag_columns(columns, columns.find(description.label_column))
     rows = read_label_cells(columns, description)
-    return from_multi_hot(columns, rows) if description.layout == "multi-hot" else Labels(rows)
+    return _from_multi_hot(columns, rows) if description.layout == "multi-hot" else Labels(rows)
 
 
 def first_rows(ids: Sequence[Any], texts: list[str]) -> list[int]:

@@ -27,29 +27,20 @@ def _look_of_cell(cell: Any) -> str:
 def look_of(cells: Sequence[Any]) -> str:
     """Return "numbers", "uris" or "codes" if nearly all cells hold such, "words" or "empty"."""
     looks = Counter(look for look in map(_look_of_cell, cells) if look != "empty")
-    if not looks:
-        return "empty"
-    return "words" if 10 * looks["words"] > looks.total() else looks.most_common(1)[0][0]
-
-
-def mean_length(cells: Sequence[Any]) -> float:
-    return sum(len(as_text(cell)) for cell in cells) / max(len(cells), 1)
-
-
-def mean_words(cells: Sequence[Any]) -> float:
-    starts = [cell[:500] for cell in cells if isinstance(cell, str)]
-    n_words = sum(len(re.findall(r"[^\W\d]\S*", start)) for start in starts)
-    return (n_words + len(_UNSPACED_SCRIPT.findall("".join(starts))) / 2) / max(len(starts), 1)
+    most = max(looks, key=looks.__getitem__, default="empty")
+    return "words" if 10 * looks["words"] > looks.total() else most
 
 
 def share_distinct(cells: Sequence[Any]) -> float:
     return len(set(map(as_text, cells))) / max(len(cells), 1)
 
 
-def holds_text(cells: Sequence[Any]) -> bool:
-    """Tell whether cells hold something to read: several words, or words that seldom repeat."""
-    varies = len(cells) > 3 and share_distinct(cells) > 0.5
-    return look_of(cells) == "words" and (varies or mean_words(cells) >= 1.5)
+def text_signs(cells: Sequence[Any]) -> tuple[float, ...]:
+    """Measure what a text has more of than labels: words, length, and parts that never repeat."""
+    starts = [as_text(cell)[:300] for cell in cells]
+    words = {word for start in starts for word in re.split(r"[\s,;|]+", start)}
+    parts = [part.strip() for start in starts for part in re.split("[,;|]", start)]
+    return len(words), sum(map(len, starts)) / max(len(starts), 1), share_distinct(parts)
 
 
 def holds_ids(cells: Sequence[Any]) -> bool:
@@ -82,6 +73,13 @@ def compare_row(row: Sequence[Any], below: Sequence[Sequence[Any]]) -> int:
     return n_unlike or -is_like
 
 
-def unused_text(columns: Columns, taken: list[int]) -> list[int]:
-    """Return the columns of text that have no role."""
-    return [at for at in columns.others(taken) if holds_text(columns.sample(at))]
+def unused_text(columns: Columns, taken: list[int], least_words: float = 1.5) -> list[int]:
+    """Return the other columns that have this many words a cell, or by default words that vary."""
+    found = []
+    for at in columns.others(taken):
+        text = " ".join(starts := [as_text(cell)[:500] for cell in columns.sample(at)])
+        n_words = len(re.findall(r"[^\W\d]\S*", text)) + len(_UNSPACED_SCRIPT.findall(text)) / 2
+        varies = least_words < 2 and len(starts) > 3 and share_distinct(starts) > 0.5
+        if look_of(starts) == "words" and (varies or n_words >= least_words * len(starts)):
+            found.append(at)
+    return found

@@ -47,18 +47,13 @@ def dump_candidates(
     target, size = Path(folder), check_count(block_size, "block_size")
     if target.exists():
         raise FileExistsError(f"{folder} exists already; choose a new name or remove it.")
-    batches = (
-        X
-        if isinstance(X, Iterator)
-        else (safe_indexing(X, rows) for rows in blocks(num_samples(X), size))
-    )
+    if not isinstance(batches := X, Iterator):
+        batches = (safe_indexing(X, rows) for rows in blocks(num_samples(X), size))
+    parts = (as_source(model).candidates(batch, n_candidates) for batch in batches)
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
     with cleaning_up(lambda: shutil.rmtree(scratch, ignore_errors=True)):
         (scratch / "new").mkdir()
-        _write(
-            (as_source(model).candidates(batch, n_candidates) for batch in batches),
-            scratch / "new",
-        )
+        _write(parts, scratch / "new")
         (scratch / "new").rename(target)
     return load_candidates(target)
 
@@ -79,9 +74,8 @@ def _write(parts: Iterator[Csr], folder: Path) -> None:
         n_rows, n_entries, n_labels = n_rows + part.shape[0], n_entries + part.nnz, part.shape[1]
     if not n_entries:
         raise ValueError("X has no rows, or the model gave no candidates for any.")
-    (folder / "shape.json").write_text(
-        json.dumps({"format": FORMAT_VERSION, "shape": [n_rows, n_labels]})
-    )
+    description = {"format": FORMAT_VERSION, "shape": [n_rows, n_labels]}
+    (folder / "shape.json").write_text(json.dumps(description))
 
 
 def load_candidates(folder: Any) -> Csr:

@@ -10,11 +10,9 @@ from typing import Any
 import narwhals.stable.v1 as narwhals
 
 from skxmlc._core.extras import require
-from skxmlc.datasets._by_line import read_fasttext, read_json, read_lines
 from skxmlc.datasets._cells import labels_in, without_brackets
 from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._delimited import Records, as_columns, split_records
-from skxmlc.datasets._description import Description
+from skxmlc.datasets._records import as_columns, read_json, read_lines, split_records
 from skxmlc.datasets._streams import caution, fault, read_content, read_text, text_of
 from skxmlc.labels import preview_names
 
@@ -34,6 +32,9 @@ class File:
             self.content = read_content(source)
         else:
             self.source = "The table"
+
+    def caution(self, doubt: str, setting: str = "", line: int | None = None) -> None:
+        caution(self.source, line, doubt, setting)
 
     @cached_property
     def text(self) -> str:
@@ -57,13 +58,12 @@ class File:
     @cached_property
     def sheet_rows(self) -> list[Any]:
         """The rows of the described sheet. A number is the text that it would be in CSV."""
-        if (name := self.description.sheet) not in self.sheets:
-            cause = f"there is no sheet {name!r} among {preview_names(self.sheets)}."
+        name, filled = self.description.sheet, [n for n, (s, _) in self.sheets.items() if s.height]
+        if name not in filled:
+            cause = f"there is no sheet {name!r} among those with content, {preview_names(filled)}."
             raise fault(self.source, None, cause)
-        if not (sheet := self.sheets[name][0]).height:
-            raise fault(self.source, None, "the sheet is empty.")
         as_shown: Any = {int: str, float: "{:.15g}".format}
-        rows = (map(_plain, row) for row in sheet.to_python(skip_empty_area=False))
+        rows = (map(_plain, row) for row in self.sheets[name][0].to_python(skip_empty_area=False))
         return [tuple(as_shown.get(type(cell), _plain)(cell) for cell in row) for row in rows]
 
 
@@ -98,16 +98,14 @@ def _read_frame(source: Any, table: Any) -> Columns:
     return Columns(source, [str(name) for name in frame.columns], cells, range(1, len(frame) + 1))
 
 
-def _read_parquet(file: File) -> Columns:
+def _parquet_table(file: File) -> Any:
     parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
     try:
         if isinstance(file.content, Path):
-            table = parquet.read_table(file.content)
-        else:
-            table = parquet.ParquetFile(arrow.BufferReader(file.content)).read()
+            return parquet.read_table(file.content)
+        return parquet.ParquetFile(arrow.BufferReader(file.content)).read()
     except (arrow.ArrowException, OSError, TypeError) as error:
         raise fault(file.source, None, f"this is not a readable Parquet file ({error}).") from None
-    return _read_frame(file.source, table)
 
 
 def _read_document(path: Path, encoding: str | None, labelled: bool) -> tuple[Any, ...] | None:
@@ -134,14 +132,11 @@ def _read_document(path: Path, encoding: str | None, labelled: bool) -> tuple[An
 
 def _read_folder(folder: Path, description: Any) -> Columns:
     """Read Annif's full-text corpus. The labels are read unless the description has none."""
-    paths = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
-    paths = [path for path in paths if path.suffix.lower() in (".txt", ".json")]
-    labelled = getattr(description, "label_column", False) is not False
+    paths = sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".txt", ".json"))
+    labelled = getattr(description, "label_column", []) != []
     documents = [_read_document(path, description.encoding, labelled) for path in paths]
     if not any(documents):
-        raise fault(
-            folder, None, "the folder has no .txt or .json documents, and no Parquet files."
-        )
+        raise fault(folder, None, "it has no .txt or .json documents, and no Parquet files.")
     ids, texts, labels = zip(*filter(None, documents), strict=True)
     bare = [[without_brackets(str(label)) for label in row] for row in labels]
     return Columns(folder, ["id", "text", "labels"], [ids, texts, bare], [0] * len(ids))
@@ -149,25 +144,17 @@ def _read_folder(folder: Path, description: Any) -> Columns:
 
 def read_columns(file: File, *, ragged: bool = False) -> Columns:
     """Read a file whose description is settled. Rows may end early if it is `ragged`."""
-    description: Description = file.description
-    match description.format:
-        case "frame":
-            return _read_frame(file.source, file.content)
-        case "parquet":
-            return _read_parquet(file)
-        case "folder" if isinstance(file.content, Path):
-            return _read_folder(file.content, description)
-        case "folder":
-            raise fault(file.source, None, "it is not a folder.")
-        case "jsonl":
-            return read_json(file.source, file.text)
-        case "fasttext":
-            return read_fasttext(file.source, file.text, description)
-        case "lines":
-            return read_lines(file.source, file.text, description)
-        case "workbook":
-            rows, start = file.sheet_rows, description.skip_rows or 0
-            records = Records(list(range(start + 1, len(rows) + 1)), rows[start:])
-            return as_columns(file.source, records, description, ragged=True)
-    records = split_records(file.source, file.text, description)
-    return as_columns(file.source, records, description, ragged)
+    source, how, n_above = file.source, file.description, file.description.skip_rows or 0
+    if how.format in ("frame", "parquet"):
+        return _read_frame(source, file.content if how.format == "frame" else _parquet_table(file))
+    if how.format == "folder" and isinstance(file.content, Path):
+        return _read_folder(file.content, how)
+    if how.format == "workbook":
+        rows = dict(enumerate(file.sheet_rows[n_above:], n_above + 1))
+        return as_columns(source, rows, how, ragged=True)
+    if how.format == "delimited":
+        rows = split_records(source, file.text, n_above, how.delimiter, how.quoting)
+        return as_columns(source, rows, how, ragged)
+    if how.format == "jsonl":
+        return read_json(source, file.text)
+    return read_lines(source, file.text, how)

@@ -46,13 +46,10 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
         scores = _load_binary(path)
     else:
         text = read_sparse_text(path, takes_labels=False)
-        scores = text.value_matrix(
-            text.header[1] if text.header else n_labels or size_of(text.columns), "column"
-        )
-    if n_labels not in (None, scores.shape[1]):
-        raise fault(
-            path, None, f"it has {scores.shape[1]} columns, but there are {n_labels} labels."
-        )
+        width = text.header[1] if text.header else n_labels or size_of(text.columns)
+        scores = text.value_matrix(width, "column")
+    if n_labels not in (None, width := scores.shape[1]):
+        raise fault(path, None, f"it has {width} columns, but there are {n_labels} labels.")
     return scores
 
 
@@ -92,22 +89,13 @@ def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
 
 def _load_binary(path: Any) -> Csr:
     stored: Any = read_content(path)
+    load: Any = sp.load_npz if (suffix := suffix_of(path)) == ".npz" else np.load  # No pickles.
     try:
-        content = io.BytesIO(stored)
-        matrix = (
-            sp.load_npz(content)
-            if suffix_of(path) == ".npz"
-            else np.load(content, allow_pickle=False)
-        )
-        usable = matrix.dtype.kind in "biuf" and getattr(matrix, "format", "csr") in (
-            "csr",
-            "csc",
-            "coo",
-        )
+        matrix = load(io.BytesIO(stored))
+        is_known = getattr(matrix, "format", "csr") in ("csr", "csc", "coo")
+        usable = is_known and matrix.dtype.kind in "biuf"
     except Exception as error:  # Damage surfaces from zipfile, zlib, NumPy and SciPy alike.
-        raise fault(
-            path, None, f"this is not a readable {suffix_of(path)} matrix ({error})."
-        ) from None
+        raise fault(path, None, f"this is not a readable {suffix} matrix ({error}).") from None
     if not usable or matrix.ndim != 2 or max(matrix.shape) > MAX_SIZE:
         cause = f"expected a dense, CSR, CSC or COO matrix of numbers with sides up to {MAX_SIZE:,}"
         raise fault(path, None, f"{cause}, but found {matrix.dtype} of shape {matrix.shape}.")

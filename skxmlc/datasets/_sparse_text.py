@@ -13,7 +13,7 @@ from skxmlc.datasets._streams import as_text_file, create_bytes, fault, open_con
 
 _CHUNK_BYTES = 1 << 22
 _COMMENTS_AND_BLANKS = re.compile(rb"(?:(?:#[^\n]*)?\n)*+")
-_TWO_NUMBERS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]*\n")
+_TWO_NUMBERS = re.compile(_COMMENTS_AND_BLANKS.pattern + rb"[ \t]*\d+[ \t]+\d+[ \t]*\n")
 
 
 class SparseText(NamedTuple):
@@ -30,36 +30,27 @@ class SparseText(NamedTuple):
         if len(ids) and (ids.min() < low or ids.max() >= high):
             at = np.argmax((ids < low) | (ids >= high))
             line = self.lines[np.searchsorted(starts, at, side="right") - 1]
-            raise fault(
-                self.source, line, f"{noun} {ids[at]} is outside the range {low} to {high - 1}."
-            )
+            cause = f"{noun} {ids[at]} is outside the range {low} to {high - 1}."
+            raise fault(self.source, line, cause)
 
     def label_matrix(self, n_labels: int) -> Csr:
         self._check_range(self.label_starts, self.labels, 0, n_labels, "label")
-        matrix = make_csr(
-            np.ones(len(self.labels), np.int32), self.labels, self.label_starts, n_labels
-        )
+        ones = np.ones(len(self.labels), np.int32)
+        matrix = make_csr(ones, self.labels, self.label_starts, n_labels)
         matrix.sum_duplicates()
         matrix.data[:] = 1
         return matrix
 
     def value_matrix(self, n_columns: int, noun: str, first: int = 0) -> Csr:
         self._check_range(self.value_starts, self.columns, first, n_columns + first, noun)
-        matrix = make_csr(
-            self.values,
-            self.columns - first if first else self.columns,
-            self.value_starts,
-            n_columns,
-        )
+        columns = self.columns - first if first else self.columns
+        matrix = make_csr(self.values, columns, self.value_starts, n_columns)
         matrix.sort_indices()
         if not is_canonical(matrix, noun):
             rows = row_ids(matrix)
             at = np.argmax((np.diff(matrix.indices) == 0) & (np.diff(rows) == 0))
-            raise fault(
-                self.source,
-                self.lines[rows[at]],
-                f"{noun} {matrix.indices[at] + first} has two values.",
-            )
+            cause = f"{noun} {matrix.indices[at] + first} has two values."
+            raise fault(self.source, self.lines[rows[at]], cause)
         return matrix
 
 
@@ -86,28 +77,18 @@ def _take_header(source: Any, text: bytes, n_numbers: int) -> tuple[list[int] | 
 
 def _parse(source: Any, text: bytes, first_line: int, takes_labels: bool) -> Parsed:
     n_lines, n_values = text.count(b"\n"), text.count(b":")
-    counts = (np.zeros(n_lines, INDEX) for _ in range(3))
-    out = Parsed(
-        *counts,
-        np.empty(len(text) // 2, INDEX),
-        np.empty(n_values, INDEX),
-        np.empty(n_values, VALUE),
-    )  # type: ignore[call-arg]
+    counts = [np.zeros(n_lines, INDEX) for _ in range(3)]
+    ids = np.empty(len(text) // 2, INDEX), np.empty(n_values, INDEX)
+    out = Parsed._make([*counts, *ids, np.empty(n_values, VALUE)])
     at = parse_lines(readonly(np.frombuffer(text, np.uint8)), takes_labels, out)
     if at >= 0:
         token = re.split(rb"[ \t\n]", text[at : at + 40])[0].decode("utf-8", "replace")
         expected = "labels such as 3,17 and then pairs" if takes_labels else "pairs"
-        cause = (
-            f"found {token!r}, but expected {expected} such as 12:0.5, with finite values and ids "
-            f"below {MAX_SIZE:,}."
-        )
-        raise fault(source, first_line + text.count(b"\n", 0, at), cause)
-    n_values = out.n_values.sum()
-    return out._replace(
-        labels=out.labels[: out.n_labels.sum()].copy(),
-        columns=out.columns[:n_values],
-        values=out.values[:n_values],
-    )
+        cause = f"found {token!r}, but expected {expected} such as 12:0.5, with finite values and"
+        line = first_line + text.count(b"\n", 0, at)
+        raise fault(source, line, f"{cause} ids below {MAX_SIZE:,}.")
+    labels, n_values = out.labels[: out.n_labels.sum()].copy(), out.n_values.sum()
+    return out._replace(labels=labels, columns=out.columns[:n_values], values=out.values[:n_values])
 
 
 def _find_rows(source: Any, parsed: Parsed, header: list[int] | None, empty_is_row: bool) -> Array:
@@ -120,20 +101,7 @@ def _find_rows(source: Any, parsed: Parsed, header: list[int] | None, empty_is_r
         return rows[: header[0]]
     if len(filled) == header[0]:
         return filled
-    raise fault(
-        source, None, f"the header promises {header[0]} rows, but the file has {len(rows)}."
-    )
-
-
-def _starts_as_matrix(text: bytes) -> bool:
-    """Tell whether the first line could be the header `rows columns`."""
-    start = _COMMENTS_AND_BLANKS.match(text).end()  # type: ignore[union-attr]
-    return _TWO_NUMBERS.match(text, start) is not None
-
-
-def _is_matrix(parsed: Parsed, has_two_numbers: bool) -> bool:
-    """A matrix's header reads as a row with two labels, but no other row would have any."""
-    return has_two_numbers and len(parsed.labels) == 2 and len(parsed.kinds) > 1
+    raise fault(source, None, f"the header promises {header[0]} rows, but it has {len(rows)}.")
 
 
 def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
@@ -145,35 +113,22 @@ def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
             start = 0
             if not parts:
                 header, start = _take_header(source, text, 3 if takes_labels else 2)
-                has_two_numbers = _starts_as_matrix(text)
+                has_two_numbers = _TWO_NUMBERS.match(text)
                 first_line = line = 1 + text.count(b"\n", 0, start)
             parts.append(_parse(source, text[start:], line, takes_labels))
             line += len(parts[-1].kinds)
     if not parts:
         raise fault(source, None, "the file is empty.")
     parsed = Parsed(*map(np.concatenate, zip(*parts, strict=True)))
-    if takes_labels and header is None and _is_matrix(parsed, has_two_numbers):
-        raise fault(
-            source,
-            None,
-            "this is one matrix with the header 'rows columns', and not features with labels. Read "
-            "it with load_scores, or with its label matrix by load_matrices (--labels).",
-        )
+    # A matrix's header reads as a row with two labels, but no other row would have any.
+    if takes_labels and has_two_numbers and len(parsed.labels) == 2 and len(parsed.kinds) > 1:
+        cause = "this is one matrix with the header 'rows columns', and not features with labels."
+        advice = "Read it with load_scores, or with its label matrix by load_matrices (--labels)."
+        raise fault(source, None, f"{cause} {advice}")
     rows = _find_rows(source, parsed, header, empty_is_row=not takes_labels)
-    label_starts, value_starts = (
-        offsets_of(parsed.n_labels[rows]),
-        offsets_of(parsed.n_values[rows]),
-    )
-    return SparseText(
-        source,
-        header,
-        rows + first_line,
-        label_starts,
-        parsed.labels,
-        value_starts,
-        parsed.columns,
-        parsed.values,
-    )
+    labels = offsets_of(parsed.n_labels[rows]), parsed.labels
+    values = offsets_of(parsed.n_values[rows]), parsed.columns, parsed.values
+    return SparseText(source, header, rows + first_line, *labels, *values)
 
 
 def size_of(ids: Array) -> int:
@@ -190,9 +145,8 @@ def write_sparse_text(
             file.write((" ".join(map(str, header)) + "\n").encode())
         for row in range(values.shape[0]):
             span = slice(*values.indptr[row : row + 2])
-            pairs = zip(
-                (values.indices[span] + first).tolist(), values.data[span].tolist(), strict=True
-            )
+            columns = (values.indices[span] + first).tolist()
+            pairs = zip(columns, values.data[span].tolist(), strict=True)
             line = " ".join(f"{column}:{value:.9g}" for column, value in pairs)
             if labels is not None:
                 ids = labels.indices[labels.indptr[row] : labels.indptr[row + 1]].tolist()

@@ -3,7 +3,6 @@
 import bz2
 import codecs
 import gzip
-import io
 import lzma
 import os
 import re
@@ -11,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from io import BufferedReader, BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,6 @@ _COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
 }
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = "cp1252"
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]\S{0,20}")
 _doubts: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
 
 
@@ -46,10 +45,11 @@ def fault(source: Any, line: int | None, cause: str) -> ValueError:
     return ValueError(f"{name_of(source)}{f', line {line}' if line else ''}: {cause}")
 
 
-def caution(source: Any, line: int | None, doubt: str) -> None:
-    """Warn of a reading that is only likely. `doubt` ends with the flag that settles it."""
+def caution(source: Any, line: int | None, doubt: str, setting: str = "") -> None:
+    """Warn of a reading that is only likely, and name the flag or setting that decides it."""
+    advice = f" To settle it, set {setting}." if setting else ""
     with one_warning() as doubts:
-        doubts.append(str(fault(source, line, doubt)))
+        doubts.append(str(fault(source, line, doubt + advice)))
 
 
 @contextmanager
@@ -73,10 +73,10 @@ def open_content(source: Any) -> Iterator[Any]:
         if not hasattr(source, "read"):
             file: Any = stack.enter_context(open(source, "rb"))
         elif isinstance(content := source.read(), str):
-            yield io.StringIO(content, newline=None)
+            yield StringIO(content, newline=None)
             return
         else:
-            file = io.BufferedReader(io.BytesIO(content))
+            file = BufferedReader(BytesIO(content))
         start = file.peek(16)
         for magic, module in _COMPRESSIONS.values():
             if re.match(magic, start):
@@ -94,12 +94,8 @@ def read_content(source: Any) -> bytes | str:
 
 def encoding_of(content: bytes, legacy: str = _WINDOWS) -> str:
     """Return the codec that reads these bytes: one of Unicode's, or else `legacy`."""
-    found = chardet.detect(
-        content,
-        max_bytes=len(content) + 1,
-        include_encodings=[*_UNICODE, legacy],
-        no_match_encoding=legacy,
-    )
+    choices: Any = {"include_encodings": [*_UNICODE, legacy], "no_match_encoding": legacy}
+    found = chardet.detect(content, max_bytes=len(content) + 1, **choices)
     name = codecs.lookup(found["encoding"] or "utf-8").name
     return "utf-8" if name == "ascii" else name
 
@@ -109,16 +105,16 @@ def as_text_file(file: Any, encoding: str | None = None, errors: str = "strict")
 
     Without an encoding, the first bytes choose it, which is enough for a file of numbers.
     """
-    if isinstance(file, io.StringIO):
+    if isinstance(file, StringIO):
         return file
-    return io.TextIOWrapper(file, encoding or encoding_of(file.peek(4096)[:4096]), errors)
+    return TextIOWrapper(file, encoding or encoding_of(file.peek(4096)[:4096]), errors)
 
 
 def text_of(source: Any, content: bytes | str, encoding: str | None) -> str:
     """Return a whole file's text, or name the line that is no text in this encoding."""
     try:
-        is_text = isinstance(content, str)
-        text: Any = content if is_text else as_text_file(io.BytesIO(content), encoding).read()
+        file = StringIO(content) if isinstance(content, str) else BytesIO(content)
+        text = as_text_file(file, encoding).read()
     except LookupError:
         raise fault(source, None, f"{encoding!r} is not a text encoding.") from None
     except UnicodeDecodeError as error:
@@ -135,15 +131,10 @@ def guess_encoding(source: Any, content: bytes | str, legacy: str | None = None)
     if isinstance(content, str):
         return None
     encoding = encoding_of(content, legacy or _WINDOWS)
-    if encoding == _WINDOWS and not legacy:
-        text = text_of(source, content, encoding)
-        if word := _NOT_ASCII.search(text):
-            caution(
-                source,
-                text.count("\n", 0, word.start()) + 1,
-                f"this is not valid UTF-8, so it is read as Windows-1252, which gives {word[0]!r}. "
-                "If that is wrong, name the encoding (--encoding).",
-            )
+    text = text_of(source, content, encoding) if encoding == _WINDOWS and not legacy else ""
+    if word := re.search(r"[^\x00-\x7f]\S{0,20}", text):
+        doubt = f"this is not valid UTF-8, so it is read as Windows-1252, which gives {word[0]!r}."
+        caution(source, text.count("\n", 0, word.start()) + 1, doubt, "--encoding")
     return encoding
 
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from skxmlc._core.messages import count_of
 from skxmlc.datasets._columns import ABSENT, Columns, as_text, is_empty
-from skxmlc.datasets._description import TableDescription, listed
+from skxmlc.datasets._description import Description, TableDescription, listed
 from skxmlc.datasets._guess_labels import guess_layout, guess_merging
-from skxmlc.datasets._guess_roles import LABEL_NAMES, guess_roles
-from skxmlc.datasets._guess_rows import Hints, guess_table_format
+from skxmlc.datasets._guess_rows import LABEL_NAMES, Hints, guess_roles, guess_table_format
 from skxmlc.datasets._layouts import Labels, first_rows, read_labels
 from skxmlc.datasets._readers import File, read_columns
 from skxmlc.datasets._streams import fault, one_warning
@@ -35,25 +34,21 @@ class Table(NamedTuple):
     reading: dict[str, Any]  # What a saved model remembers, and `like` takes.
 
 
-def _texts(columns: Columns, description: TableDescription) -> list[str]:
+def _texts(columns: Columns, description: Description) -> list[str]:
     several = columns.find(description.text_column)
     parts = [[c if type(c) is str else as_text(c) for c in columns.cells[at]] for at in several]
     parts = [list(map(str.strip, part)) for part in parts] if description.strip else parts
-    if len(parts) == 1:
-        return parts[0]
     return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)]
 
 
 def _label_sets(
-    columns: Columns, labels: Labels, description: TableDescription, classes: Any, known: Any
+    columns: Columns, labels: Labels, description: Description, classes: Any, known: Any
 ) -> LabelSets:
     rows, found = labels.rows, set(chain.from_iterable(labels.rows))
     kinds = set(map(type, chain.from_iterable(rows)))
     if kinds & {bool, float}:
         row = next(at for at, row in enumerate(rows) if {bool, float} & set(map(type, row)))
-        raise columns.fault(
-            row, f"labels must be strings or integers, but found {rows[row]!r:.40}."
-        )
+        raise columns.fault(row, f"labels must be strings or integers, not {rows[row]!r:.40}.")
     if kinds - {str, int}:
         rows = [[int(one) if isinstance(one, int) else str(one) for one in row] for row in rows]
     if description.layout != "multi-hot" and (named := classes or known):
@@ -84,7 +79,7 @@ def _merged(y: LabelSets, firsts: list[int]) -> LabelSets:
     return LabelSets(list(documents.values()), y.vocabulary)
 
 
-def _warn_of_odd_rows(columns: Columns, description: TableDescription, labelled: bool) -> None:
+def _warn_of_odd_rows(columns: Columns, description: Description, labelled: bool) -> None:
     """Name the JSON objects that lack a key, and the empty rows that only some readings keep."""
     for role in ("text", "label") if labelled and description.format == "jsonl" else ():
         several = columns.find(getattr(description, f"{role}_column"))
@@ -102,16 +97,14 @@ def _warn_of_odd_rows(columns: Columns, description: TableDescription, labelled:
 def _warn_of_odd_labels(columns: Columns, labels: list[Any]) -> None:
     """Name the labels that seem to be others, spelt differently. They are never changed."""
     if twins := find_twins(labels):
-        doubt = (
-            f"{len(twins)} labels are spelt in several ways, such as {show_twins(*twins[0][:2])}"
-        )
-        columns.caution(None, f"{doubt}. Each spelling is kept as a label of its own.")
+        doubt = f"are spelt in several ways, such as {show_twins(*twins[0][:2])}."
+        columns.caution(None, f"{len(twins)} labels {doubt} Each spelling is a label of its own.")
     if labels and all(re.fullmatch(r"\d+\.0", str(label)) for label in labels):
         doubt = f"every label ends in .0, so {labels[0]!r} is not the label {labels[0][:-2]!r}."
         columns.caution(None, f"{doubt} pandas writes them so unless the column's type is Int64.")
 
 
-def _record(columns: Columns, description: TableDescription, given: Any) -> dict[str, Any]:
+def _record(columns: Columns, description: Description, given: Any) -> dict[str, Any]:
     """Return what is worth trying on a later file. Saved models hold these keys."""
 
     def names(given: Any) -> list[str]:
@@ -146,7 +139,7 @@ def read_table(
     guess_table_format(file, hints)
     if not len(columns := read_columns(file)):
         raise fault(columns.source, None, "there are no rows below the header.")
-    guess_roles(columns, description, labelled, hints.like)
+    guess_roles(columns, description, hints)
     _warn_of_odd_rows(columns, description, labelled)
     texts = _texts(columns, description)
     for at in columns.find(description.id_column):

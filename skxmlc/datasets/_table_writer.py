@@ -40,15 +40,11 @@ def _format(texts: list[str], rows: list[list[Any]], suffix: str, as_objects: bo
         records = ({"text": text, "labels": _listed(row, as_objects)} for text, row in pairs)
         return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
     if suffix == ".txt":
-        return "".join(
-            " ".join([*(f"{PREFIX}{label}" for label in row), text]) + "\n" for text, row in pairs
-        )
-    out = io.StringIO()
+        words = ([*(f"{PREFIX}{label}" for label in row), text] for text, row in pairs)
+        return "".join(" ".join(line) + "\n" for line in words)
     # Spaces round a text are kept only in a file that quotes every field.
-    quoting: Any = (
-        csv.QUOTE_ALL if any(text != text.strip() for text in texts) else csv.QUOTE_MINIMAL
-    )
-    delimiter = "," if suffix == ".csv" else "\t"
+    quoting: Any = csv.QUOTE_ALL if any(s != s.strip() for s in texts) else csv.QUOTE_MINIMAL
+    out, delimiter = io.StringIO(), "," if suffix == ".csv" else "\t"
     writer = csv.writer(out, delimiter=delimiter, lineterminator="\n", quoting=quoting)
     writer.writerow(["text", "labels"])
     writer.writerows([text, _label_cell(text, row, as_objects)] for text, row in pairs)

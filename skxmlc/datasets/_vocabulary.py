@@ -1,12 +1,12 @@
 """A file that lists labels with their names."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from typing import Any
 
 from skxmlc.datasets._cells import read_cell, without_brackets
 from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._description import PUBLISHED_FORMATS, VocabularyDescription, listed
+from skxmlc.datasets._description import PUBLISHED_FORMATS, Description, VocabularyDescription, listed
 from skxmlc.datasets._guess_format import guess_container
 from skxmlc.datasets._guess_vocabulary import guess_vocabulary_format, guess_vocabulary_roles
 from skxmlc.datasets._published import published_format, read_published
@@ -33,48 +33,38 @@ def _parts(columns: Columns, given: Any, separators: str) -> list[list[str]]:
     return rows
 
 
-def _links(columns: Columns, given: Any, ids: Container[str]) -> list[list[str]]:
-    """Return the ids that each row points to. pandas writes 1 as 1.0 in a column with gaps."""
-    rows = [list(map(without_brackets, row)) for row in _parts(columns, given, r"[|;,\n]")]
-    return [
-        [link if link in ids else re.sub(r"^(-?\d+)\.0$", r"\1", link) for link in row]
-        for row in rows
-    ]
+def _links(columns: Columns, given: Any, ids: Collection[str]) -> dict[str, list[str]]:
+    """Return the ids that each label points to. pandas writes 1 as 1.0 in a column with gaps."""
+
+    def as_id(link: str) -> str:
+        return link if link in ids else re.sub(r"^(-?\d+)\.0$", r"\1", without_brackets(link))
+
+    rows = zip(ids, _parts(columns, given, r"[|;,\n]"), strict=True)
+    return {label: list(map(as_id, links)) for label, links in rows if given}
 
 
-def _read_labels(columns: Columns, description: VocabularyDescription) -> LabelVocabulary:
+def _read_labels(columns: Columns, description: Description) -> LabelVocabulary:
     def cells(given: Any) -> list[list[str]]:
         return [[as_text(cell).strip() for cell in columns.cells[at]] for at in columns.find(given)]
 
-    ids: dict[str, None] = {}
-    for row, label in enumerate(map(without_brackets, cells(description.id_column)[0])):
-        if not label or label in ids:
-            cause = (
-                f"the id {label!r} is listed a second time." if label else "the label has no id."
-            )
+    called: dict[str, list[str]] = {}  # A label's name, and then those in other languages.
+    rows = zip(*cells(description.id_column), *cells(description.name_column), strict=True)
+    for row, (label, *names) in enumerate(rows):
+        if not (label := without_brackets(label)) or label in called:
+            cause = f"the id {label!r} is listed a second time." if label else "there is no id."
             raise columns.fault(row, cause)
-        ids[label] = None
-    called = [
-        [*filter(None, row[1:])] for row in zip(ids, *cells(description.name_column), strict=True)
-    ]
-    synonyms = _parts(columns, description.synonym_column, r"[|;\n]")
+        called[label] = list(filter(None, names))
+    retired = [label for label in called if description.retire_unnamed and not called[label]]
     retiring = {str(value).lower() for value in listed(description.retired_values)}
-    states = next(iter(cells(description.retired_column)), [None] * len(ids))
-    retired = [
-        label
-        for label, names, state in zip(ids, called, states, strict=True)
-        if (state is not None and state.lower() in retiring)
-        or (description.retire_unnamed and not names)
-    ]
-    parents, successors = (
-        dict(zip(ids, _links(columns, given, ids), strict=True)) if listed(given) else {}
-        for given in (description.parent_column, description.replaced_by_column)
-    )
+    for marks in cells(description.retired_column):
+        retired += [label for label, s in zip(called, marks, strict=True) if s.lower() in retiring]
+    synonyms = _parts(columns, description.synonym_column, r"[|;\n]")
+    successors = _links(columns, description.replaced_by_column, called)
     return LabelVocabulary(
-        list(ids),
-        names=[names[0] if names else "" for names in called],
-        synonyms=[names[1:] + more for names, more in zip(called, synonyms, strict=True)],
-        parents=parents,
+        list(called),
+        names=[names[0] if names else "" for names in called.values()],
+        synonyms=[names[1:] + more for names, more in zip(called.values(), synonyms, strict=True)],
+        parents=_links(columns, description.parent_column, called),
         retired=retired,
         replaced_by={label: links for label, links in successors.items() if links},
     )
@@ -142,6 +132,6 @@ def describe_vocabulary(path: Any, **description: Any) -> dict[str, Any]:
     >>> from skxmlc.datasets import describe_vocabulary
     >>> description = describe_vocabulary(io.StringIO(",subject_id,prefLabel\\n0,7,cod\\n"))
     >>> description["id_column"], description["name_column"], description["parent_column"]
-    ('subject_id', ['prefLabel'], False)
+    (['subject_id'], ['prefLabel'], [])
     """
     return _read(path, description)[1]

@@ -38,14 +38,11 @@ def load_xmlc(
     """
     text = read_sparse_text(path, takes_labels=True)
     sizes = text.header[1:] if text.header else (size_of(text.columns), size_of(text.labels))
-    for noun, asked, found in zip(
-        ("features", "labels"), (n_features, n_labels), sizes, strict=True
-    ):
+    for noun, asked, found in ("features", n_features, sizes[0]), ("labels", n_labels, sizes[1]):
         if text.header and asked not in (None, found):
             raise fault(path, None, f"the header has {found} {noun}, but {asked} are expected.")
-    return text.value_matrix(n_features or sizes[0], "feature"), text.label_matrix(
-        n_labels or sizes[1]
-    )
+    X = text.value_matrix(n_features or sizes[0], "feature")
+    return X, text.label_matrix(n_labels or sizes[1])
 
 
 def load_libsvm(
@@ -76,18 +73,12 @@ def load_libsvm(
     if not paths:
         raise ValueError("load_libsvm needs at least one file.")
     texts = [read_sparse_text(path, takes_labels=True) for path in paths]
-    for text in texts:
-        if text.header:
-            raise fault(
-                text.source, None, "LIBSVM files have no header; this is one for load_xmlc."
-            )
+    if headed := [text.source for text in texts if text.header]:
+        raise fault(headed[0], None, "LIBSVM files have no header; this is one for load_xmlc.")
     n_features = n_features or max(1, *(size_of(text.columns) - 1 for text in texts))
     n_labels = n_labels or max(size_of(text.labels) for text in texts)
-    return [
-        m
-        for text in texts
-        for m in (text.value_matrix(n_features, "feature", 1), text.label_matrix(n_labels))
-    ]
+    pairs = ((t.value_matrix(n_features, "feature", 1), t.label_matrix(n_labels)) for t in texts)
+    return [matrix for pair in pairs for matrix in pair]
 
 
 def _matrices(X: Any, y: Any) -> tuple[Csr, Csr]:
