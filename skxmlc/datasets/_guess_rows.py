@@ -1,7 +1,7 @@
 """Guess the format of a file of texts, and which columns hold the text, the labels and the ids."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import filterfalse
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Hints(NamedTuple):
 
     labelled: bool
     like: Mapping[str, Any]  # How an earlier file was read. It counts wherever it fits.
-    known: Container[Any] | None  # The labels that the caller expects.
+    known: Any  # The labels that the caller expects.
 
 
 def _is_position(column: Any) -> bool:

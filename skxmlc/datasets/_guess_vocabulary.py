@@ -12,6 +12,7 @@ from skxmlc.datasets._guess_format import find_start, first_lines, refuse_other_
 from skxmlc.datasets._guess_rows import LABEL_NAMES, TEXT_NAMES
 from skxmlc.datasets._looks import CODED, look_of, share_distinct, text_signs, unused_text
 from skxmlc.datasets._readers import File
+from skxmlc.datasets._records import n_filled
 from skxmlc.datasets._streams import fault, suffix_of
 from skxmlc.labels import preview_names
 
@@ -109,8 +110,10 @@ def guess_vocabulary_format(file: File) -> None:
     if is_open and start.strength == 1 and n_unlike < 1 and " " in tidy(first[0]):
         file.caution(f"{preview_names(first)} is taken for a header.", "header", line)
     elif is_open and not start.strength and look_of(first[:1]) == "words":
-        has_name = len(first) > 1 and any(_role_of(cell)[0] in _ABOUT_LABELS for cell in first)
-        if has_name or (n_unlike > 0 and len(start.rows) > line + 1):
+        below = [row for row in start.rows[line:] if any(row)]
+        is_title = len(below) > 1 and n_filled(first) < min(2, *map(n_filled, below))
+        has_name = any(_role_of(c)[0] or _MAY_BE_NAMES.fullmatch(tidy(c)) for c in first if c)
+        if is_title or (len(first) > 1 and has_name) or (len(below) > 1 and n_unlike > 0):
             doubt = f"this line looks like a header, but {first[0]!r:.60} is read as a label."
             file.caution(doubt, "header", line)
     description.settle(format="delimited")

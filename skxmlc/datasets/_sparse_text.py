@@ -101,7 +101,8 @@ def _find_rows(source: Any, parsed: Parsed, header: list[int] | None, empty_is_r
         return rows[: header[0]]
     if len(filled) == header[0]:
         return filled
-    raise fault(source, None, f"the header promises {header[0]} rows, but it has {len(rows)}.")
+    cause = f"the header promises {header[0]} rows, but the file has {len(rows)}."
+    raise fault(source, None, cause)
 
 
 def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
