@@ -97,8 +97,8 @@ def _guess_positions(columns: Columns, labelled: bool) -> tuple[int, int, list[i
         return None  # A number or a word at the end of a line may be part of its text.
     if labelled and len(samples[labels]) > 5 and holds_ids(columns.cells[labels]):
         return None
-    all_agree = all(ours >= theirs for ours, theirs in zip(signs[text], signs[labels], strict=True))
-    is_firm = len(coded) == 1 or (all_agree and signs[text][1] > 1.5 * signs[labels][1])
+    margins = zip(signs[text], signs[labels], (1.5, 1.5, 1), strict=True)
+    is_firm = len(coded) == 1 or all(ours >= theirs * times for ours, theirs, times in margins)
     return text, labels, [0] * has_id, is_firm and (not has_id or looks[0] in CODED)
 
 

@@ -36,8 +36,8 @@ _RETIRED = re.compile("(?i)obsolete|inactive|withdrawn|(deprecat|retir|delet|sup
 _IN_USE = re.compile("(?i)active|current|live|valid|approved|accepted|published|ok|new|in use")
 # The lines of programs' formats: brackets, bullets, tags, JSON, statements, fields and calls.
 _SYNTAX = re.compile(
-    r"\s*([][{}],?|---|[-*#]+ .*|</?\w[^<>]*>.*</\w.*|<\w+ .*=.*>|[{\[]\s*[\"'].*|\".*\"\s*:.*"
-    r"|.* [.;{]|\w+ = .*|=\w{3}  .*|\w+:( .*)?|\w+\(.*\)[.;]?)\s*"
+    r"\s*([][{})],?|---|[-*#]+ .*|(<\w.*)?</\w+>|<\w+ .*=.*>|[{\[]\s*[\"'].*|\".*\"\s*:.*"
+    r"|.* [.;{]|\w+ = .*|=\w{3}  .*|\w+:( .*)?|\w+\((.*\)[.;]?)?)\s*"
 )
 _LONGEST_NAME = 80  # Cells that are longer than this on average are texts.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from skxmlc.datasets._cells import read_cell, without_brackets
 from skxmlc.datasets._columns import Columns, as_text
-from skxmlc.datasets._description import PUBLISHED_FORMATS, Description, VocabularyDescription, listed
+from skxmlc.datasets._description import PUBLISHED_FORMATS, VocabularyDescription, listed
 from skxmlc.datasets._guess_format import guess_container
 from skxmlc.datasets._guess_vocabulary import guess_vocabulary_format, guess_vocabulary_roles
 from skxmlc.datasets._published import published_format, read_published
@@ -43,7 +43,7 @@ def _links(columns: Columns, given: Any, ids: Collection[str]) -> dict[str, list
     return {label: list(map(as_id, links)) for label, links in rows if given}
 
 
-def _read_labels(columns: Columns, description: Description) -> LabelVocabulary:
+def _read_labels(columns: Columns, description: VocabularyDescription) -> LabelVocabulary:
     def cells(given: Any) -> list[list[str]]:
         return [[as_text(cell).strip() for cell in columns.cells[at]] for at in columns.find(given)]
 
