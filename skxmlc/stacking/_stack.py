@@ -259,7 +259,7 @@ class Stack(PairClassifier):
         if not any(source.offers("add_labels") for source in self._sources):
             raise ValueError(
                 f"None of the sources {list(self.named_estimators_)} has add_labels, so new labels "
-                "would never be given. A tagger's 'names' has it. Else give them with rows."
+                "would never be given. A tagger's 'names' has it. Or give them rows."
             )
         labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
         with self._all_or_nothing(), quietly():
@@ -280,8 +280,8 @@ class Stack(PairClassifier):
         for source in self._sources:
             if not (source.is_frozen or source.offers("partial_fit")):
                 raise ValueError(
-                    f"{source.title} has no partial_fit, so it cannot learn from more rows. Fit the "
-                    "stack on all the rows, or wrap that source in FrozenEstimator to keep it."
+                    f"{source.title} has no partial_fit, so it cannot learn from more rows. Fit "
+                    "the stack on all the rows, or wrap that source in FrozenEstimator to keep it."
                 )
         with (
             self._all_or_nothing(),
