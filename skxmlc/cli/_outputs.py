@@ -45,7 +45,7 @@ def _chosen(ranking: Ranking) -> Iterator[dict[str, Any]]:
         yield {"labels": labels, **names, "scores": [float(f"{score:.6g}") for score in scores]}
 
 
-def _records(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]]:
+def records_of(ranking: Ranking, ids: list[Any] | None) -> Iterator[dict[str, Any]]:
     """Yield each row's number, id and chosen labels, and any that are for review."""
     reviews = None if ranking.review is None else _chosen(ranking.review)
     for row, chosen in enumerate(_chosen(ranking)):
@@ -61,7 +61,7 @@ def _by_rank(chosen: dict[str, Any], fields: tuple[str, ...], width: int) -> lis
 
 
 def _lines(ranking: Ranking, ids: list[Any] | None, form: str) -> Iterator[str]:
-    records = _records(ranking, ids)
+    records = records_of(ranking, ids)
     if form == "json":
         yield "["
         for row, record in enumerate(records):

@@ -102,6 +102,9 @@ def make_parser() -> argparse.ArgumentParser:
     add_labels_output(predict)
     predict.add_argument("--model", required=True, metavar="FILE", help=_MODEL)
     predict.add_argument("-k", "--k", type=positive, help="labels per row (default: the model's)")
+    predict.add_argument(
+        "--stream", action="store_true", help="answer each line at once, with a line of JSON"
+    )
     add_review(predict)
     add_constraints(predict)
 

@@ -15,6 +15,7 @@ from skxmlc.cli._labels import with_names
 from skxmlc.cli._model_files import read_model, read_options_of
 from skxmlc.cli._models import set_cap, set_review, set_verbose
 from skxmlc.cli._outputs import check_labels_output, write_labels
+from skxmlc.cli._stream import serve
 from skxmlc.cli._tune import tell_promise
 from skxmlc.labels import preview_names
 
@@ -34,6 +35,8 @@ def predict(args: Namespace) -> None:
     set_cap(args, Source(model).estimator)
     set_review(args, Source(model).estimator)
     tell_promise(args, Source(model).estimator)
+    if args.stream:
+        return serve(args, model)
     data = read_data(args, args.data, needs="rows", model=model, labels=args.labels)
     X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_blank_rows(args.data, X)

@@ -1,0 +1,61 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from skxmlc import load_model
+from skxmlc.datasets import load_texts, load_xmlc
+
+
+def answers(skxmlc, monkeypatch, lines, flags):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\n".join(lines) + b"\n")))
+    return list(map(json.loads, skxmlc(f"predict --stream {flags}").out.splitlines()))
+
+
+def test_every_line_gets_an_answer_and_a_bad_one_an_error(skxmlc, monkeypatch):
+    texts, model = load_texts("test.csv")[:2], load_model("plain.skxmlc")
+    first, second = model[-1].predict_ranking(model[0].transform(texts), 4).labels
+    Path("barred.txt").write_text("tag29\n")
+    lines = [
+        texts[0].encode(),
+        b'{"text": ',
+        b"\xff",
+        b'{"id": 7, "title": "w1"}',
+        b'{"text": "w1", "k": -1}',
+        b'{"text": "w1", "exclude": ["elk"]}',
+        json.dumps({"id": "b", "text": texts[1], "k": 1, "exclude": second[:1]}).encode(),
+    ]
+    found = answers(skxmlc, monkeypatch, lines, "--model plain.skxmlc --exclude barred.txt")
+    assert [one["row"] for one in found] == [1, 2, 3, 4, 5, 6, 7] and found[3]["id"] == 7
+    assert found[0]["labels"] == first[:3] and found[6]["labels"] == second[1:2]
+    for one, cause in zip(found[1:6], ["JSON", "utf-8", "'text'", "k must", "elk"], strict=True):
+        assert cause in one["error"] and "labels" not in one
+
+
+def test_bca_runs_as_its_stream(skxmlc, monkeypatch):
+    texts, model = [*load_texts("test.csv")[:9], ""], load_model("tagger.skxmlc")
+    found = answers(skxmlc, monkeypatch, [t.encode() for t in texts], "--model tagger.skxmlc")
+    with pytest.warns(UserWarning, match="empty"):
+        wanted = model.make_stream().predict(model.predict_proba(texts))
+    assert [one["names"] for one in found] == wanted.names
+    assert "empty" in found[-1]["warnings"][0] and "warnings" not in found[0]
+    assert "drop -o" in skxmlc("predict --stream --model tagger.skxmlc -o a.tsv", 1).err
+
+
+def test_features_are_answered_before_the_input_ends(skxmlc):
+    row = load_xmlc("test.txt")[0][[0]]
+    wanted = load_model("features.skxmlc").predict_ranking(row)[0]
+    sparse = dict(zip(row.indices.tolist(), row.data.tolist(), strict=True))
+    command = [
+        sys.executable,
+        *["-m", "skxmlc", "predict", "--stream", "--model", "features.skxmlc"],
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+        for features in sparse, row.toarray()[0].tolist(), {"999999": 1}:
+            print(json.dumps({"features": features}), file=run.stdin, flush=True)
+            answer = json.loads(run.stdout.readline())
+            assert "error" in answer if "999999" in features else answer["labels"] == wanted
+    assert run.returncode == 0
