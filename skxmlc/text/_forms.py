@@ -24,6 +24,12 @@ def _name_from_id(label: Any) -> str:
     return re.split("[/#]", label.rstrip("/"))[-1] if "://" in label else label
 
 
+def main_names(vocabulary: LabelVocabulary) -> list[str]:
+    """Return each label's name, or else the words in its id."""
+    named = zip(vocabulary, vocabulary.names, strict=True)
+    return [_name_from_id(label) if name == str(label) else name for label, name in named]
+
+
 def _abbreviates(short: str, long: str) -> bool:
     """Tell whether `short` is in capitals, and made of the letters and some initials of `long`."""
     if " " in short or not 2 <= sum(map(str.isupper, short)) <= len(short) <= _LONGEST_ABBREVIATION:
@@ -77,10 +83,9 @@ def forms_of(vocabulary: LabelVocabulary, literal: bool) -> list[list[Form]]:
 
     `literal` gives the forms that models of formats 1 and 2 have.
     """
-    described = zip(vocabulary, vocabulary.names, vocabulary.synonyms, strict=True)
     names = [
-        [_name_from_id(label) if name == str(label) else name, *synonyms]
-        for label, name, synonyms in described
+        [name, *more]
+        for name, more in zip(main_names(vocabulary), vocabulary.synonyms, strict=True)
     ]
     uses = None
     if not literal:

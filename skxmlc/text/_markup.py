@@ -32,10 +32,12 @@ _WORD = re.compile(f"{_LETTER}*")
 _LONGEST_HALF, _TELLING_HALF = 40, 4
 
 # Raised and circled characters. After a letter or a unit, as in x² or km², they are no footnote.
-_RAISED = "[\xb2\xb3\xb9\u2070-\u207f\u1d2c-\u1d61\u1d9c-\u1dbf\u2460-\u2473\u2776-\u2793]++"
+_RAISED = "\xb2\xb3\xb9\u2070-\u207f\u1d2c-\u1d61\u1d9c-\u1dbf\u2460-\u2473\u2776-\u2793"
+_RIGHTS = "\u2120\u2122\u24b8\u24c7"
+_ANY_RAISED = re.compile(f"[{_RAISED}{_RIGHTS}]")  # A far quicker search.
 _FOOTNOTE = re.compile(
-    rf"[\u2120\u2122\u24b8\u24c7]|(?:(?<=\w{{3}})|(?<=[A-Z]{{2}})){_RAISED}|"
-    rf"(?<!\w){_RAISED}(?={_LETTER}{{3}})"
+    rf"[{_RIGHTS}]|(?:(?<=\w{{3}})|(?<=[A-Z]{{2}}))[{_RAISED}]++|"
+    rf"(?<!\w)[{_RAISED}]++(?={_LETTER}{{3}})"
 )
 
 
@@ -50,7 +52,7 @@ def plain_texts(texts: list[str], knows: Knows | None = None) -> list[str]:
 
 def without_footnotes(text: str) -> str:
     """Drop ™ and footnote marks, which Unicode's normal forms would make a part of their word."""
-    return _FOOTNOTE.sub(" ", text)
+    return _FOOTNOTE.sub(" ", text) if _ANY_RAISED.search(text) else text
 
 
 def without_html(text: str) -> str:
@@ -108,11 +110,13 @@ def _join_broken_words(texts: list[str], knows: Knows | None) -> list[str]:
     text gets both readings. A hyphen and a space, which is what remains of a line's end in a
     table's cell, are dropped only from a known word.
     """
-    texts = [
-        text if text.isascii() else _SOFT_BREAK.sub("", text).replace("\u2010", "-")
-        for text in texts
-    ]
-    broken = {row: found for row, text in enumerate(texts) if (found := [*_BREAK.finditer(text)])}
+    texts = [_SOFT_BREAK.sub("", text) if "\xad" in text else text for text in texts]
+    texts = [text.replace("\u2010", "-") if "\n" in text else text for text in texts]
+    broken = {
+        row: found
+        for row, text in enumerate(texts)
+        if "-" in text and (found := [*_BREAK.finditer(text)])
+    }
     pairs = (_halves(hyphen) for found in broken.values() for hyphen in found)
     words = list({word for first, second in pairs for word in (first, second, first + second)})
     known = (

@@ -51,10 +51,10 @@ _PREFIX_VIEW = reach({PREFIXES: EVERYWHERE})
 _SIGNALS = [view + measure for view in _VIEW_NAMES.values() for measure in MEASURES]
 
 
-def _term_matrix(names: list[str], literal: bool) -> tuple[Csr, Array]:
+def term_matrix(names: list[str], views: Array, literal: bool) -> tuple[Csr, Array]:
     """Return the marks of the terms that each name has, and the key of each column."""
     tokens = (tokenize(names[rows], literal=literal) for rows in text_blocks(names))
-    parts = [count_terms(some, _NAME_VIEWS) for some in tokens]
+    parts = [count_terms(some, views) for some in tokens]
     keys, blocks = text_frequencies(parts)[0], []
     for terms in (known_terms(part, keys) for part in parts):
         blocks.append(make_csr(terms.marks, terms.columns, terms.indptr, len(keys)))
@@ -74,8 +74,10 @@ class NameIndex(Versioned):
         forms = forms_of(vocabulary, self.literal)
         self.first_form = offsets_of(list(map(len, forms)))
         self.owners = np.repeat(np.arange(len(forms), dtype=INDEX), np.diff(self.first_form))
-        both, self.keys = _term_matrix(
-            [form[part] for part in (0, 1) for one in forms for form in one], self.literal
+        both, self.keys = term_matrix(
+            [form[part] for part in (0, 1) for one in forms for form in one],
+            _NAME_VIEWS,
+            self.literal,
         )
         self.n_texts: int = len(sample) + (older.n_texts if older else 0)
         self.frequencies: Array = (

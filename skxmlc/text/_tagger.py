@@ -9,27 +9,31 @@ import numpy as np
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import is_quiet, quietly
 from skxmlc._core.sklearn_private import Composition, Interval, fit_context
-from skxmlc.adapter import Source
+from skxmlc.adapter import Proposals, Source
+from skxmlc.labels import LabelVocabulary
 from skxmlc.model_selection import Training
 from skxmlc.neighbors import ExactNeighbors, LabelNeighbors
 from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier
 from skxmlc.stacking import BLANK, Stack, name_signals
 from skxmlc.text._encoder import ENCODER, SharesEncoder, TextEncoder, fit_encoder
 from skxmlc.text._features import TextFeatures
-from skxmlc.text._markup import without_html
+from skxmlc.text._kin import Kin
+from skxmlc.text._markup import plain_texts, without_html
 from skxmlc.text._matcher import NameMatcher, may_know_a_word
 from skxmlc.text._seen import TextsSeen
 from skxmlc.text._space import NameVectors, Space
 from skxmlc.text._tokens import read_texts, text_tags, warn_of_texts
+from skxmlc.text._word_vectors import WordVectors
 
-SOURCES = ("tree", "neighbors", "names")
+SOURCES = ("tree", "neighbors", "names", "word_vectors")
+_LEAST_FOR_VECTORS = 5000  # Rows. Vectors learned from fewer add only noise to other sources.
 
 
 class TextTagger(SharesEncoder, Stack, Composition):
     """Estimate label probabilities from raw texts, for labels with few training rows or none too.
 
-    Three sources propose labels: a :class:`PLTClassifier` and :class:`LabelNeighbors` over TF-IDF
-    features, and a :class:`NameMatcher`. One learner blends them, as in :class:`CandidateStacker`.
+    Four sources propose labels: a :class:`PLTClassifier`, :class:`LabelNeighbors` and learned word
+    vectors over TF-IDF features, and a :class:`NameMatcher`. One learner blends them.
     It works in any language and script. ``predict`` gives the k likeliest labels; wrap the tagger
     in a rule such as :class:`BCAPredictor` to serve the rare labels better.
 
@@ -37,12 +41,12 @@ class TextTagger(SharesEncoder, Stack, Composition):
     ----------
     k : int or None, default=5
         How many labels ``predict`` gives a row. None gives those with a probability above 0.5.
-    sources : sequence, default=("tree", "neighbors", "names")
+    sources : sequence, default=("tree", "neighbors", "names", "word_vectors")
         The sources to use: these names, and pairs of a name and any estimator of raw texts, such
-        as ``("base", FrozenEstimator(model))``.
+        as ``("base", FrozenEstimator(model))``. The word vectors join the others from 5,000 rows.
     encoder : str, path, TextEncoder, object with ``encode`` or transformer, default=None
         Also read texts by meaning, with a model such as
-        ``"sentence-transformers/all-MiniLM-L6-v2"``. Each of our sources then gets a twin that
+        ``"sentence-transformers/all-MiniLM-L6-v2"``. The first three sources then get a twin that
         works on its vectors, such as ``"encoder_names"``. See :class:`TextEncoder`.
     n_neighbors : int, default=40
         How many training rows vote. **The model stores the main features of every training row**,
@@ -91,6 +95,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
     }
     _seen: TextsSeen | None = None
     _space: Space | None = None  # In format 2, an encoder served only the source "names".
+    _kin: Kin | None = None
 
     def __init__(
         self,
@@ -129,6 +134,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
             "tree": Source(tree, "tree", "terms", asking="proposals"),
             "neighbors": Source(neighbors, "neighbors", "terms"),
             "names": Source(NameMatcher(n_jobs=self.n_jobs), "names", "texts"),
+            "word_vectors": Source(WordVectors(n_jobs=self.n_jobs), "word_vectors", "terms"),
         }
         theirs = [Source(estimator, name, "texts") for name, estimator in self._pairs()]
         chosen = [source for name, source in ours.items() if name in self.sources] + theirs
@@ -138,8 +144,10 @@ class TextTagger(SharesEncoder, Stack, Composition):
                 f"sources must be some of {SOURCES}, or pairs of a name and an estimator, not "
                 f"{self.sources!r}."
             )
-        if self.encoder is not None and not named:
-            raise ValueError(f"encoder serves the sources {SOURCES}, so sources must include one.")
+        if self.encoder is not None and not set(named) - {"word_vectors"}:
+            raise ValueError(
+                f"encoder serves the sources {SOURCES[:3]}, so sources must include one."
+            )
         if space is not None:
             twins = {
                 "tree": tree,
@@ -149,7 +157,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
             chosen += [
                 replace(one, model=twins[name], name=f"encoder_{name}", view="vectors")
                 for name, one in ours.items()
-                if name in named
+                if name in named and name in twins
             ]
         self._validate_names([source.name for source in chosen])
         return chosen
@@ -196,6 +204,8 @@ class TextTagger(SharesEncoder, Stack, Composition):
             if self.encoder is not None:
                 views["vectors"] = self._fit_space(texts, target.vocabulary.names)
                 sources = self._choose_sources(self._space)
+            if len(texts) < _LEAST_FOR_VECTORS:
+                sources = [one for one in sources if one.name != "word_vectors"] or sources
             sources = [replace(one, params=one.weight_params(weights)) for one in sources]
             training = self._adopt_labels(Training(sources, views, target, weights))
             vocabulary, self._features = self.label_vocabulary_, TextFeatures()
@@ -207,12 +217,14 @@ class TextTagger(SharesEncoder, Stack, Composition):
                 "hold no known word, so they teach only how frequent their labels are",
             )
             self._seen = TextsSeen(texts, self._features)
+            has_vectors = any(source.name == "word_vectors" for source in sources)
+            self._kin = Kin(vocabulary) if has_vectors else None
             self._fit_stack(replace(training, views=views | {"terms": terms}))
         return self
 
     def _fit_space(self, texts: list[str], names: Any) -> Any:
         """Fit the encoder, and return the vectors of the texts."""
-        plain = list(map(without_html, texts))
+        plain = plain_texts(texts)
         encoder = fit_encoder(self.encoder, [*names, *plain])
         vectors = encoder.vectors_of(plain, self.verbose)
         self._space = Space(encoder, vectors)
@@ -232,6 +244,23 @@ class TextTagger(SharesEncoder, Stack, Composition):
             blank[blank] = [not without_html(texts[row]).strip() for row in np.flatnonzero(blank)]
         return blank
 
+    def _gather(
+        self, sources: list[Source], views: dict[str, Any], n_proposals: int | None, counts: Array
+    ) -> Proposals:
+        """Add what each source says of the labels that have similar names."""
+        proposals, describe = super()._gather(sources, views, n_proposals, counts)
+
+        def describe_with_kin(pairs: Csr) -> dict[str, Array]:
+            told, names = describe(pairs), [source.name for source in sources]
+            return told | self._kin.signals(told, names, pairs) if self._kin else told
+
+        return proposals, describe_with_kin
+
+    def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
+        if self._kin and vocabulary != self.label_vocabulary_:
+            self._kin = Kin(vocabulary)
+        super()._grow_labels(vocabulary)
+
     def _inputs(self, X: Any) -> dict[str, Any]:
         texts = read_texts(X)
         terms = self._features.transform(texts, self.n_jobs)
@@ -246,7 +275,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
             self._seen.warn_if_unlike(texts, self._features)
         if self._space is None:
             return {"texts": texts, "terms": terms, BLANK: blank & (self.encoder is None)}
-        vectors = self.encoder_.vectors_of(list(map(without_html, texts)), self.verbose)
+        vectors = self.encoder_.vectors_of(plain_texts(texts), self.verbose)
         return {"texts": texts, "terms": terms, "vectors": self._space.place(vectors), BLANK: blank}
 
     def _inputs_of_update(self, X: Any) -> dict[str, Any]:

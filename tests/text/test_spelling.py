@@ -150,3 +150,5 @@ def test_a_model_of_format_2_keeps_its_tokens_also_in_updates():
     old, texts = pickle.loads(pickle.dumps(saved["model"])), make_spelling.WORDS
     for model, proba in zip((old, make_spelling.updated(old, texts)), saved["probas"], strict=True):
         np.testing.assert_allclose(model.predict_proba(texts).toarray(), proba, 1e-3, 1e-7)
+    features = old.partial_fit(["<img src=x>", "img"], [["SAD"]] * 2)._features
+    assert "src" in features.names_in(["<img src=x>"])
