@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skxmlc.neighbors import LabelNeighbors
     from skxmlc.neural import NeuralPLTClassifier as NeuralPLTClassifier
     from skxmlc.plt import PLTClassifier
+    from skxmlc.recommending import Recommender
     from skxmlc.saving import load_model, save_model
     from skxmlc.stacking import CandidateStacker, SystemScores
     from skxmlc.text import NameMatcher, TextEncoder, TextTagger
@@ -42,6 +43,7 @@ __all__ = [
     "PLTClassifier",
     "PrecisionThreshold",
     "Ranking",
+    "Recommender",
     "SystemScores",
     "TailCalibrator",
     "TextEncoder",
@@ -67,6 +69,7 @@ _HOMES = {
     "PLTClassifier": "plt",
     "PrecisionThreshold": "meta",
     "Ranking": "labels",
+    "Recommender": "recommending",
     "SystemScores": "stacking",
     "TailCalibrator": "meta",
     "TextEncoder": "text",

@@ -19,7 +19,7 @@ from skxmlc._core.saving import Versioned, restore, stamped, with_checksum
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sklearn_private import Interval
 from skxmlc._core.sparse import column_sums
-from skxmlc.adapter import N_CANDIDATES, fetch_in_use
+from skxmlc.adapter import N_CANDIDATES, Source, fetch_in_use
 from skxmlc.constraints import Constraints, fetch_enough, make_constraints
 from skxmlc.labels import (
     CLASSES,
@@ -31,6 +31,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     Ranking,
     Target,
+    carry_exclusions,
     count_rows,
     is_collection,
     is_numbering,
@@ -244,10 +245,15 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             check_is_fitted(self)
         else:
             k = self._budget(k)
-            if exclude is None and min_proba is None and not succession_of(self.label_vocabulary_):
-                return Constraints(k)
-        n_rows = count_rows(self._prepared(X))
-        return make_constraints(self.label_vocabulary_, n_rows, k, exclude, min_proba)
+        limits = exclude, min_proba, self._never(X)
+        is_plain = not is_collection(k) and all(limit is None for limit in limits)
+        if is_plain and not succession_of(self.label_vocabulary_):
+            return Constraints(k)
+        return make_constraints(self.label_vocabulary_, count_rows(self._prepared(X)), k, *limits)
+
+    def _never(self, X: Any) -> Csr | None:
+        """Return the labels that the model itself excludes from each row, if it does."""
+        return self.excluded_labels(X) if hasattr(self, "excluded_labels") else None
 
     def _wants_dense(self) -> bool:
         if self.sparse_output == "auto":
@@ -302,7 +308,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         if n_candidates is not None:
             check_count(n_candidates, "n_candidates")
-        return self._candidates_in_use(X, n_candidates)
+        return carry_exclusions(self._candidates_in_use(X, n_candidates), self._never(X))
 
     def predict_proba(self, X: Any) -> Any:
         """Return label probabilities, whose columns follow ``classes_``.
@@ -317,7 +323,8 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         n_candidates = len(self.classes_) if self._wants_dense() else None
-        return self._format_proba(self._candidates_in_use(X, n_candidates))
+        proba = self._format_proba(self._candidates_in_use(X, n_candidates))
+        return carry_exclusions(proba, self._never(X))
 
     def predict(self, X: Any) -> Any:
         """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""
@@ -334,6 +341,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         if self._one_class_a_row:
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        _, X, y = Source(self).fair_test(X, y)
         return self._objective(y, self.predict_ranking(X), sample_weight)
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:

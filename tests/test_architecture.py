@@ -17,8 +17,8 @@ from tests.helpers import run_python
 ROOT = Path(skxmlc.__file__).parent
 LAYERS = [
     "_core", "labels", "adapter", "constraints", "utilities", "metrics", "_base", "inference",
-    "model_selection", "tree", "plt", "neural", "stacking", "neighbors", "text", "meta",
-    "explanations", "saving", "datasets", "plotting", "cli", "__main__",
+    "model_selection", "tree", "plt", "neural", "stacking", "neighbors", "text",
+    "recommending", "meta", "explanations", "saving", "datasets", "plotting", "cli", "__main__",
 ]  # fmt: skip
 SOURCES = {
     path.relative_to(ROOT).as_posix(): ast.parse(path.read_text()) for path in ROOT.rglob("*.py")

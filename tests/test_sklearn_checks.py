@@ -14,6 +14,7 @@ NAMES = skxmlc.__all__ + (["NeuralPLTClassifier"] if find_spec("torch") else [])
 CLASSES = [getattr(skxmlc, name) for name in NAMES]
 CLASSES = [cls for cls in CLASSES if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
 CLASSES.remove(skxmlc.TextEncoder)  # The checks have nothing for a transformer of texts.
+CLASSES.remove(skxmlc.Recommender)  # Its X and y have the same columns, and the checks' do not.
 
 
 def as_texts(estimator, X, reset):

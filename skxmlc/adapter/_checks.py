@@ -86,6 +86,8 @@ def check_source(estimator: Any, X: Any, y: Any) -> None:
         for told in source.explain(few, np.arange(n_rows), np.zeros(n_rows, int)):
             reasons = (told or {}).get("reasons", [])
             _require(all(isinstance(one, str) for one in reasons), f"it gave {reasons!r:.60}")
+    with _promise(source, "excluded_labels gives a matrix of the scores' shape"):
+        source.excluded(few)
     with _promise(source, "share_seen gives a number from 0 to 1"):
         _require(0 <= source.share_seen(X) <= 1, "it lies outside that range")
     _check_updates(source, few, target.take(np.arange(n_rows)))

@@ -17,8 +17,8 @@ class CandidateSource(Protocol):
     rule. One with this method is asked through it instead, and ``LabelSets(y)`` in its ``fit``
     gives the labels with their vocabulary. There is nothing to inherit from. The manual's page
     :doc:`/own-source` lists the other methods that a source may offer: ``predict_pairs``,
-    ``propose``, ``explain_pairs``, ``partial_fit``, ``add_labels``, ``set_vocabulary`` and
-    ``share_seen``.
+    ``propose``, ``explain_pairs``, ``partial_fit``, ``add_labels``, ``set_vocabulary``,
+    ``excluded_labels``, ``hide_labels`` and ``share_seen``.
     """
 
     def predict_candidates(self, X: Any, n_candidates: int | None = None) -> Csr:

@@ -15,6 +15,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     Ranking,
     Target,
+    carried_exclusions,
     frame_vocabulary,
     is_search_result,
     preview_names,
@@ -53,6 +54,10 @@ class Precomputed(Source):
         own, found = frame_vocabulary(X), {"n_features_in_": len(self.own or self.labels or ())}
         named = own is not None and all(isinstance(label, str) for label in own)
         return found | {"feature_names_in_": own.ids} if own and named else found
+
+    def excluded(self, X: Any) -> Csr | None:
+        found = carried_exclusions(X)
+        return None if found is None else self._in_owners_columns(found, found.shape[0])
 
     def score_blocks(self, X: Any, n_candidates: int | None = None) -> Any:
         scores = read_scores(X, self.own or self.labels, self.output_name)[0]

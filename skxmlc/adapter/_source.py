@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import InnerWarning, warn
 from skxmlc._core.sklearn_private import safe_indexing
-from skxmlc._core.sparse import blocks, stack_rows
+from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.adapter._editions import fetch_in_use, moved_copy
 from skxmlc.adapter._fitting import changed_copy, learn_more, teach
 from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
@@ -29,6 +29,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     Succession,
     Target,
+    count_rows,
     is_frame,
     is_numbering,
     match_labels,
@@ -437,6 +438,41 @@ class Source:
         for at, one in zip(known, told, strict=True):
             found[at] = one
         return found
+
+    def excluded(self, X: Any) -> Csr | None:
+        """Return canonical CSR of the labels that each row must never be given, or None."""
+        if not self.offers("excluded_labels"):
+            return None
+        found = self.estimator.excluded_labels(self.inputs(X))
+        return None if found is None else self._in_owners_columns(found, count_rows(X))
+
+    def _in_owners_columns(self, excluded: Any, n_rows: int) -> Csr:
+        excluded = as_csr(excluded, "The excluded labels", bool)
+        shape = (
+            n_rows,
+            len(self.own or self.labels or self.vocabulary() or range(excluded.shape[1])),
+        )
+        if excluded.shape != shape:
+            raise ValueError(f"The excluded labels have shape {excluded.shape}, and not {shape}.")
+        if self.columns is None:
+            return excluded
+        return move_columns(excluded, self.columns, len(self.labels or ()))
+
+    def hide_labels(self, X: Any, y: Any) -> tuple[Any, Any] | None:
+        """Return inputs of `bare` and labels on which to score it, if X gives `y` away."""
+        return self.estimator.hide_labels(self.inputs(X), y) if self.offers("hide_labels") else None
+
+    def fair_test(self, X: Any, y: Any) -> tuple[Any, Any, Any]:
+        """Return the model to score, its rows and their truth, which the rows do not hold."""
+        if (hidden := self.hide_labels(X, y)) is None:
+            return self.model, X, y
+        if self.share_seen(X) > 0.5:
+            warn(
+                f"{type(self.estimator).__name__} is scored on labels that are hidden from its "
+                "training rows, so it knows them and the score is too high. Use other "
+                "rows, or hide the labels before fit with skxmlc.datasets.split_interactions."
+            )
+        return self.estimator, *hidden
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that it was trained on; 0 if it cannot tell."""

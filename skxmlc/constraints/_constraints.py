@@ -220,15 +220,22 @@ def _read_floors(min_proba: Any, vocabulary: LabelVocabulary) -> Array | None:
 
 
 def make_constraints(
-    vocabulary: LabelVocabulary, n_rows: int, k: Any, exclude: Any = None, min_proba: Any = None
-) -> Constraints:
-    """Check a user's arguments against a batch, and bar the retired labels."""
+    vocabulary: LabelVocabulary, n_rows: int, k: Any, exclude: Any = None, min_proba: Any = None,
+    never: Csr | None = None,
+) -> Constraints:  # fmt: skip
+    """Check a user's arguments against a batch, and bar the retired labels.
+
+    `never` is canonical CSR of the labels that the model itself excludes from each row.
+    """
     k, budgets = read_budgets(k, n_rows)
     k = check_budget(k, len(vocabulary))
     floors = _read_floors(min_proba, vocabulary)
     barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
+    if never is not None and never.nnz:
+        excluded = never if excluded is None else excluded.astype(bool) + never
     if (succession := succession_of(vocabulary)) is not None:
         barred = succession.retired if barred is None else barred | succession.retired
-        excluded = None if excluded is None else keep_entries(excluded, ~barred[excluded.indices])
+    if barred is not None and excluded is not None:
+        excluded = keep_entries(excluded, ~barred[excluded.indices])
     budgets = None if budgets is None else np.minimum(budgets, len(vocabulary))
     return Constraints(k, budgets, barred, excluded, floors)

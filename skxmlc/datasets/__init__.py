@@ -19,8 +19,10 @@ from skxmlc.datasets._table import describe_table, load_table, load_texts, read_
 from skxmlc.datasets._table_writer import dump_table
 from skxmlc.datasets._vocabulary import describe_vocabulary, load_vocabulary
 from skxmlc.datasets._xmlc import dump_libsvm, dump_xmlc, load_libsvm, load_xmlc
+from skxmlc.recommending import Interactions
 
 __all__ = [
+    "Interactions",
     "describe_table",
     "describe_vocabulary",
     "dump_candidates",

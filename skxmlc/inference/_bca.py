@@ -8,9 +8,9 @@ from sklearn.utils import check_random_state
 
 from skxmlc._core.checks import check_count
 from skxmlc._core.dtypes import Csr
-from skxmlc.constraints import Constraints, make_constraints
+from skxmlc.constraints import Constraints
 from skxmlc.inference._ascent import Ascent, make_batch
-from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._candidates import constraints_on, read_candidates, trimmed
 from skxmlc.inference._caps import check_room, read_caps
 from skxmlc.inference._passes import STARTS, Schedule, ascend, decide_in_order
 from skxmlc.labels import LabelVocabulary, Ranking, in_column_order, make_ranking
@@ -137,7 +137,7 @@ def block_coordinate_ascent(
     rng = check_random_state(random_state)
     return decide(
         candidates,
-        make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba),
+        constraints_on(proba, vocabulary, k, exclude, min_proba),
         Schedule(init, tol, check_count(max_iter, "max_iter"), rng, verbose),
         classes=vocabulary, utility=as_utility(utility, macro_weight), expectation=expectation,
         priors=priors, smoothing=smoothing, at_most=at_most, max_per_label=max_per_label,
@@ -173,7 +173,7 @@ def greedy(
     candidates, vocabulary = read_candidates(proba, classes)
     return decide(
         candidates,
-        make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba),
+        constraints_on(proba, vocabulary, k, exclude, min_proba),
         schedule=None,
         classes=vocabulary, utility=as_utility(utility, macro_weight), expectation=expectation,
         priors=priors, smoothing=smoothing, at_most=at_most, max_per_label=max_per_label,

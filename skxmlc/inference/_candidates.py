@@ -7,7 +7,14 @@ import numpy as np
 from skxmlc._core.checks import check_probabilities
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import as_csr, make_csr
-from skxmlc.labels import LabelVocabulary, read_scores, succession_of
+from skxmlc.constraints import Constraints, make_constraints
+from skxmlc.labels import (
+    LabelVocabulary,
+    carried_exclusions,
+    count_rows,
+    read_scores,
+    succession_of,
+)
 
 
 def read_candidates(
@@ -28,6 +35,14 @@ def read_candidates(
         arrays = np.minimum(candidates.data, 1), candidates.indices, candidates.indptr
         return make_csr(*arrays, candidates.shape[1]), vocabulary
     return candidates, vocabulary
+
+
+def constraints_on(
+    proba: Any, vocabulary: LabelVocabulary, k: Any, exclude: Any, min_proba: Any = None
+) -> Constraints:
+    """Check a user's arguments, and add the exclusions that these probabilities carry."""
+    never = carried_exclusions(proba)
+    return make_constraints(vocabulary, count_rows(proba), k, exclude, min_proba, never)
 
 
 def row_width(candidates: Csr, k: int | None) -> int:

@@ -10,8 +10,8 @@ from skxmlc._core.dtypes import INDEX, Array, Csr, readonly
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import prefetch
 from skxmlc._core.sparse import Rows, blocks, rows_of
-from skxmlc.constraints import Constraints, make_constraints
-from skxmlc.inference._candidates import read_candidates, row_width, trimmed
+from skxmlc.constraints import Constraints
+from skxmlc.inference._candidates import constraints_on, read_candidates, row_width, trimmed
 from skxmlc.labels import (
     Ranking,
     as_vocabulary,
@@ -120,7 +120,7 @@ def reweighted_top_k(
     """
     candidates, vocabulary = read_candidates(proba, classes)
     rule = per_label(slopes, vocabulary, "slopes"), per_label(offsets, vocabulary, "offsets")
-    constraints = make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba)
+    constraints = constraints_on(proba, vocabulary, k, exclude, min_proba)
     picked = pick_linear(candidates, *rule, constraints, at_most)
     return make_ranking(*picked, candidates, vocabulary)
 

@@ -12,8 +12,8 @@ from skxmlc._core.hashing import mix
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.select import padded_to_csr, top_k
 from skxmlc._core.sparse import make_csr, row_ids
-from skxmlc.constraints import Constraints, make_constraints
-from skxmlc.inference._candidates import read_candidates
+from skxmlc.constraints import Constraints
+from skxmlc.inference._candidates import constraints_on, read_candidates
 from skxmlc.inference._linear import pick_linear
 from skxmlc.labels import LabelVocabulary, Ranking, column_numbers, make_ranking, match_labels
 
@@ -79,7 +79,7 @@ class Mixture(Versioned):
                 f"proba has {candidates.shape[1]} columns, but the mixture has {n_labels}."
             )
         k = self.k if isinstance(k, str) and k == "auto" else k
-        constraints = make_constraints(vocabulary, candidates.shape[0], k, exclude, min_proba)
+        constraints = constraints_on(proba, vocabulary, k, exclude, min_proba)
         return candidates, vocabulary, constraints
 
     def _on_columns_of(self, vocabulary: LabelVocabulary) -> "Mixture":

@@ -8,10 +8,9 @@ from skxmlc._core.checks import check_budget, check_k
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import look_up_padded, rows_of
-from skxmlc.constraints import make_constraints
 from skxmlc.inference import _label_table as layout
 from skxmlc.inference._ascent import Ascent, make_batch
-from skxmlc.inference._candidates import read_candidates, trimmed
+from skxmlc.inference._candidates import constraints_on, read_candidates, trimmed
 from skxmlc.inference._caps import check_room, read_caps
 from skxmlc.inference._passes import decide_in_order
 from skxmlc.labels import (
@@ -107,7 +106,7 @@ class GreedyStream(Versioned):
         candidates, ascent = self._prepare(proba)
         n_rows, state = candidates.shape[0], ascent.state
         k = ascent.objective.k if isinstance(k, str) and k == "auto" else k
-        constraints = make_constraints(self._vocabulary, n_rows, k, exclude, min_proba)
+        constraints = constraints_on(proba, self._vocabulary, k, exclude, min_proba)
         if self._caps is not None and ascent.fills(constraints):
             check_room(self._caps - state.table[:, layout.PP].round(), constraints, n_rows)
         picks = decide_in_order(ascent, make_batch(candidates, constraints, self._caps))
@@ -143,7 +142,7 @@ class GreedyStream(Versioned):
                 f"rows. They must be the same rows, among the {totals[layout.N_UNOBSERVED]:.0f} "
                 "not yet observed."
             )
-        constraints = make_constraints(self._vocabulary, n_rows, None, exclude)
+        constraints = constraints_on(proba, self._vocabulary, None, exclude)
         n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
         still_affected = totals[layout.N_UNOBSERVED_WITH_EXCLUSIONS] - n_affected
         if not 0 <= still_affected <= totals[layout.N_UNOBSERVED] - n_rows:

@@ -8,6 +8,7 @@ from skxmlc.labels._editions import (
     with_inherited_names,
     without_retirements,
 )
+from skxmlc.labels._exclusions import carried_exclusions, carry_exclusions
 from skxmlc.labels._frames import (
     frame_values,
     frame_vocabulary,

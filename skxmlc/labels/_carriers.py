@@ -13,7 +13,7 @@ from skxmlc._core.dtypes import Csr
 from skxmlc.labels._vocabulary import LabelVocabulary
 
 
-def _takes_whole_rows(key: Any) -> bool:
+def takes_whole_rows(key: Any) -> bool:
     if not isinstance(key, tuple):
         return True
     return all(
@@ -26,7 +26,7 @@ class _Carrier:
 
     def __getitem__(self, key: Any) -> Any:
         part = super().__getitem__(key)  # type: ignore[misc]
-        if isinstance(part, _Carrier) and _takes_whole_rows(key):
+        if isinstance(part, _Carrier) and takes_whole_rows(key):
             part.vocabulary = self.vocabulary
         return part
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -176,10 +175,10 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             return rows.best(self.n_candidates or len(self.classes_)), True
         if training.is_fixed or isinstance(cv, str):
             training.warn_of_seen_rows(self)
-            scores, ones = self._base_scores(training.views["X"], None), np.ones(training.n_rows)
-            weights = ones if training.weights is None else training.weights
-            counts = self.label_counts_[scores.indices]
-            return HeldOut(scores, training.target.indicator, weights, counts), False
+            fold = training.whole(self._base, self.label_counts_)
+            scores = fold.sources[0].candidates(fold.views["X"], self.n_candidates)
+            check_probabilities(scores.data, self._base.output_name)
+            return fold.beside(scores), False
         rows = self._held_out(training, training.splits(_N_FOLDS if cv is None else cv))
         if self._needs_probabilities:
             check_probabilities(rows.scores.data, "The base's output")
@@ -235,6 +234,27 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         return [
             {"sources": {"base": told}} for told in self._base.explain(X, *pairs, feature_names)
         ]
+
+    def excluded_labels(self, X: Any) -> Csr | None:
+        """Return the labels that the base never gives each row; see :doc:`/own-source`."""
+        check_is_fitted(self)
+        return self._base.excluded(X)
+
+    def hide_labels(self, X: Any, y: Any) -> tuple[Any, Any] | None:
+        """Return what the base would be scored on in place of these; see :doc:`/own-source`."""
+        check_is_fitted(self)
+        base = self._base
+        if (hidden := base.hide_labels(X, y)) is not None and base.transformers:
+            raise ValueError(
+                "y is what X already holds, and labels cannot be hidden from X behind the steps of "
+                "a Pipeline. Put the rule at the end of the Pipeline, or pass later labels as y."
+            )
+        return hidden
+
+    @property
+    def prior_scale_(self) -> float:
+        """How many true labels the base expects for each one in ``label_counts_``."""
+        return getattr(self._base.estimator, "prior_scale_", 1.0)
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that the base was trained on; 0 if it cannot tell."""

@@ -26,7 +26,7 @@ def utility_of(rule: Any) -> Utility:
 
 
 def priors_of(rule: Any) -> Array:
-    return rule.label_counts_ / rule.n_samples_fit_
+    return (rule.prior_scale_ * rule.label_counts_ / rule.n_samples_fit_).clip(0, 1)
 
 
 def objective_of(rule: Any, k: int | None, smoothing: float = 0.0) -> Objective:

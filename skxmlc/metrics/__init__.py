@@ -2,6 +2,7 @@
 
 from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._confusion import LabelConfusion, label_confusion_at_k
+from skxmlc.metrics._exposure import catalog_coverage_at_k, gini_at_k
 from skxmlc.metrics._instance import (
     dcg_at_k,
     micro_precision_at_k,
@@ -46,9 +47,11 @@ __all__ = [
     "LabelReport",
     "PairedComparison",
     "Report",
+    "catalog_coverage_at_k",
     "compare_at_k",
     "coverage_at_k",
     "dcg_at_k",
+    "gini_at_k",
     "hamming_score_at_k",
     "label_confusion_at_k",
     "label_propensities",

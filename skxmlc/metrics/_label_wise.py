@@ -228,6 +228,8 @@ def coverage_at_k(
 ) -> Any:  # fmt: skip
     """Return the share of labels that are predicted correctly at least once.
 
+    A label that is given only wrongly does not count, so this is far below the share of the
+    catalogue that is shown, which :func:`catalog_coverage_at_k` returns.
     The parameters are those of :func:`macro_f1_at_k`.
 
     Examples

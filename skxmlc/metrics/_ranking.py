@@ -70,7 +70,7 @@ def predict_ranking(
     first = next(blocks)
     vocabulary = _vocabulary(source, first.shape[1])
     k = min(DEFAULT_K, len(vocabulary)) if automatic else k
-    constraints = make_constraints(vocabulary, n_rows, k, exclude, min_proba)
+    constraints = make_constraints(vocabulary, n_rows, k, exclude, min_proba, source.excluded(X))
     if method == "predict_candidates" and constraints.excludes:
         first = fetch_enough(partial(_candidates, source, first), X, constraints, None)
     indices, scores = _rank_blocks(chain([first], blocks), constraints, method)

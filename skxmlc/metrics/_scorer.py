@@ -8,23 +8,24 @@ from skxmlc._core.checks import check_k
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sklearn_private import BaseScorer
 from skxmlc.adapter import Source
-from skxmlc.metrics import _instance, _label_wise, _missing_labels
+from skxmlc.metrics import _exposure, _instance, _label_wise, _missing_labels
 from skxmlc.metrics._missing_labels import label_propensities
 from skxmlc.metrics._ranking import predict_ranking
 
 METRICS: dict[str, Callable[..., float]] = {
     name.removesuffix("_at_k"): metric
-    for module in (_instance, _label_wise, _missing_labels)
+    for module in (_exposure, _instance, _label_wise, _missing_labels)
     for name, metric in vars(module).items()
     if name.endswith("_at_k")
 }
+_LOSSES = {"gini"}
 
 
 class RankingScorer(Versioned, BaseScorer):
     """scikit-learn routes weights to several scorers at once only if they share its base class."""
 
     def __init__(self, name: str, k: Any, kwargs: dict[str, Any]) -> None:
-        super().__init__(METRICS[name], 1, kwargs)
+        super().__init__(METRICS[name], -1 if name in _LOSSES else 1, kwargs)
         self._name, self._k = name, k
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -32,10 +33,14 @@ class RankingScorer(Versioned, BaseScorer):
         super().__init__(METRICS[state["_name"]], 1, state["_kwargs"])
         super().__setstate__(state)
 
+    def __call__(self, estimator: Any, X: Any, y_true: Any = None, **kwargs: Any) -> float:
+        return super().__call__(estimator, X, y_true, **kwargs)
+
     def _score(
-        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any = None, **kwargs: Any
     ) -> float:
         kwargs = self._kwargs | kwargs
+        estimator, X, y_true = Source(estimator).fair_test(X, y_true)
         if (
             "propensities" in signature(self._score_func).parameters
             and "propensities" not in kwargs
@@ -43,7 +48,7 @@ class RankingScorer(Versioned, BaseScorer):
             kwargs["propensities"] = _propensities_of(Source(estimator).estimator)
         k = Source(estimator).k if self._k == "auto" else self._k
         ranking = predict_ranking(estimator, X, self._k, exclude=kwargs.get("exclude"))
-        return self._score_func(y_true, ranking, k=k, **kwargs)
+        return self._sign * self._score_func(y_true, ranking, k=k, **kwargs)
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r:.40}" for name, value in self._kwargs.items())
@@ -65,7 +70,8 @@ def make_scorer_at_k(name: str, k: Any = "auto", **kwargs: Any) -> Any:
     Parameters
     ----------
     name : str
-        A metric of this module without ``_at_k``, such as "macro_f1".
+        A metric of this module without ``_at_k``, such as "macro_f1". A scorer is higher if it
+        is better, so "gini" is negated.
     k : int, None or "auto", default="auto"
         The budget; "auto" is the model's own, or 5 if it has none.
     **kwargs

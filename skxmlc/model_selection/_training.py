@@ -14,7 +14,7 @@ from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import index_params
 from skxmlc._core.sparse import column_sums, look_up, make_csr, row_ids, rows_of, stack_rows
 from skxmlc.adapter import Source
-from skxmlc.labels import CLASSES, Target, per_label, take_rows
+from skxmlc.labels import CLASSES, Target, per_label, read_target, take_rows
 from skxmlc.model_selection._splitter import MultilabelStratifiedKFold
 
 LEAST_OF_EACH = 50  # True and false candidates, without which nothing can be learnt.
@@ -99,11 +99,19 @@ class Training:
             )
 
     def warn_of_seen_rows(self, owner: Any) -> None:
-        if any(s.is_frozen and s.share_seen(self.views[s.view]) > 0.5 for s in self.sources):
+        if any(source.is_frozen and self._knows_the_labels(source) for source in self.sources):
             warn(
                 f"{type(owner).__name__} was given the rows that its frozen base was trained on. "
                 "Their probabilities are too sure, and the result will be poor: use held-out rows."
             )
+
+    def _knows_the_labels(self, source: Source) -> bool:
+        """Tell whether it was fitted on these rows. It would still not know users' later items."""
+        X = self.views[source.view]
+        if source.share_seen(X) <= 0.5:
+            return False
+        holds_own = source.hide_labels(X, None) is not None
+        return not holds_own or source.hide_labels(X, _as_y(self.target)) is not None
 
     def read_label_counts(self, label_counts: Any) -> tuple[Array, float]:
         """Return a user's training counts, and the number of rows that they imply."""
@@ -173,13 +181,34 @@ class Training:
             is not self.views[source.view]
         }
         sources = [self.fit(source, train) for source in self.sources]
-        return Fold(sources, views, indicator, weights, counts, train).take(test)
+        return self._made_fair(Fold(sources, views, indicator, weights, counts, train).take(test))
+
+    def whole(self, source: Source, counts: Array) -> Fold:
+        """Return all the rows, for a source that is already fitted."""
+        truth, weights = self.target.indicator, self.weights
+        weights = np.ones(self.n_rows) if weights is None else weights
+        return self._made_fair(Fold([source], self.views, truth, weights, counts, np.arange(0)))
+
+    def _made_fair(self, fold: Fold) -> Fold:
+        """If the rows are their own labels, as a user's items are, hide some as the truth."""
+        target = self.target._replace(indicator=fold.truth)
+        for source in (source for source in fold.sources if source.offers("hide_labels")):
+            if (hidden := source.hide_labels(fold.views[source.view], _as_y(target))) is not None:
+                truth = read_target(hidden[1]).on_labels(target.vocabulary).indicator
+                sources = [one.bare if one is source else one for one in fold.sources]
+                views = fold.views | {source.view: hidden[0]}
+                return fold._replace(sources=sources, views=views, truth=truth)
+        return fold
 
     def score(self, split: Split, n_candidates: int | None) -> HeldOut:
         """Return the only source's scores for a split's held-out rows."""
         fold = self.fold(split)
         (source,) = fold.sources
         return fold.beside(source.candidates(fold.views[source.view], n_candidates))
+
+
+def _as_y(target: Target) -> Any:
+    return target.as_label_sets() if target.vocabulary.has_ids else target.indicator
 
 
 def warn_of_too_little_data(instead: str) -> None:

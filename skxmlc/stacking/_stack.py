@@ -384,6 +384,15 @@ class Stack(PairClassifier):
         }
         return [{"sources": {n: own[at] for n, own in told.items()}} for at in range(len(rows))]
 
+    def excluded_labels(self, X: Any) -> Csr | None:
+        """Return the labels that any of the sources never gives each row, if one has such."""
+        check_is_fitted(self)
+        sources = [source for source in self._sources if source.offers("excluded_labels")]
+        with quietly():
+            views = self._inputs(X) if sources else {}
+            found = [own for s in sources if (own := s.excluded(views[s.view])) is not None]
+        return sum(found[1:], found[0]) if found else None
+
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that any of the sources was trained on."""
         check_is_fitted(self)

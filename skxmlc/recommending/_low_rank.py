@@ -1,0 +1,121 @@
+"""The source that places items and users by the leading singular vectors of the log."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skxmlc._core.checks import draw_seed
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
+from skxmlc._core.lanes import LANES
+from skxmlc._core.parallel import one_blas_thread, run_on_threads
+from skxmlc._core.saving import check_saved_array
+from skxmlc._core.select import top_k
+from skxmlc._core.sparse import BLOCK_ENTRIES, blocks, row_ids
+from skxmlc.adapter import Proposals
+from skxmlc.neighbors import dense_products
+from skxmlc.recommending._log import scaled, sizes_of
+from skxmlc.recommending._source import LogSource
+
+_N_ROUNDS = 4
+_LEAST_PER_FACTOR = 16  # Users, and items. With fewer, the projection would change nothing.
+_N_COLUMNS = 32  # Are multiplied at a time, so that they stay in the cache.
+_BANDS = {"coarse": 1 / 8, "middle": 3 / 8, "fine": 1}  # Each one's share of the factors.
+
+
+def leading_vectors(matrix: Csr, n_vectors: int, seed: int, n_jobs: int | None) -> Array:
+    """Return about the leading right singular vectors as columns, the strongest first.
+
+    It is subspace iteration, with the small Gram matrix in place of scikit-learn's LU and QR steps,
+    which would take most of the time. Directions that the matrix lacks are columns of zeros.
+    """
+    rng, transposed = np.random.default_rng(seed), matrix.T.tocsr()
+    vectors = rng.random((matrix.shape[1], n_vectors), VALUE) - VALUE(0.5)
+
+    def multiply(columns: slice) -> None:
+        part = np.ascontiguousarray(vectors[:, columns])
+        for _ in range(2):
+            part = transposed @ (matrix @ part)
+        vectors[:, columns] = part
+
+    for _ in range(_N_ROUNDS // 2):
+        list(run_on_threads(multiply, zip(blocks(n_vectors, _N_COLUMNS)), n_jobs))
+        with one_blas_thread():
+            squares, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
+            scales = np.where(squares > 1e-7 * squares[-1], squares.clip(1e-30) ** -0.5, 0)
+            vectors = vectors @ (axes * scales)[:, ::-1].astype(VALUE)
+    return vectors
+
+
+class LowRank(LogSource):
+    """Project a user's items on the leading singular vectors of the log, scaled by its degrees.
+
+    This smooths over the whole graph, where neighbours see only two steps (Shen et al., 2021). In
+    a stack it proposes nothing, since finding its best items would mean scoring all of them.
+    """
+
+    def __init__(
+        self, n_factors: int = 256, *, n_jobs: int | None = None, random_state: Any = None
+    ) -> None:
+        self.n_factors = n_factors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _index(self, log: Csr) -> None:
+        n_items, n_users = sizes_of(log)
+        self._roots = np.sqrt(n_users)
+        n_factors = min(self.n_factors, -(-min(log.shape) // _LEAST_PER_FACTOR))
+        matrix = scaled(log, n_items**-0.5, 1 / self._roots)
+        vectors = leading_vectors(matrix, n_factors, draw_seed(self.random_state), self.n_jobs)
+        ends = [0, *(int(np.ceil(share * n_factors)) for share in _BANDS.values())]
+        padding = [((0, 0), (0, (a - b) % LANES)) for a, b in pairwise(ends)]
+        self._bands = [
+            np.pad(vectors[:, a:b], pad)
+            for (a, b), pad in zip(pairwise(ends), padding, strict=True)
+        ]
+        self._lengths = _lengths(self._bands)
+
+    def _places(self, log: Csr) -> list[Array]:
+        weighted = scaled(log, columns=1 / self._roots)
+        return [weighted @ band for band in self._bands]
+
+    def _describe(self, places: list[Array], pairs: Csr) -> dict[str, Array]:
+        rows, items, signals = row_ids(pairs), pairs.indices, {}
+        products = np.zeros(pairs.nnz, VALUE)
+        for name, own, band, of_users, of_items in zip(
+            _BANDS, places, self._bands, _lengths(places), self._lengths, strict=True
+        ):
+            products += dense_products(own, band, pairs.indptr, items)
+            signals[f"{name}_cosine"] = products / (of_users[rows] * (length := of_items[items]))
+            signals[f"{name}_length"] = np.log(length)
+            signals[name] = np.log((products * self._roots[items]).clip(0) + VALUE(0.003))
+        return {"logit": signals.pop("fine") - VALUE(1), "reach": np.log(of_users)[rows]} | signals
+
+    def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
+        """Return no proposals, and the signals of any pairs; see :doc:`/own-source`."""
+        places = self._places(self._inputs(X))
+        return np.full((len(places[0]), 1), -1, INDEX), lambda pairs: self._describe(places, pairs)
+
+    def _propose(self, X: Csr, n_proposals: int | None = None) -> Proposals:
+        places, width, found = self._places(X), min(n_proposals or 1, X.shape[1]), []
+        for rows in blocks(X.shape[0], 4 * BLOCK_ENTRIES // X.shape[1]):
+            parts = (own[rows] @ band.T for own, band in zip(places, self._bands, strict=True))
+            scores = sum(parts) * self._roots
+            scores[X[rows].nonzero()] = -np.inf
+            items, best = top_k(scores, width)
+            found.append(np.where(best > -np.inf, items, -1))
+        return np.vstack(found), lambda pairs: self._describe(places, pairs)
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "log_"):
+            self._check_matrices()
+            for band in self._bands:
+                check_saved_array(band, "factors", VALUE, (len(self.classes_), None))
+                if band.shape[1] % LANES:
+                    raise ValueError("its parts differ in size")
+
+
+def _lengths(bands: list[Array]) -> Array:
+    """Return each row's length in the first band, in the first two, and so on."""
+    squares = np.cumsum([np.einsum("ij,ij->i", band, band) for band in bands], axis=0)
+    return np.sqrt(squares + VALUE(1e-8))

@@ -1,0 +1,115 @@
+"""Let a row's voters vote for the items on their lists, and sum the votes in several ways."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.jit import kernel
+from skxmlc._core.lanes import LANES, exp, load, maximum, splat, store
+from skxmlc._core.select import top_k
+from skxmlc._core.sparse import Rows, make_csr, rows_of, stored_rows
+from skxmlc.adapter import Proposals
+from skxmlc.neighbors import top_products
+from skxmlc.recommending._log import with_values
+
+_N_USUAL = 40  # A pair's votes are compared with the mean of so many best items of its row.
+_FLOOR = 0.02  # Of that mean. It stands for no vote.
+
+
+class Tally(NamedTuple):
+    """One way to count. A vote is `(voter's weight * list's value) ** power * size ** by_size`."""
+
+    power: int  # 0, 1, 2 or 4.
+    by_size: float = 0.0
+    adds: bool = True  # Otherwise only the largest vote counts.
+
+
+@kernel
+def _tally(
+    voters: Rows, lists: Rows, log_sizes: Array, ways: Array, best: Array, indptr: Array,
+    columns: Array, slot_of: Array, slots: Array, votes: Array, sums: Array, usual: Array,
+    out: Array,
+) -> None:  # fmt: skip
+    """Write each tally of each pair, and its sum over the row's `best` items.
+
+    Each lane counts in one way. An item that is asked about has a slot, and all others have 0.
+    """
+    constant, linear, square = load(ways[0], 0), load(ways[1], 0), load(ways[2], 0)
+    fourth, by_size, adds = load(ways[3], 0), load(ways[4], 0), load(ways[5], 0)
+    for row in range(len(best)):
+        n_slots = 1
+        for pair in range(indptr[row], indptr[row + 1]):
+            slot_of[columns[pair]] = n_slots
+            n_slots += 1
+        for item in best[row]:
+            if item >= 0 and not slot_of[item]:
+                slot_of[item] = n_slots
+                n_slots += 1
+        for slot in range(n_slots):
+            store(sums, LANES * slot, splat(0))
+        for entry in range(voters.indptr[row], voters.indptr[row + 1]):
+            voter, weight, n_votes = voters.indices[entry], voters.data[entry], np.uint64(0)
+            for at in range(np.uint64(lists.indptr[voter]), np.uint64(lists.indptr[voter + 1])):
+                place = slot_of[np.uint32(lists.indices[at])]
+                slots[n_votes], votes[n_votes] = place, lists.data[at]
+                n_votes += np.uint64(place != 0)
+            factor = exp(by_size * splat(log_sizes[voter]))
+            for at in range(n_votes):
+                x, start = splat(weight * votes[at]), LANES * np.int64(slots[at])
+                vote = factor * (constant + x * (linear + x * (square + x * x * fourth)))
+                store(sums, start, maximum(load(sums, start) * adds + vote, load(sums, start)))
+        total = splat(0)
+        for item in best[row]:
+            if item >= 0:
+                total += load(sums, LANES * np.int64(slot_of[item]))
+                slot_of[item] = 0
+        store(usual[row], 0, total)
+        for pair in range(indptr[row], indptr[row + 1]):
+            slot_of[columns[pair]], start = 0, LANES * (pair - indptr[row] + 1)
+            for lane in range(len(out)):
+                out[lane, pair] = sums[start + lane]
+
+
+def count_votes(
+    voters: Csr, lists: Csr, sizes: Array, tallies: list[Tally], best: Array, pairs: Csr
+) -> tuple[Array, Array]:
+    """Return a row of each tally's values for the pairs, and one of its means over `best`."""
+    ways = np.zeros((6, LANES), VALUE)
+    for lane, tally in enumerate(tallies):
+        ways[[(0, 1, 2, 4).index(tally.power), 4, 5], lane] = 1, tally.by_size, tally.adds
+    n_items, longest = lists.shape[1], int(np.diff(pairs.indptr).max(initial=0))
+    work = np.zeros(n_items, INDEX), np.empty(n_items + 1, INDEX), np.empty(n_items + 1, VALUE)
+    sums = np.empty(LANES * (1 + longest + best.shape[1]), VALUE)
+    usual, out = np.empty((len(best), LANES), VALUE), np.empty((len(tallies), pairs.nnz), VALUE)
+    given = rows_of(voters), stored_rows(lists), readonly(np.log(sizes), VALUE), ways
+    asked = readonly(best, INDEX), readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX)
+    _tally(*given, *asked, *work, sums, usual, out)
+    return out, usual.T[: len(tallies)] / VALUE(best.shape[1])
+
+
+def vote(
+    log: Csr, voters: Csr, lists: Csr, sizes: Array, tallies: dict[str, Tally], width: int
+) -> Proposals:
+    """Propose the `width` items outside `log` that lead the first tally, and describe any pairs.
+
+    A pair's signal is the logarithm of a tally, relative to the row's best items. The first three
+    tallies also give those items' level, which tells how much is known of the row.
+    """
+    main = next(iter(tallies.values()))
+    proposed, scores = top_products(
+        with_values(voters, voters.data**main.power), lists, max(width, _N_USUAL), barred=log
+    )
+    indptr = np.arange(len(proposed) + 1) * proposed.shape[1]
+    best = top_k(make_csr(scores.ravel(), proposed.ravel(), indptr, lists.shape[1]), _N_USUAL)[0]
+
+    def describe(pairs: Csr) -> dict[str, Array]:
+        found, usual = count_votes(voters, lists, sizes, [*tallies.values()], best, pairs)
+        lengths, usual = np.diff(pairs.indptr), usual + VALUE(1e-12)
+        relative = np.log(found / np.repeat(usual, lengths, axis=1) + VALUE(_FLOOR))
+        levels = np.repeat(np.log(usual[:3] + VALUE(1e-5)), lengths, axis=1)
+        return dict(zip(tallies, relative, strict=True)) | {
+            f"{name}_level": level for name, level in zip(tallies, levels, strict=False)
+        }
+
+    return proposed, describe

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from skxmlc import Recommender
+
+
+def make_log(n_users=600, n_items=150, seed=0):
+    """Each user draws items from one of ten tastes, in which some items are more popular."""
+    rng = np.random.default_rng(seed)
+    taste = np.arange(n_users)[:, None] % 10 == np.arange(n_items) % 10
+    keys = 3.5 * taste - 0.5 * np.log1p(np.arange(n_items)) + rng.gumbel(size=taste.shape)
+    sizes = 3 + rng.lognormal(1.7, 0.5, (n_users, 1))
+    return sp.csr_array((np.argsort(np.argsort(-keys)) < sizes).astype(np.int32))
+
+
+@pytest.fixture(scope="session")
+def log():
+    return make_log()
+
+
+@pytest.fixture(scope="session")
+def model(log):
+    return Recommender(k=5, n_neighbors=50, random_state=0).fit(log)
