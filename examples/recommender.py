@@ -1,35 +1,46 @@
-"""Recommend items that users have not seen, within each user's budget and each item's cap."""
+"""Recommend from a log: the likeliest items, then more of the tail, then within a cap per item.
+
+Give it a log with a line for each user and item, or nothing for a generated one.
+"""
+
+import io
+import sys
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.preprocessing import normalize
 
-from skxmlc import BCAPredictor, PLTClassifier, predict_ranking
-from skxmlc.datasets import make_extreme_classification
-from skxmlc.metrics import compare_at_k, recall_at_k
+from skxmlc import BCAPredictor, Recommender, explain
+from skxmlc.datasets import load_interactions, split_interactions
+from skxmlc.metrics import catalog_coverage_at_k, gini_at_k, recall_at_k
 
-# Generated users. Each has seen about half of the items that they like, and will find the rest.
-_, liked = make_extreme_classification(3000, n_labels=400, labels_per_row=20, random_state=0)
-rng, seen = np.random.default_rng(0), liked.copy()
-seen.data *= rng.random(seen.nnz) < 0.5
-seen.eliminate_zeros()
-X = normalize(seen)
-tree = PLTClassifier(k=10, random_state=0).fit(X[:2000], liked[:2000])
 
-X_new, seen, future = X[2000:], seen[2000:], (liked - seen)[2000:]
-budgets = rng.choice([0, 5, 10], size=1000, p=[0.1, 0.45, 0.45])  # Some users want no mail.
-capped = BCAPredictor(FrozenEstimator(tree), utility="precision", max_per_label=100, random_state=0)
-capped.fit(X[:2000], liked[:2000])
+def generated_log():
+    """Each user likes one of twenty genres, in which a few films are far more popular."""
+    rng, lines = np.random.default_rng(0), ["user,item\n"]
+    for user in range(400):
+        for _ in range(rng.integers(5, 30)):
+            genre = user % 20 if rng.random() < 0.8 else rng.integers(20)
+            lines.append(f"u{user},film{genre}-{int(40 ** rng.random())}\n")
+    return io.StringIO("".join(lines))
 
-rankings = {
-    "plain": predict_ranking(tree, X_new, budgets),
-    "unseen": predict_ranking(tree, X_new, budgets, exclude=seen),
-    "capped": predict_ranking(capped, X_new, budgets, exclude=seen),
+
+log = load_interactions(sys.argv[1] if sys.argv[1:] else generated_log())
+seen, later = split_interactions(log, by="random" if log.times is None else "last", random_state=0)
+model = Recommender(k=5, n_jobs=-1, random_state=0).fit(seen)
+
+cap = 2 * 5 * len(seen) // len(seen.classes) + 1  # Twice an item's even share.
+rules = {
+    "likeliest": {"macro_weight": 0},
+    "tail": {"macro_weight": 0.5},
+    "capped": {"macro_weight": 0, "max_per_label": cap},
 }
-print("decision  recall,%  given  already seen  items  most users of one item")
-for name, ranking in rankings.items():
+print("decision   recall,%  shown,%  Gini,%  already seen  most users of one item")
+for name, settings in rules.items():
+    rule = BCAPredictor(FrozenEstimator(model), random_state=0, **settings).fit(seen, seen)
+    ranking = rule.predict_ranking(seen)
+    figures = (100 * m(later, ranking) for m in (recall_at_k, catalog_coverage_at_k, gini_at_k))
     given = ranking.to_indicator()
-    recall, users = 100 * recall_at_k(future, ranking, k=budgets), given.sum(axis=0)
-    counts = f"{given.sum():7}{(given * seen).sum():14}{(users > 0).sum():7}{users.max():24}"
-    print(f"{name:8}{recall:10.1f}{counts}")
-print(compare_at_k(future, rankings["plain"], rankings["unseen"], metric="recall", k=budgets))
+    counts = (given * seen.to_indicator()).sum(), given.sum(axis=0).max()
+    print("{:10}{:9.1f}{:9.1f}{:8.1f}{:14}{:24}".format(name, *figures, *counts))
+
+print(f"\nFor {log.users[0]}:\n{explain(model, seen[:1], k=1)}")

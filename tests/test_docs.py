@@ -62,9 +62,9 @@ def run_example(name, arguments, monkeypatch, capsys):
 
 def test_recommender(monkeypatch, capsys):
     rows = run_example("recommender.py", [], monkeypatch, capsys)
-    plain, unseen, capped = ([float(x) for x in rows[n][1:]] for n in ("plain", "unseen", "capped"))
-    assert plain[1] == unseen[1] == capped[1] and plain[2] > 0 == unseen[2] == capped[2]
-    assert min(unseen[0], capped[0]) > 1.5 * plain[0] and capped[4] == 100 < unseen[4]
+    top, tail, capped = ([float(x) for x in rows[n][1:]] for n in ("likeliest", "tail", "capped"))
+    assert top[3] == tail[3] == capped[3] == 0 and min(top[0], tail[0], capped[0]) > 15
+    assert tail[1] > top[1] and capped[4] <= 6 < top[4]
 
 
 def test_subject_indexer(sample_files, monkeypatch, capsys):

@@ -14,6 +14,7 @@ from skxmlc.cli._data import fit_to_model, read_data
 from skxmlc.cli._evaluate import Trial, make_report, warn_of_training_rows
 from skxmlc.cli._exclusions import Exclusions, read_excluded, without_excluded
 from skxmlc.cli._labels import read_classes
+from skxmlc.cli._logs import earlier_items
 from skxmlc.cli._models import (
     check_rule_flags,
     check_trainable,
@@ -28,6 +29,7 @@ from skxmlc.cli._parser import RULES
 from skxmlc.cli._sources import check_output
 from skxmlc.cli._stats import describe_reading
 from skxmlc.datasets import make_extreme_classification, suffix_of
+from skxmlc.labels import LabelSets
 from skxmlc.plotting import TradeoffDisplay
 
 _MICRO = {"micro_precision": "micro-P", "micro_recall": "micro-R"}
@@ -68,7 +70,8 @@ def _compare_rules(
 
 def _fit_rules(args: Namespace, X: Any, y: Any) -> dict[str, Any]:
     """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
-    refits = "" if uses_tagger(args, X) else ", and five more to tune Frank-Wolfe"
+    is_stack = uses_tagger(args, X) or isinstance(X, LabelSets)
+    refits = "" if is_stack else ", and five more to tune Frank-Wolfe"
     tuned = make_rule(args, "frank-wolfe", make_base(args, X, not args.quiet))
     with progress(f"Fitting the model{refits}", 0, not args.quiet):
         tuned.set_params(verbose=not args.quiet).fit(X, y)
@@ -101,7 +104,9 @@ def compare(args: Namespace) -> None:
     width = train.reading.get("n_label_numbers")
     excluded = read_excluded(args, len(y_test), y.vocabulary, y_test, width)
     tell(args, describe_reading(args.train, train))
-    if not isinstance(X, list):
+    if train.reading["format"] == "log":
+        X_test = earlier_items(X, y_test, args.train)
+    elif not isinstance(X, list):
         fit_to_model(args.test, X_test, X.shape[1])
     elif not uses_tagger(args, X):
         tell(args, f"Turning {len(X) + len(X_test):,} texts into TF-IDF features.")
@@ -115,8 +120,8 @@ def compare(args: Namespace) -> None:
         TradeoffDisplay.from_predictions(
             without_excluded(y_test, excluded), bca.predict_proba(X_test), ax=figure.subplots(),
             k=args.k, utility=args.utility, classes=bca.classes_,
-            priors=bca.label_counts_ / bca.n_samples_fit_, exclude=excluded.for_rule,
-            min_proba=args.min_proba, max_per_label=args.max_per_label,
+            priors=bca.prior_scale_ * bca.label_counts_ / bca.n_samples_fit_,
+            exclude=excluded.for_rule, min_proba=args.min_proba, max_per_label=args.max_per_label,
         )  # fmt: skip
         with whole_file(args.plot) as file:
             figure.savefig(file, format=ending or "png", dpi=150)

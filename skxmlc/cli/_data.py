@@ -11,6 +11,7 @@ from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source
 from skxmlc.cli._describe import table_settings
+from skxmlc.cli._logs import is_log, read_log_file, shown_and_true
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
@@ -30,7 +31,7 @@ _MOST_UNUSED_LABELS = 100_000
 
 
 class Data(NamedTuple):
-    X: Any  # A list of texts, a CSR array, or None for a file that has only labels.
+    X: Any  # A list of texts, a CSR array, a log, or None for a file that has only labels.
     y: Any  # LabelSets, or None if they were not asked for.
     ids: list[Any] | None
     reading: dict[str, Any]  # How the file was read.
@@ -113,6 +114,9 @@ def read_data(
     source, form = reopener(path), args.input_format
     like = read_options_of(model) if like is None else like
     own = None if model is None else Source(model).estimator.label_vocabulary_
+    if is_log(args, source(), model, like):
+        log, reading = read_log_file(args, source(), like, classes)
+        return Data(log, log, log.users.tolist(), reading)
     if form == "auto" and "format" in table_settings(args):
         form = "table"
     elif form == "auto":
@@ -149,3 +153,13 @@ def read_data(
         by_position = own is not None and len(own) >= (like.get("n_label_numbers") or 0)
         y = _label_sets(path, y, classes, own if by_position else None)
     return Data(X, None if needs == "rows" else y, None, reading)
+
+
+def with_history(args: Namespace, model: Any, data: Data) -> Data:
+    """Make a log's items the truth, and the users' earlier ones the rows. Other data stay."""
+    if data.reading["format"] == "log":
+        X, y = shown_and_true(args, model, data.X, data.reading)
+        return data._replace(X=X, y=y)
+    if args.history is not None:
+        raise ValueError(f"--history is for a recommender, and {args.model} holds none.")
+    return data

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from skxmlc._core.messages import warn
 from skxmlc.adapter import Source
 from skxmlc.cli._by_label import check_by_label, worst_labels, write_by_label
-from skxmlc.cli._data import read_data
+from skxmlc.cli._data import read_data, with_history
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import warn_of_unknown_labels, with_names
+from skxmlc.cli._logs import exposure_of, recommends
 from skxmlc.cli._model_files import read_model, read_options_of
 from skxmlc.cli._models import set_cap
 from skxmlc.cli._outputs import show
@@ -29,11 +30,12 @@ class Trial(NamedTuple):
     counts: Any  # Each label's number of training rows, or None.
     n_train_rows: float
     exclude: Any
+    is_log: bool = False
 
 
 def make_report(trial: Trial, constants: Any) -> Report:
     """Measure each k's own ranking. Without training counts, there are no propensities."""
-    y, rankings, counts, n_rows, exclude = trial
+    y, rankings, counts, n_rows, exclude, is_log = trial
     known = counts is not None
     propensities = label_propensities(counts, n_rows, constants=constants) if known else None
     metrics: dict[str, Any] = {}
@@ -47,12 +49,13 @@ def make_report(trial: Trial, constants: Any) -> Report:
         given |= report.given or {}
         for name, values in report.metrics.items():
             metrics.setdefault(name, {}).update(values)
+    metrics |= exposure_of(y, rankings) if is_log else {}
     return Report(metrics, bands, given)
 
 
 def warn_of_training_rows(path: str, estimator: Any, X: Any, n_rows: int) -> None:
     """Say how many of the rows the model was trained on. Of features it can only estimate that."""
-    if n_seen := round(Source(estimator).share_seen(X) * n_rows):
+    if not recommends(estimator) and (n_seen := round(Source(estimator).share_seen(X) * n_rows)):
         warn(
             f"{path}: the model was trained on {'about ' * (not isinstance(X, list))}{n_seen:,} of "
             f"these {n_rows:,} rows, so the figures flatter it. Measure on rows that it never saw."
@@ -66,6 +69,7 @@ def _from_model(args: Namespace) -> Trial:
     set_cap(args, Source(model).estimator)
     tell_promise(args, Source(model).estimator)
     data = read_data(args, args.data, model=model, labels=args.labels)
+    data = with_history(args, model, data)
     X, estimator = Source(model).inputs(data.X), Source(model).estimator
     warn_of_unknown_labels(args.data, data.y, estimator.label_vocabulary_)
     warn_of_blank_rows(args.data, X)
@@ -80,10 +84,12 @@ def _from_model(args: Namespace) -> Trial:
         for k in sorted(set(args.k or ())) or [None]
     }
     counts, n_rows = estimator.label_counts_, estimator.n_samples_fit_
-    return Trial(data.y, rankings, counts, n_rows, excluded.for_metrics)
+    return Trial(data.y, rankings, counts, n_rows, excluded.for_metrics, recommends(model))
 
 
 def _from_scores(args: Namespace) -> Trial:
+    if args.history:
+        raise ValueError("--history is what a recommender is shown, so it needs --model.")
     if args.max_per_label:
         raise ValueError("--max-per-label needs BCA: use --model, or rerank the scores first.")
     if args.propensity != "default" and not args.train:

@@ -80,7 +80,9 @@ def _lines(args: Namespace, found: list[Explanation], ids: list[Any] | None) -> 
             for key, one in zip(keys, found, strict=True)
         ]
     if ids is not None:
-        found = [replace(one, text=f"[{ids[one.row - 1]}] {one.text}") for one in found]
+        found = [
+            replace(one, text=f"[{ids[one.row - 1]}] {one.text or ''}".rstrip()) for one in found
+        ]
     return [str(Explanations(found))]
 
 

@@ -77,7 +77,7 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     ).add_argument
     add(
         "--input-format",
-        choices=("auto", "table", "xmlc", "libsvm", "matrix", "arff"),
+        choices=("auto", "table", "log", "xmlc", "libsvm", "matrix", "arff"),
         default="auto",
         help="default: from the content",
     )
@@ -125,6 +125,24 @@ def add_reading(command: argparse.ArgumentParser) -> None:
             help=f"how to read {what}: what `describe` printed, or one setting of it; repeatable",
         )
     add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
+
+
+def add_log_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "reading a log", "A log has a line for each user and item, and trains a recommender."
+    ).add_argument
+    for role in "user", "item", "time", "rating":
+        add(f"--{role}-column", metavar="NAME", help=f"default: one named like '{role}'")
+    add("--min-rating", type=float, metavar="R", help="leave out the lines with a lower rating")
+    add("--weights", choices=("rating", "repeats"), help="default: all items weigh the same")
+
+
+def add_history(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--history",
+        metavar="LOG",
+        help="for a recommender: the users' earlier items, from which it must find those of DATA",
+    )
 
 
 def add_propensity(command: argparse.ArgumentParser) -> None:

@@ -22,6 +22,7 @@ from skxmlc.meta import (
     TopKReweighter,
 )
 from skxmlc.plt import PLTClassifier
+from skxmlc.recommending import Recommender
 from skxmlc.text import TextTagger
 from skxmlc.utilities import as_utility
 
@@ -110,6 +111,10 @@ def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
         raise ValueError(
             f"{flag} builds a tagger: give it texts, and no --plain-tree or --no-calibration."
         )
+    if isinstance(X, LabelSets):
+        if args.plain_tree or args.no_calibration or args.trees > 1:
+            raise ValueError("A log trains a recommender, so leave out the flags for trees.")
+        return Recommender(args.k, n_jobs=args.jobs, random_state=args.seed, verbose=verbose)
     if uses_tagger(args, X):
         tagger = TextTagger(
             args.k, encoder=args.encoder, n_trees=args.trees, n_jobs=args.jobs,

@@ -8,7 +8,9 @@ from skxmlc.cli._flags import (
     add_cap,
     add_classes,
     add_constraints,
+    add_history,
     add_labels_output,
+    add_log_reading,
     add_promise,
     add_propensity,
     add_reading,
@@ -21,7 +23,7 @@ from skxmlc.cli._flags import (
 )
 
 RULES = ("top-k", "reweight", "bca", "frank-wolfe")
-_DATA = "a table of texts with labels, or a file of features with labels; - is standard input"
+_DATA = "texts or features with labels, or a log of users and items; - is standard input"
 _NEW_ROWS = "as for train, or one text per line (default: standard input)"
 _MODEL = (
     "a .skxmlc file, which runs no code; any other is a pickle, which runs code when loaded, so "
@@ -58,6 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
         if reads:
             add_reading(command)
+            add_log_reading(command)
         return command
 
     train = add_command("train", "train a model and save it")
@@ -96,6 +99,7 @@ def make_parser() -> argparse.ArgumentParser:
         "-k", "--k", type=positive, help="the most accepted labels per row (default: the model's)"
     )
     add_promise(tune)
+    add_history(tune)
 
     predict = add_command("predict", "label new rows with a saved model")
     predict.add_argument("data", metavar="DATA", nargs="?", default="-", help=_NEW_ROWS)
@@ -140,6 +144,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--by-label", metavar="FILE",
         help="write a line for each label, at the largest k, to a .tsv, .csv or .jsonl file",
     )  # fmt: skip
+    add_history(evaluate)
     add_classes(evaluate)
     add_propensity(evaluate)
     add_constraints(evaluate)

@@ -21,7 +21,7 @@ _PAIRS = re.compile(r"\d+:[-+.\deE]*( \d+:[-+.\deE]*)*( \d+)?")
 _LABEL_FILES = (r"X_Xf(?=\.)", "X_Y"), (r"^X(?=[._])", "Y"), (r"(?<=[._])X(?=\.)", "Y")
 _INPUTS = (
     "data", "train", "test", "scores", "held_out", "classes", "vocabulary", "labels", "test_labels",
-    "blend", "exclude", "base",
+    "blend", "exclude", "history", "base",
 )  # fmt: skip
 
 

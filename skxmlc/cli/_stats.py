@@ -9,6 +9,7 @@ from skxmlc._core.sparse import column_sums
 from skxmlc._core.tables import format_table
 from skxmlc.cli._data import Data, read_data
 from skxmlc.cli._labels import read_vocabulary
+from skxmlc.cli._logs import describe_log
 from skxmlc.cli._outputs import show
 from skxmlc.labels import preview_names
 
@@ -32,6 +33,8 @@ def first_row(data: Data) -> dict[str, Any]:
 
 def describe_reading(path: str, data: Data) -> str:
     """Say what was read, so that a wrong column or separator shows at once."""
+    if data.reading["format"] == "log":
+        return describe_log(path, data.X)
     reading, (n_rows, n_labels) = data.reading, data.y.shape
     form = _FORMATS.get(reading["format"]) or f"a table delimited by {reading['delimiter']!r}"
     form += " without a header" * (reading.get("header") is False)

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from skxmlc.adapter import Source
-from skxmlc.cli._data import read_data
+from skxmlc.cli._data import read_data, with_history
 from skxmlc.cli._labels import warn_of_unknown_labels
 from skxmlc.cli._model_files import is_safe_file, read_model, read_options_of, write_model
 from skxmlc.cli._models import check_trainable, make_threshold
@@ -55,6 +55,7 @@ def tune(args: Namespace) -> None:
     base = old.estimator_ if is_rule else old
     rule = _new_rule(args, old, base if isinstance(base, str) else FrozenEstimator(base))
     data = read_data(args, args.data, model=model, labels=args.labels)
+    data = with_history(args, model, data)
     check_trainable(args.data, data.y)
     warn_of_unknown_labels(args.data, data.y, old.label_vocabulary_)
     rule.fit(Source(model).inputs(data.X), data.y)

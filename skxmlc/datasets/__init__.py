@@ -5,6 +5,8 @@ from skxmlc.datasets._description import TableDescription, VocabularyDescription
 from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._guess_format import refuse_other_format
+from skxmlc.datasets._interactions import load_interactions, split_interactions
+from skxmlc.datasets._log_columns import LogDescription, starts_like_a_log
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
 from skxmlc.datasets._scores import as_label_matrix, dump_scores, load_matrices, load_scores
 from skxmlc.datasets._streams import (
@@ -33,6 +35,7 @@ __all__ = [
     "load_arff",
     "load_candidates",
     "load_filter",
+    "load_interactions",
     "load_libsvm",
     "load_matrices",
     "load_scores",
@@ -41,4 +44,5 @@ __all__ = [
     "load_vocabulary",
     "load_xmlc",
     "make_extreme_classification",
+    "split_interactions",
 ]

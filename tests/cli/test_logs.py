@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from skxmlc import load_model
+from skxmlc.cli._main import main
+from skxmlc.datasets import load_interactions, split_interactions
+from skxmlc.metrics import gini_at_k, recall_at_k
+from tests.recommending.conftest import make_log
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    parts = split_interactions(make_log(150), random_state=0)
+    for name, part, order in zip(("log", "later"), parts, (1, -1), strict=True):
+        lines = [f"u{user},i{item}\n" for user, item in zip(*part.nonzero(), strict=True)]
+        Path(f"{name}.csv").write_text("user,item\n" + "".join(lines[::order]))
+
+    def run(command, status=0):
+        assert main(command.split()) == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    assert "150 users" in run("train log.csv --model m.skxmlc --rule top-k --jobs 1").err
+    return run
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_log_is_trained_on_measured_and_answered_by_id(run):
+    log, model = load_interactions("log.csv"), load_model("m.skxmlc")
+    ranking = model.predict_ranking(log)
+    lines = run("predict log.csv --model m.skxmlc --json").out.splitlines()
+    found = {record["id"]: record["labels"] for record in map(json.loads, lines)}
+    assert found == dict(zip(log.users, ranking.labels, strict=True))
+
+    later = load_interactions("later.csv", users=log.users)
+    report = json.loads(run("evaluate later.csv --model m.skxmlc --history log.csv --json").out)
+    assert report["metrics"]["recall"]["5"] == pytest.approx(recall_at_k(later, ranking, k=5))
+    assert report["metrics"]["gini"]["5"] == pytest.approx(gini_at_k(later, ranking), abs=0.02)
+    assert "--history" in run("evaluate log.csv --model m.skxmlc", status=1).err
+    assert "because you had i" in run("explain log.csv --model m.skxmlc --row 1").out
+    assert "frank-wolfe" in run("compare log.csv later.csv --jobs 1").out
+
+    Path("new.dat").write_text("".join(f"n{n}::i3\nn{n}::fresh\n" for n in range(9)))
+    run("update new.dat --model m.skxmlc")
+    assert load_model("m.skxmlc").predict([["fresh"]])[0].count("i3") == 1
+    assert (
+        "--user-column" in run("train log.csv --model x --input-format log --text-column a", 1).err
+    )
