@@ -206,7 +206,8 @@ def split_interactions(
     --------
     >>> import io
     >>> from skxmlc.datasets import load_interactions, split_interactions
-    >>> log = load_interactions(io.StringIO("user,item,time\\nann,tea,1\\nann,jam,2\\nbob,tea,1\\n"))
+    >>> lines = "user,item,time\\nann,tea,1\\nann,jam,2\\nbob,tea,1\\n"
+    >>> log = load_interactions(io.StringIO(lines))
     >>> [part.tolist() for part in split_interactions(log, 1, by="last")]
     [[['tea'], ['tea']], [['jam'], []]]
     """

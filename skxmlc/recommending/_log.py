@@ -23,6 +23,7 @@ from skxmlc.labels import (
     on_joined_labels,
     preview_names,
     read_target,
+    succession_of,
     unwrap_rows,
 )
 from skxmlc.recommending._interactions import Interactions, with_entries
@@ -125,7 +126,15 @@ def log_on(X: Any, known: LabelVocabulary) -> Csr:
             f"over: {preview_names(unknown)}. It knows {preview_names(known)}."
             f"{hint_at_ids(unknown, known) or ' partial_fit adds items.'}"
         )
-    return match.move(weights)
+    return in_use(match.move(weights), known)
+
+
+def in_use(log: Csr, items: LabelVocabulary) -> Csr:
+    """Return the log in which a user of a replaced item has its successor instead."""
+    if not items.replaced_by or (succession := succession_of(items)) is None:
+        return log
+    places = row_ids(log), succession.successors[log.indices]
+    return _weights_in(sp.coo_array((log.data, places), log.shape))
 
 
 def read_logs(X: Any, y: Any, known: LabelVocabulary | None) -> tuple[Csr, Target, Target | None]:

@@ -32,10 +32,10 @@ from skxmlc.recommending._log import (
 from skxmlc.recommending._low_rank import LowRank
 from skxmlc.recommending._neighbors import SimilarItems, SimilarUsers
 from skxmlc.recommending._popular import PopularItems
-from skxmlc.stacking import BLANK, Stack
+from skxmlc.stacking import BLANK, NetworkSize, Stack
 
-_N_PARTS = 3  # Of the users, one of which has items hidden at a time.
-_MOST_USERS = 10_000  # From whom the learner learns.
+_N_PARTS = 2  # Of the users, one of which has items hidden at a time.
+_MOST_USERS = 15_000  # From whom the learner learns.
 _ENOUGH_HIDDEN = 30_000
 _MOST_SEEN = 100  # Of a user's own items, so many are candidates if they are not excluded.
 
@@ -98,6 +98,7 @@ class Recommender(Stack):
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "n_factors": [Interval(Integral, 0, None, closed="left")],
     }
+    _network_size: ClassVar[NetworkSize] = NetworkSize(32, most_steps=20_000, most_epochs=25)
 
     def __init__(
         self,

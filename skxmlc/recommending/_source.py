@@ -9,7 +9,7 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.sparse import is_canonical, stack_rows
 from skxmlc.adapter import Proposals
 from skxmlc.labels import LabelVocabulary, as_vocabulary, joined
-from skxmlc.recommending._log import damped, log_on, read_logs, widened
+from skxmlc.recommending._log import damped, in_use, log_on, read_logs, widened
 from skxmlc.stacking import PairClassifier
 
 
@@ -54,12 +54,11 @@ class LogSource(PairClassifier):
 
     def _take_edition(self, vocabulary: LabelVocabulary) -> None:
         self._grow_labels(vocabulary)
-        if len(vocabulary) > self.log_.shape[1]:
-            self._keep_log(widened(self.log_, len(vocabulary)))
+        self._keep_log(widened(self.log_, len(vocabulary)))
 
     def _keep_log(self, log: Csr) -> None:
-        self.log_ = log
-        self._index(damped(log))
+        self.log_ = in_use(log, self.label_vocabulary_)
+        self._index(damped(self.log_))
 
     def _inputs(self, X: Any) -> Csr:
         return damped(log_on(X, self.label_vocabulary_))

@@ -13,7 +13,7 @@ from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
 from skxmlc._core.parallel import one_blas_thread
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc.model_selection import LEAST_OF_EACH, HeldOut
-from skxmlc.stacking._network import fit_network
+from skxmlc.stacking._network import USUAL_SIZE, NetworkSize, fit_network
 
 Signals = dict[str, Array]  # Each has a number for each pair of a row and a label.
 
@@ -88,8 +88,9 @@ class Learner(Versioned):
     """A fitted scikit-learn classifier. The default ones are kept as plain arrays of weights."""
 
     def __init__(
-        self, signals: Signals, hits: Array, share: float, estimator: Any, seed: int
-    ) -> None:
+        self, signals: Signals, hits: Array, share: float, estimator: Any, seed: int,
+        size: NetworkSize = USUAL_SIZE,
+    ) -> None:  # fmt: skip
         """Learn from some pairs, among which is only a `share` of the false ones."""
         self.signals = sorted(signals)  # So the order of the sources changes nothing.
         samples = _as_table(signals, self.signals)[:, : len(hits)].T
@@ -103,7 +104,7 @@ class Learner(Versioned):
         if estimator is None:
             with one_blas_thread():
                 is_enough = y.sum() >= _LEAST_FOR_NETWORK
-                self._keep(*(fit_network if is_enough else _fit_line)(X, y, seed))
+                self._keep(*(fit_network(X, y, seed, size) if is_enough else _fit_line(X, y)))
 
     def _standardise(self, samples: Array) -> Array:
         return (samples - self.centre.astype(VALUE)) / self.spread.astype(VALUE)
@@ -149,7 +150,9 @@ class Learner(Versioned):
         return expit((margins[:n_pairs] + self.shift).clip(-60, 16))
 
 
-def fit_learner(blocks: list[tuple[HeldOut, Signals]], estimator: Any, seed: int) -> Learner | None:
+def fit_learner(
+    blocks: list[tuple[HeldOut, Signals]], estimator: Any, seed: int, size: NetworkSize
+) -> Learner | None:
     """Return a learner of these pairs, or None if too few of them are true or false."""
     hits = np.concatenate([[], *(pairs.hits for pairs, _ in blocks)])
     weights = np.concatenate([[], *(pairs.pair_weights for pairs, _ in blocks)])
@@ -159,9 +162,9 @@ def fit_learner(blocks: list[tuple[HeldOut, Signals]], estimator: Any, seed: int
     by_block = np.split(kept, np.cumsum([pairs.scores.nnz for pairs, _ in blocks])[:-1])
     chosen = [(s, np.flatnonzero(own)) for (_, s), own in zip(blocks, by_block, strict=True)]
     signals = {name: np.concatenate([s[name][at] for s, at in chosen]) for name in chosen[0][0]}
-    return Learner(signals, hits[kept], share, estimator, seed)
+    return Learner(signals, hits[kept], share, estimator, seed, size)
 
 
-def _fit_line(X: Array, y: Array, seed: int) -> tuple[list[Array], list[Array]]:
+def _fit_line(X: Array, y: Array) -> tuple[list[Array], list[Array]]:
     line = LogisticRegression(C=0.1, solver="newton-cholesky").fit(X.astype(np.float64), y)
     return [line.coef_.T], [line.intercept_]

@@ -3,6 +3,8 @@
 scikit-learn's spends most of its time outside the two matrix products that each step needs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit
 
@@ -10,12 +12,24 @@ from skxmlc._core.dtypes import VALUE, Array
 
 _BATCH = 256
 _RATE, _PENALTY = 0.006, 5e-5
-_N_STEPS, _MOST_EPOCHS = 5000, 12
 
 
-def fit_network(X: Array, y: Array, seed: int, width: int = 64) -> tuple[list[Array], list[Array]]:
+class NetworkSize(NamedTuple):
+    """The number of hidden units, and two limits on how long they are trained."""
+
+    width: int = 64
+    most_steps: int = 5000
+    most_epochs: int = 12
+
+
+USUAL_SIZE = NetworkSize()
+
+
+def fit_network(
+    X: Array, y: Array, seed: int, size: NetworkSize = USUAL_SIZE
+) -> tuple[list[Array], list[Array]]:
     """Return each layer's weights and biases. The rows of X are standardised and shuffled."""
-    rng, (n_rows, n_inputs) = np.random.default_rng(seed), X.shape
+    rng, (n_rows, n_inputs), width = np.random.default_rng(seed), X.shape, size.width
     X, y = np.column_stack([X, np.ones(n_rows)]).astype(VALUE), y.astype(VALUE)
     n_first = (n_inputs + 1) * width
     weights, gradient, mean, square = np.zeros((4, n_first + width + 1), VALUE)
@@ -24,7 +38,7 @@ def fit_network(X: Array, y: Array, seed: int, width: int = 64) -> tuple[list[Ar
     first[:] = rng.normal(0, (n_inputs + width) ** -0.5, first.shape)
     second[:], weights[-1] = rng.normal(0, width**-0.5, width), np.log(y.mean() / (1 - y.mean()))
     n_batches = max(1, n_rows // _BATCH)
-    n_steps = min(_N_STEPS, _MOST_EPOCHS * n_batches)
+    n_steps = min(size.most_steps, size.most_epochs * n_batches)
     for step in range(n_steps):
         rows = slice(start := step % n_batches * _BATCH, start + _BATCH)
         hidden = np.maximum(X[rows] @ first, 0)

@@ -41,6 +41,7 @@ from skxmlc.stacking._correction import Correction, correct, corrected, typical_
 from skxmlc.stacking._families import families_of, sibling_masses
 from skxmlc.stacking._fitting import fit_on_all, folds_of, with_sources_labels
 from skxmlc.stacking._learner import Signals, fit_learner
+from skxmlc.stacking._network import NetworkSize
 from skxmlc.stacking._pairs import PairClassifier, row_blocks_for, sum_to_one, with_verdict
 
 BLANK = "blank rows"  # A view that marks the rows which tell nothing. They get the labels' shares.
@@ -63,6 +64,7 @@ class Stack(PairClassifier):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
+    _network_size: ClassVar[NetworkSize] = NetworkSize()
     _held_out: HeldOut | None = None  # For a rule that is tuned on them; never saved.
     _correction: Correction | None = None
     estimators_: list[Any]
@@ -156,7 +158,7 @@ class Stack(PairClassifier):
     def _learn(self, blocks: list[tuple[HeldOut, Signals]], seed: int) -> None:
         final = self.final_estimator
         final = None if final is None else as_source(final).seeded(seed).model
-        self._learner = fit_learner(blocks, final, seed)
+        self._learner = fit_learner(blocks, final, seed, self._network_size)
         self.calibrated_, self._correction = self._learner is not None, None
         if not self.calibrated_:
             warn_of_too_little_data("The sources' probabilities are averaged.")

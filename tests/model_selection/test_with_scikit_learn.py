@@ -183,7 +183,7 @@ def test_a_scorers_k_overrides_the_models(data, tree):
     assert make_scorer_at_k("macro_f1", k=None)(tree, X, Y) == macro_f1_at_k(
         Y, tree.predict_proba(X), k=None
     )
-    with pytest.raises(ValueError, match="Valid names: coverage"):
+    with pytest.raises(ValueError, match="Valid names: catalog_coverage, coverage"):
         make_scorer_at_k("f1")
     with pytest.raises(ValueError, match="beta"):
         make_scorer_at_k("recall", beta=2)

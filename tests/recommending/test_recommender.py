@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skxmlc import (
@@ -169,7 +169,7 @@ def test_it_learns_what_later_items_are_like(log):
     assert models[0].label_counts_.sum() == shown.sum() + rare.sum()
 
 
-@pytest.mark.parametrize("cv", [None, 2])
+@pytest.mark.parametrize("cv", [None, ShuffleSplit(1, test_size=0.2, random_state=0)])
 def test_rules_are_tuned_on_hidden_items(log, cv):
     shown, hidden = split(make_log(seed=1))
     ranking = TailCalibrator(quick(), cv=cv, random_state=0).fit(log, log).predict_ranking(shown)
@@ -200,8 +200,9 @@ def test_partial_fit_takes_new_users_and_items(wrap, log):
     model.partial_fit(more, more)
     assert model.classes_[-3:].tolist() == ["i149", "x", "y"] and model.n_samples_fit_ == 620
     assert "y" in model.predict([["x"]])[0]
-    model.add_labels(["z"]).set_vocabulary(LabelVocabulary([*model.classes_], retired=["y"]))
-    assert "y" not in model.predict([["x", "z"]])[0]
+    model.add_labels(["z"]).set_vocabulary(LabelVocabulary(model.classes_, replaced_by={"y": "z"}))
+    after, has_it = model.predict([["x"], ["x", "y"]])
+    assert "z" in after and "y" not in after and "z" not in has_it
 
 
 def test_a_matrix_may_grow_wider(model, log):
