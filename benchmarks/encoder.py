@@ -11,6 +11,7 @@ from stored_vectors import StoredVectors
 import skxmlc as sk
 from skxmlc.inference import block_coordinate_ascent, reweighted_top_k
 from skxmlc.metrics import macro_f1_at_k, ndcg_at_k, precision_at_k
+from skxmlc.text._markup import without_html
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 HEADER = ["", "P@5", "nDCG@5", "BCA macro-F1", "Fit, CPU s", "Encoding for the fit, CPU s"]
@@ -37,7 +38,10 @@ def figures(tagger, texts, y):
 
 def measure(encoder, data, args):
     texts, y, test_texts, y_test = data
-    fitted_on = [*texts, *(name.replace("_", " ") for name in y.vocabulary.names)]
+    fitted_on = [
+        *map(without_html, texts),
+        *(name.replace("_", " ") for name in y.vocabulary.names),
+    ]
     if encoder:
         sk.TextEncoder(encoder).fit_transform(fitted_on)
     start = time.process_time()

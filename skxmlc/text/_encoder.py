@@ -40,6 +40,11 @@ class SharesEncoder:
         setattr(copy := clone(without), name, model)
         return copy
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Save a path as a string, which any system can load."""
+        state: Any = super().__getstate__()
+        return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in state.items()}
+
 
 class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
     """Turn texts into vectors with a pretrained model, fast and once for each text.
@@ -157,11 +162,12 @@ class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return a row of float32 for each text: an array, or a CSR matrix from a sparse model."""
-        return self.vectors_of(read_texts(X), self.verbose)
+        return self.vectors_of(read_texts(X))
 
     def vectors_of(self, texts: list[str], verbose: int = 0) -> Any:
         """Do as ``transform`` does for a list of strings, and show progress if asked to."""
         check_is_fitted(self)
+        verbose = verbose or self.verbose
         with ONE_AT_A_TIME:
             if self._probes is not None:
                 loaded = self._same_model()
@@ -170,10 +176,6 @@ class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
             if _is_pretrained(self.model_):
                 return memory_of(self.model_, self.prompt).vectors_of(texts, run, verbose)
             return run(texts)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in state.items()}
 
     def __sklearn_tags__(self) -> Any:
         return text_tags(super().__sklearn_tags__())

@@ -95,10 +95,11 @@ class Pretrained:
 
     def _quantize(self, transformer: Any, name: str) -> None:
         """Run in integers, unless the architecture cannot be traced or loses too much by them."""
-        exact = self.encode(PROBES)
+        texts = [*PROBES, " ".join(PROBES * 6)]  # A trace may hold only for short texts.
+        exact = self.encode(texts)
         try:
             transformer.forward = int8_forward(transformer)
-            cosine = (self.encode(PROBES) * exact).sum(axis=1).min()
+            cosine = (self.encode(texts) * exact).sum(axis=1).min()
             if not cosine >= _LEAST_COSINE_OF_INT8:
                 raise ValueError(f"a vector has a cosine of {cosine:.3f} with the exact one")
             self.batch_size = max(64, 16_384 // self.model.max_seq_length)  # It cuts them up.
@@ -112,9 +113,11 @@ class Pretrained:
 
     def encode(self, texts: list[str]) -> Array:
         """Return vectors of length 1. The library sorts the texts into batches by their length."""
+        cut = (text.strip()[: self.n_characters] for text in texts)
         return self.model.encode(
-            [text.strip()[: self.n_characters] for text in texts], prompt=self.prompt,
-            batch_size=self.batch_size, normalize_embeddings=True, show_progress_bar=False,
+            [text.encode(errors="replace").decode() for text in cut],  # Without lone surrogates.
+            prompt=self.prompt, batch_size=self.batch_size, normalize_embeddings=True,
+            show_progress_bar=False,
         ).astype(np.float32)  # fmt: skip
 
 

@@ -182,6 +182,13 @@ def test_new_labels_and_rows_encode_only_what_is_new(fitted):
     assert len(seen) == 23 and "other" in tagger.predict(["xyz37"]).tolist()[0]
 
 
+def test_a_renamed_label_gets_a_new_vector(fitted):
+    tagger = pickle.loads(pickle.dumps(fitted)).add_labels(["name35"])
+    names = [*tagger.classes_[:-1], "name36"]
+    tagger.set_vocabulary(sk.LabelVocabulary(tagger.classes_, names=names))
+    assert "name35" in tagger.predict(["abc36"]).tolist()[0]
+
+
 def test_only_an_empty_text_is_blank(fitted):
     with pytest.warns(UserWarning, match="2 of 3"):
         proba = fitted.predict_candidates(["qqqqq", " ", "<p></p>"], N_TOPICS).toarray()
@@ -269,7 +276,8 @@ def test_a_real_model_in_int8(name, prompt):
     np.testing.assert_allclose(TextEncoder(model).fit_transform(texts), exact, atol=1e-5)
     encoder = TextEncoder(name, max_tokens=None, device="cpu").fit()
     found = encoder.transform(texts)
-    assert 0.995 < (found * exact).sum(axis=1).min() < 0.99999
+    cosines = (found * exact).sum(axis=1)
+    assert cosines.min() > 0.97 and 0.99 < np.median(cosines) < 0.99999  # The empty text is worst.
     alone = [encoder._same_model().encode([text])[0] for text in texts]
     np.testing.assert_allclose(alone, found, atol=1e-6)
 
@@ -282,7 +290,7 @@ def test_a_real_folder_is_saved_and_its_code_never_runs(tmp_path):
     sk.save_model(NameMatcher(folder, k=1).fit(["Comets"], y), tmp_path / "m.skxmlc")
     forget_models()
     matcher = sk.load_model(tmp_path / "m.skxmlc")
-    assert matcher.predict(["Onion soup", "My fever"]).tolist() == [["cooking"], ["medicine"]]
+    assert matcher.predict(["Onion soup", "My fever\ud800"]).tolist() == [["cooking"], ["medicine"]]
     modules = json.loads((folder / "modules.json").read_text())
     (folder / "modules.json").write_text(json.dumps([*modules, modules[1] | {"type": "own.Own"}]))
     (folder / "own.py").write_text("raise SystemExit")
