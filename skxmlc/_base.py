@@ -202,6 +202,9 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Check the labels and weights of an update. Old labels keep their columns."""
         n_rows = count_rows(self._prepared(X))
         target = read_chunk(y, n_rows, self.label_vocabulary_, classes, self._one_class_a_row)
+        if hasattr(self, "vocabulary_changes_"):  # The rows may come with an older edition's names.
+            labels = target.vocabulary.described_by(self.label_vocabulary_)
+            target = target._replace(vocabulary=labels)
         return target, check_row_weights(sample_weight, n_rows)
 
     def _keep_inputs(self, attributes: dict[str, Any]) -> None:

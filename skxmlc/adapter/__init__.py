@@ -14,6 +14,7 @@ from skxmlc.adapter._signals import (
     ask,
     describe_rows,
     pairs_of,
+    proposals_of,
     relative_to_best,
     row_maxima,
     way_to_ask,

@@ -130,6 +130,20 @@ def _signals_of_scores(source: Source, X: Any, n_proposals: int | None, counts: 
 
 
 def _own_signals(source: Source, X: Any, n_proposals: int | None, counts: Array) -> Proposals:
+    proposed, describe_in_use = proposals_of(source, X, n_proposals)
+
+    def describe(pairs: Csr) -> dict[str, Array]:
+        signals = describe_in_use(pairs)
+        if "logit" in signals:
+            return signals
+        scoring = replace(source, asking=_asking_for_scores(source))
+        return _signals_of_scores(scoring, X, None, counts)[1](pairs) | signals
+
+    return proposed, describe
+
+
+def proposals_of(source: Source, X: Any, n_proposals: int | None) -> Proposals:
+    """Return what a source's `propose` gives for its checked rows, on its owner's labels."""
     proposed, describe_own = source.estimator.propose(X, n_proposals)
     proposed, n_own = np.asarray(proposed), len(source.own or source.labels or ())
     sound = proposed.ndim == 2 and len(proposed) == count_rows(X) and proposed.dtype.kind in "iu"
@@ -163,13 +177,4 @@ def _own_signals(source: Source, X: Any, n_proposals: int | None, counts: Array)
     if source.columns is not None:
         proposed = np.where(proposed >= 0, source.columns[proposed], -1)
     answer = proposed, describe_known if source.columns is None else describe_any
-    proposed, describe_in_use = with_inherited_signals(answer, source.succession)
-
-    def describe(pairs: Csr) -> dict[str, Array]:
-        signals = describe_in_use(pairs)
-        if "logit" in signals:
-            return signals
-        scoring = replace(source, asking=_asking_for_scores(source))
-        return _signals_of_scores(scoring, X, None, counts)[1](pairs) | signals
-
-    return proposed, describe
+    return with_inherited_signals(answer, source.succession)

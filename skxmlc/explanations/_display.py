@@ -15,6 +15,7 @@ _N_NEAREST = 3
 _NOTHING = "There is no label to explain."
 _WHY_NOT = {
     "excluded": "it is excluded",
+    "retired": "the vocabulary has retired it",
     "below_min_proba": "its probability is below min_proba",
     "not_a_candidate": "it was not among the candidates",
     "outranked": "the row's budget went to other labels",

@@ -38,7 +38,8 @@ def gather_evidence(
     else:
         answers = source.explain(X, rows, columns)
     while isinstance(last, MetaClassifier):
-        last, answers = Source(last.estimator_).estimator, [a["sources"]["base"] for a in answers]
+        last = Source(last.estimator_).estimator
+        answers = [told and told["sources"]["base"] for told in answers]
     name = last if isinstance(last, str) else type(last).__name__
-    parts = (told.get("sources", {name: told}).items() for told in answers)
+    parts = (told.get("sources", {name: told}).items() if told else () for told in answers)
     return [[e for n, told in part for e in _flatten(n, told, n_features)] for part in parts]

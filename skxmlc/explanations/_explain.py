@@ -15,7 +15,7 @@ from skxmlc.adapter import Source
 from skxmlc.constraints import Constraints, make_constraints, read_label_choice
 from skxmlc.explanations._evidence import gather_evidence
 from skxmlc.explanations._results import Explanation, Explanations
-from skxmlc.labels import Ranking, is_collection
+from skxmlc.labels import Ranking, is_collection, succession_of
 from skxmlc.metrics import predict_ranking
 from skxmlc.plt import TreeClassifier
 
@@ -181,7 +181,8 @@ class _Standing:
         if column in self.chosen:
             return "chosen"
         if self._are_excluded(np.array([column]))[0]:
-            return "excluded"
+            gone = succession_of(self.vocabulary)
+            return "retired" if gone is not None and gone.retired[column] else "excluded"
         if self.has_probabilities and VALUE(self.scores.get(column, 0)) < constraints.floors(
             column
         ):

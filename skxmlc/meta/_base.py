@@ -15,7 +15,15 @@ from skxmlc._core.checks import check_pairs, check_probabilities, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
-from skxmlc.adapter import PRECOMPUTED, Proposals, Source, as_source, make_router, route_fit
+from skxmlc.adapter import (
+    PRECOMPUTED,
+    Proposals,
+    Source,
+    as_source,
+    make_router,
+    proposals_of,
+    route_fit,
+)
 from skxmlc.labels import LabelVocabulary, as_vocabulary, count_rows, joined, with_declared_labels
 from skxmlc.model_selection import HeldOut, Training, join_held_out
 from skxmlc.plt import PLTClassifier
@@ -222,7 +230,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
     def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
         """Return the base's proposals and signals for a stack; see :doc:`/own-source`."""
         check_is_fitted(self)
-        return self._base.estimator.propose(self._base.inputs(X), n_candidates)
+        return proposals_of(self._base, self._base.inputs(X), n_candidates)
 
     def explain_pairs(
         self, X: Any, rows: Any, columns: Any, feature_names: Any = None

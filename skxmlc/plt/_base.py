@@ -18,7 +18,12 @@ from skxmlc._core.sparse import make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
 from skxmlc.labels import LabelVocabulary, Ranking, Target, is_numbering, per_label, succession_of
 from skxmlc.plt._batches import Model, search_pairs
-from skxmlc.plt._editions import score_in_use, search_in_use, with_idle_leaves
+from skxmlc.plt._editions import (
+    score_in_use,
+    search_in_use,
+    with_idle_leaves,
+    with_leaves_handed_on,
+)
 from skxmlc.plt._fingerprint import fingerprint, share_seen
 from skxmlc.plt._integrity import repack_format_1
 from skxmlc.plt._paths import explain_paths
@@ -93,13 +98,16 @@ class TreeClassifier(BudgetedClassifier):
         self._fingerprint = fingerprint(X)
 
     def _leaf_counts(self) -> Array:
-        """Return the rows that each leaf has learnt from. A replaced label keeps its leaf."""
+        """Return the rows that each leaf has learnt from. Merged labels keep their leaves."""
         counts = self.label_counts_
         return counts if self._passed_on is None else (counts + self._passed_on).clip(0)
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         counts = np.pad(self._leaf_counts(), (0, len(vocabulary) - len(self.classes_)))
         super()._grow_labels(vocabulary)
+        self._keep_leaf_counts(counts)
+
+    def _keep_leaf_counts(self, counts: Array) -> None:
         passed_on = counts - self.label_counts_
         self._passed_on = passed_on if passed_on.any() else None
 
@@ -107,6 +115,8 @@ class TreeClassifier(BudgetedClassifier):
         self._grow_labels(vocabulary)
         self._thresholds()  # Those given per label must cover the new labels too.
         model = with_idle_leaves(self._model(), self._leaf_counts(), not self._keeps_shape())
+        model, counts = with_leaves_handed_on(model, self._leaf_counts(), succession_of(vocabulary))
+        self._keep_leaf_counts(counts)
         self._forest, self._weights = model.forest._asdict(), model.weights._asdict()
 
     def _keeps_shape(self) -> bool:

@@ -1,4 +1,4 @@
-"""Serve a new edition of the labels with the old trees, where a replaced label keeps its leaf."""
+"""Serve a new edition of the labels with the old trees, where merged labels keep their leaves."""
 
 from functools import partial
 
@@ -35,6 +35,24 @@ def with_idle_leaves(model: Model, counts: Array, in_group: bool) -> Model:
             group = repacked(thaw(model, origins[nodes]), width)
         groups.append(Trained(group, biases[nodes], 0, 0))
     return Model(forest, join_trained(groups, first_group)[0], model.link)
+
+
+def with_leaves_handed_on(
+    model: Model, counts: Array, succession: Succession | None
+) -> tuple[Model, Array]:
+    """Give a successor without rows the largest leaf that it stands for, which later rows teach.
+
+    Return the model, and the `counts` of each label's leaf.
+    """
+    if succession is None:
+        return model, counts
+    takers, swapped = np.flatnonzero(counts == 0), np.arange(len(counts))
+    givers = succession.best_members(lambda _, columns: counts[columns], takers, takers)
+    swapped[takers], swapped[givers] = givers, takers
+    columns, leaves = model.forest.columns, model.forest.leaves.take(swapped, axis=1)
+    columns = np.where(columns >= 0, swapped[columns], -1).astype(columns.dtype)
+    forest = model.forest._replace(columns=columns, leaves=leaves)
+    return model._replace(forest=forest), counts[swapped]
 
 
 def score_in_use(

@@ -92,6 +92,7 @@ MODELS = {
     "names": lambda: NameMatcher(k=2),
     "tagger": lambda: TextTagger(k=2, random_state=0),
     "user's stack": lambda: CandidateStacker([("own", Overlap())], k=2, random_state=0),
+    "nested": lambda: CandidateStacker([("own", TopKReweighter(Overlap()))], k=2, random_state=0),
     "frozen stack": lambda: CandidateStacker(
         [("tree", frozen_tree()), ("near", FrozenEstimator(LabelNeighbors().fit(X, Y)))], k=2
     ),
@@ -143,7 +144,8 @@ def test_retired_labels_are_never_given_and_successors_inherit(name):
     assert recall(model, rows, "s0", "n0") > 0.9 and recall(model, rows, "s1", "s2") > 0.9
     before, after = fitted(name).label_counts_, model.label_counts_
     assert after[[0, 1, 2, 13]].tolist() == [0, 0, before[1] + before[2], before[0]]
-    assert explain(model, rows[:1], labels=["n0", "s3"])
+    told = explain(model, rows[:1], labels=["n0", "n1", "s3"])
+    assert [one.label for one in told if one.status == "retired"] == ["s3"]
 
 
 @quiet
@@ -169,7 +171,8 @@ def test_a_saved_model_keeps_the_edition(name, tmp_path):
 @pytest.mark.parametrize("name", ["tree", "neighbors", "names", "tagger", "user's stack", "bca"])
 def test_later_rows_with_old_ids_teach_the_successor(name):
     model, rows = copy.deepcopy(moved(name)), rows_for(name)
-    model.partial_fit(rows[:40], Y[:40].tolist())
+    model.partial_fit(rows[:40], Y[:40])
+    assert model.label_vocabulary_ == moved(name).label_vocabulary_
     n_more = sum("s0" in labels for labels in Y[:40])
     assert model.label_counts_[[0, 13]].tolist() == [0, moved(name).label_counts_[13] + n_more]
     assert not np.isin(model.predict_ranking(rows, k=14).indices, GONE).any()
