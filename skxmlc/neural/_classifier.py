@@ -15,7 +15,7 @@ from skxmlc._core.features import has_sparse_columns
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
-from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_tensor
+from skxmlc.neural._encoders import BagEncoder, DenseEncoder, as_array, as_tensor
 from skxmlc.neural._layer import PLTLayer
 from skxmlc.neural._saving import TorchEncoder
 from skxmlc.neural._training import Network, Schedule, seeded, train
@@ -216,7 +216,7 @@ class NeuralPLTClassifier(TreeClassifier):
 
     def _keep_network(self, X: Csr, network: Network, forest: Forest, indicator: Csr) -> None:
         self._encoder_state = {
-            name: value.numpy().copy() for name, value in network.encoder.state_dict().items()
+            name: as_array(value).copy() for name, value in network.encoder.state_dict().items()
         }
         layers = [layer.state_dict()["weight"].numpy() for layer in network.layers]
         table = np.zeros((len(forest.parents), layers[0].shape[1]), VALUE)
@@ -262,6 +262,9 @@ class NeuralPLTClassifier(TreeClassifier):
                 name: torch.from_numpy(np.asarray(value))
                 for name, value in self._encoder_state.items()
             }
+        for name, own in encoder.state_dict().items():
+            if own.dtype == torch.bfloat16 and name in state:
+                state[name] = state[name].bfloat16()
         encoder.cpu().eval().load_state_dict(state, assign=True)
         with torch.no_grad():
             batches = (
@@ -269,7 +272,7 @@ class NeuralPLTClassifier(TreeClassifier):
                 for rows in blocks(X.shape[0], _ROWS_PER_BLOCK)
             )
             outputs = stack_rows(
-                [as_csr(encoder(batch).numpy(), "The encoder's output") for batch in batches]
+                [as_csr(as_array(encoder(batch)), "The encoder's output") for batch in batches]
             )
         if outputs.shape != (X.shape[0], self._link["n_features"]):
             raise ValueError(

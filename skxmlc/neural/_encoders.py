@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skxmlc._core.dtypes import VALUE, Csr
+from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.sparse import row_ids
 
 
@@ -17,6 +17,11 @@ def as_tensor(X: Csr, sparse: bool) -> Tensor:
     return torch.sparse_coo_tensor(
         indices, values, X.shape, is_coalesced=True, check_invariants=False
     )
+
+
+def as_array(tensor: Tensor) -> Array:
+    """Return a tensor's values. NumPy has no bfloat16, and float32 holds it exactly."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 class _Encoder(nn.Module):

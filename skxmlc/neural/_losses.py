@@ -13,6 +13,7 @@ def unbiased_log_loss(logits: Tensor, targets: Tensor, propensities: Any) -> Ten
     """Estimate the log loss that complete labels would show: summed over labels, a mean over rows.
 
     It has no lower bound where a propensity is below 1, so regularise or stop early.
+    It is computed in float32 or better, whatever the logits' dtype.
 
     Parameters
     ----------
@@ -35,5 +36,6 @@ def unbiased_log_loss(logits: Tensor, targets: Tensor, propensities: Any) -> Ten
         )
     if isinstance(propensities, Tensor):
         propensities = propensities.detach().cpu().numpy()
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))  # Half sums overflow.
     inverse = torch.as_tensor(1 / check_propensities(propensities, logits.shape[1])).to(logits)
     return (functional.softplus(logits) - logits * targets * inverse).sum() / len(logits)

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from skxmlc.neural._encoders import as_array
+
 
 class SavedTensor:
     """A tensor as plain data. Copying it gives the tensor back, on the CPU."""
 
     def __init__(self, tensor: Tensor) -> None:
-        values = tensor.float() if tensor.dtype == torch.bfloat16 else tensor  # NumPy lacks it.
-        self.values = values.numpy(force=True)
+        self.values = as_array(tensor)
         self.dtype = str(tensor.dtype).removeprefix("torch.")
         self.is_parameter = isinstance(tensor, nn.Parameter)
         self.requires_grad = tensor.requires_grad

@@ -48,7 +48,8 @@ class Network(nn.Module):
 
     def forward(self, X: Csr, Y: Csr, weights: Array) -> Tensor:
         features = self.encode(X)
-        row_weights = torch.from_numpy(weights).to(features)
+        dtype = torch.promote_types(features.dtype, torch.float32)
+        row_weights = torch.from_numpy(weights).to(features.device, dtype)
         return torch.stack([layer(features, Y, row_weights) for layer in self.layers]).mean()
 
 

@@ -322,3 +322,27 @@ def test_a_parameter_that_the_first_batch_skips_is_trained(data):
     model = NeuralPLTClassifier(encoder=WarmsUp(), batch_size=20, max_iter=1)
     model.fit(data[0][:200].toarray(), data[1][:200])
     assert np.abs(model._encoder_state["shift"]).min() > 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_loss_of_half_precision_logits_does_not_overflow(dtype):
+    logits = torch.zeros(32, 5000, dtype=dtype, requires_grad=True)
+    loss = unbiased_log_loss(logits, torch.eye(32, 5000, dtype=dtype), np.full(5000, 0.5))
+    loss.backward()
+    assert loss.item() == pytest.approx(5000 * np.log(2), rel=1e-5)
+    assert logits.grad[0, :2].tolist() == [(0.5 - 2) / 32, 0.5 / 32]
+
+
+class Cast(torch.nn.Linear):
+    def forward(self, batch):
+        return super().forward(batch.to(self.weight.dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_an_encoder_in_half_precision_predicts(dtype):
+    torch.manual_seed(0)
+    encoder = Cast(3, 8, dtype=dtype).requires_grad_(dtype is torch.bfloat16)
+    model = NeuralPLTClassifier(k=1, encoder=encoder, learning_rate=0.05, random_state=0)
+    model.fit(np.eye(3).repeat(5, 0), [[label] for label in "abc" for _ in range(5)])
+    for fitted in model, copy.deepcopy(model):
+        assert fitted.predict(np.eye(3)).tolist() == [["a"], ["b"], ["c"]]
