@@ -68,6 +68,14 @@ def _temporary_name(target: Path) -> Path:
     return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
 
 
+def _replace(temporary: Path, target: Path) -> None:
+    try:
+        os.replace(temporary, target)
+    except PermissionError as error:
+        cause = "Windows replaces no file that is open or mapped, so close it or use a new name"
+        raise PermissionError(f"Cannot write {target}: {error.strerror}. {cause}.") from None
+
+
 @contextmanager
 def cleaning_up(clean: Callable[[], Any]) -> Iterator[None]:
     """Call `clean` after the block, and also before a signal such as SIGTERM ends the process."""
@@ -106,7 +114,7 @@ def whole_file(path: Any) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
-        os.replace(temporary, target)
+        _replace(temporary, target)
 
 
 def version_of(path: Any) -> tuple[int, int, int] | None:
@@ -141,6 +149,6 @@ def unless_changed(path: Any, version: Any) -> Iterator[Any]:
                 raise FileExistsError(changed)
             if version is not None:
                 shutil.copymode(target, temporary)
-            os.replace(temporary, target)
+            _replace(temporary, target)
         finally:
             claim.unlink()

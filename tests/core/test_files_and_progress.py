@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from skxmlc._core.files import check_writable
+from skxmlc._core.files import check_writable, whole_file
 from skxmlc._core.parallel import progress
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Needs signals, links and /dev.")
@@ -68,3 +68,14 @@ def test_a_terminal_gets_one_bar_that_names_the_stage(monkeypatch):
     shown = terminal.getvalue()
     assert "Fitting: Training, pass 12" in shown and "Fitting: Tuning" in shown
     assert "%|" in shown and "left" in shown and "\n" not in shown
+
+
+def test_a_file_that_windows_will_not_replace_stays_whole(tmp_path, monkeypatch):
+    def refuse(*paths):
+        raise PermissionError(13, "Access is denied")
+
+    (tmp_path / "a").write_text("old")
+    monkeypatch.setattr(os, "replace", refuse)
+    with pytest.raises(PermissionError, match="open or mapped"), whole_file(tmp_path / "a") as file:
+        file.write(b"new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
