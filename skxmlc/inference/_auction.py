@@ -1,8 +1,16 @@
-"""The transport problem of caps, solved by an auction (Bertsekas, 1988).
+"""The transport problem of caps, solved by an auction.
 
 Each label has as many seats as its cap. A row bids for its best labels what they gain it beyond its
 next best choice, plus a small increment, and the lowest bidder of a full label loses its seat. The
 total gain ends within one increment per seat of the optimum.
+
+References
+----------
+D. P. Bertsekas, "The auction algorithm: a distributed relaxation method for the assignment
+problem", Annals of Operations Research 14, 1988.
+
+D. P. Bertsekas and D. A. Castañon, "The auction algorithm for the transportation problem",
+Annals of Operations Research 20, 1989.
 """
 
 from typing import NamedTuple

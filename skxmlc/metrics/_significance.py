@@ -98,7 +98,8 @@ def compare_at_k(
 
     References
     ----------
-    A. Yeh, More accurate tests for the statistical significance of result differences, 2000.
+    A. Yeh, "More accurate tests for the statistical significance of result differences",
+    COLING 2000.
 
     B. Efron and C. Stein, The jackknife estimate of variance, 1981.
 

@@ -45,6 +45,11 @@ class MultilabelStratifiedKFold(BaseCrossValidator):
     random_state : int, RandomState or None, default=0
         Seeds the order of the rows.
 
+    References
+    ----------
+    K. Sechidis, G. Tsoumakas and I. Vlahavas, "On the stratification of multi-label data",
+    ECML PKDD 2011.
+
     Examples
     --------
     >>> from skxmlc.model_selection import MultilabelStratifiedKFold
