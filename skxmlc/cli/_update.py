@@ -24,6 +24,7 @@ from skxmlc.cli._outputs import show, tell
 from skxmlc.cli._predict import warn_of_blank_rows
 from skxmlc.cli._sources import check_output
 from skxmlc.cli._stats import describe_reading, first_row
+from skxmlc.cli._tune import tell_promise
 from skxmlc.datasets import fault
 from skxmlc.labels import (
     LabelSets,
@@ -161,6 +162,7 @@ def update(args: Namespace) -> None:
         options["n_label_numbers"] = max(width, max(map(as_number, labels)) + 1)
     with unless_changed(output, version) as path:
         write_model(content, str(path), options, safe=is_safe, shown=output)
+    tell_promise(args, estimator)
     added = np.setdiff1d(np.arange(n_before, len(labels)), labels.columns_of(labels.retired))
     figures |= {"n_labels": len(labels), "new_labels": labels.ids[added].tolist()}
     new = labels.names_at(added)

@@ -35,7 +35,7 @@ from skxmlc.inference._mixture import (
 )
 from skxmlc.inference._passes import STARTS, Schedule
 from skxmlc.inference._stream import GreedyStream
-from skxmlc.inference._threshold import Promise, find_promise, precision_threshold
+from skxmlc.inference._threshold import Promise, contradict, find_promise, precision_threshold
 
 __all__ = [
     "Decision",

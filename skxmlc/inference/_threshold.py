@@ -14,9 +14,16 @@ from skxmlc._core.select import top_k
 from skxmlc._core.sparse import look_up_padded, rows_of
 from skxmlc.adapter import PRECOMPUTED, as_source
 from skxmlc.inference._candidates import row_width
-from skxmlc.inference._certainty import copies_needed, last_certain, make_steps, reachable_precision
+from skxmlc.inference._certainty import (
+    copies_needed,
+    last_certain,
+    make_steps,
+    p_values,
+    reachable_precision,
+)
 from skxmlc.labels import read_scores, read_target
 
+_PLAINLY = 0.01  # A p-value.
 _STALE = "The model's labels have changed since then, so tune it again on held-out rows."
 
 
@@ -125,13 +132,24 @@ def precision_threshold(
     return find_promise(candidates, truth, weights, precision, confidence, check_k(k))
 
 
+def _best_first(scores: Csr, truth: Csr, k: int | None) -> tuple[Array, Array, Array]:
+    """Return each row's best scores, which of them are right, and which places are filled."""
+    columns, values = top_k(scores, min(row_width(scores, k), row_width(scores, None)))
+    return values, (look_up_padded(rows_of(truth), columns) > 0).astype(np.int32), columns >= 0
+
+
+def contradict(scores: Csr, truth: Csr, weights: Array, promise: Promise) -> bool:
+    """Tell whether further rows show that the promised precision does not hold for their kind."""
+    values, hits, listed = _best_first(scores, truth, promise.k)
+    mistakes = make_steps(values, 1 - hits, listed & (values >= promise.threshold), weights)
+    return bool((p_values(mistakes, 1 - promise.precision)[-1:] < _PLAINLY).any())
+
+
 def find_promise(
     scores: Csr, truth: Csr, weights: Array, precision: float, confidence: float, k: int | None
 ) -> Promise:
     """Like `precision_threshold`, for checked arguments."""
-    columns, values = top_k(scores, min(row_width(scores, k), row_width(scores, None)))
-    hits = (look_up_padded(rows_of(truth), columns) > 0).astype(np.int32)
-    steps, risk = make_steps(values, hits, columns >= 0, weights), 1 - confidence
+    steps, risk = make_steps(*_best_first(scores, truth, k), weights), 1 - confidence
     asked = float(precision), float(confidence), k, int(np.count_nonzero(weights))
     if (last := last_certain(steps, precision, risk)) is not None:
         observed = np.average(steps.hits[: last + 1], weights=steps.weights[: last + 1])

@@ -2,25 +2,27 @@
 
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from skxmlc._core.checks import check_count, check_probabilities
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.messages import count_of, warn
+from skxmlc._core.messages import count_of, quietly, warn
 from skxmlc._core.select import keep_entries, padded_to_csr
 from skxmlc._core.sklearn_private import Interval
-from skxmlc.adapter import are_probabilities
+from skxmlc.adapter import Source, are_probabilities
 from skxmlc.constraints import Constraints
-from skxmlc.inference import find_promise
+from skxmlc.inference import contradict, find_promise
 from skxmlc.labels import Ranking
-from skxmlc.meta._base import MetaClassifier
+from skxmlc.meta._base import MetaClassifier, _base_offers
+from skxmlc.meta._evidence import Evidence, enough_folds, score_update
 from skxmlc.metrics import micro_recall_at_k
-from skxmlc.model_selection import HeldOut, Training
+from skxmlc.model_selection import Training
+from skxmlc.stacking import Stack, is_corrected
 
 _SHARE = Interval(Real, 0, 1, closed="neither")
-_N_FOLDS = 5
 _FEW_SEEN = 0.05  # Of the tuning rows. So many may repeat a training row by chance.
 
 
@@ -46,9 +48,9 @@ class PrecisionThreshold(MetaClassifier):
         How many of a row's next best labels :meth:`predict_ranking` keeps in its ``review``.
         Changing it needs no new fit.
     cv : int, splitter or iterable of splits, default=None
-        The threshold is tuned on out-of-fold scores, by default of five stratified folds. A
-        :class:`TextTagger` or :class:`CandidateStacker` lends those of its own held-out rows. Over
-        a frozen or precomputed base leave it None, and give ``fit`` rows that the base never saw.
+        The threshold is tuned on out-of-fold scores, by default of as many random fifths of the
+        rows as make 5,000. Each costs one more fit of the base. Over a frozen or precomputed base
+        leave it None, and give ``fit`` rows that the base never saw.
     n_candidates : int, default=None
         How many of a row's best labels are considered. By default these are all the labels in a
         sparse output of the base, or the top 100 of a dense one.
@@ -86,7 +88,7 @@ class PrecisionThreshold(MetaClassifier):
         "cv": ["cv_object"],
     }
     _needs_probabilities: ClassVar[bool] = False
-    _learns_rows: ClassVar[bool] = False
+    _evidence: Any
 
     def __init__(
         self,
@@ -121,22 +123,64 @@ class PrecisionThreshold(MetaClassifier):
             )
 
     def _fit_rule(self, training: Training) -> None:
-        # A stack's learner has seen the rows that it lends, and a user's own may recall them.
-        own_learner = getattr(self._base.estimator, "final_estimator", None) is not None
-        needs_folds = own_learner and self.cv is None and not training.is_fixed
-        self._tune(self._tuning_rows(training, _N_FOLDS if needs_folds else self.cv)[0])
-
-    def _tune(self, rows: HeldOut) -> None:
-        goal = self.precision, self.confidence, self._deciding_k()
-        self.promise_ = find_promise(rows.scores, rows.truth, rows.weights, *goal)
-        self._n_tuned_labels = len(self.classes_)
+        if training.is_fixed or self.cv is not None:
+            rows = self._tuning_rows(training, self.cv)[0]
+        else:  # The rows that a stack would lend have taught its learner, and promise too much.
+            training.warn_of_seen_rows(self)
+            with quietly():  # The fit on all rows has given its warnings.
+                rows = self._held_out(training, enough_folds(training))
+        self._tune(Evidence(*rows[:3]))
+        self._tuned_labels = self._labels_now()
         self._probabilities = not self._base.gives_margins and are_probabilities(rows.scores.data)
+
+    def _tune(self, rows: Evidence) -> None:
+        self.promise_ = find_promise(*rows, self.precision, self.confidence, self._deciding_k())
+        self._evidence = rows.to_keep() if isinstance(self._base.estimator, Stack) else None
+
+    def _passes_on(self, method: str, base: Source) -> bool:
+        """Only a stack's scores keep their meaning as it learns, so that old rows still count."""
+        return method != "partial_fit" or isinstance(base.estimator, Stack)
+
+    def _follow_update(self, earlier_counts: Array) -> None:
+        """Leave the promise to `partial_fit`, which has the rows."""
+
+    @available_if(_base_offers("partial_fit"))
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Let a tagger or a stack learn from more rows, and tune the threshold again.
+
+        The new rows are held out by halves, and join the latest earlier tuning rows. If they are of
+        another kind or contradict the promise, they alone are used. The first call is a ``fit``,
+        and the parameters are those of :meth:`PLTClassifier.partial_fit`.
+        """
+        if not hasattr(self, "promise_"):
+            return super().partial_fit(X, y, classes, sample_weight)
+        before, stale = self._base, self.promise_.stale
+        with self._all_or_nothing():
+            super().partial_fit(X, y, classes, sample_weight)
+            with quietly():
+                target, weights = self._read_chunk(X, y, classes, sample_weight)
+                rows = score_update(before, self._prepared(X), target, weights, self.n_candidates)
+            is_new_kind = is_corrected(self._base.estimator) != is_corrected(before.estimator)
+            if is_new_kind or contradict(*rows, self.promise_):
+                stale = False
+            else:
+                rows = Evidence(*self._evidence).then(rows)
+            self._tune(rows)
+            self.promise_ = replace(self.promise_, stale=stale)
+            self._tuned_labels = self._tuned_labels if stale else self._labels_now()
+        return self
 
     @property
     def threshold_(self) -> float:
         return self.promise_.threshold
 
+    def _labels_now(self) -> tuple[int, list[Any]]:
+        """Return the number of labels, and the retired ones."""
+        return len(self.classes_), list(self.label_vocabulary_.retired)
+
     def _follow_base(self) -> None:
+        if self._labels_now() == self._tuned_labels:
+            return
         self.promise_ = replace(self.promise_, stale=True)
         warn(
             "The precision was promised for the labels as they were, so tune the threshold again "
@@ -161,9 +205,9 @@ class PrecisionThreshold(MetaClassifier):
             return self._as_ranking(picked, picked[1].copy() if probabilities else None)
 
         sure = keep_entries(candidates, candidates.data >= self.threshold_)
-        if len(self.classes_) > self._n_tuned_labels:
+        if len(self.classes_) > (n_tuned := self._tuned_labels[0]):
             has_rows = self.label_counts_[sure.indices] > 0
-            sure = keep_entries(sure, has_rows | (sure.indices < self._n_tuned_labels))
+            sure = keep_entries(sure, has_rows | (sure.indices < n_tuned))
         ranking = ranked(constraints.best(sure, fill=False))
         self._warn_of_other_budgets(constraints.offered(sure), ranking)
         if n_review := check_count(self.n_review, "n_review", least=0):

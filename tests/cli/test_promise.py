@@ -35,6 +35,7 @@ def test_one_call_feeds_both_queues(skxmlc):
     report = json.loads(skxmlc("evaluate test.csv --model sure.skxmlc --json").out)
     assert report["given"]["3"]["n_labels"] == load_scores("accepted.npz").nnz
     assert report["given"]["3"]["n_labels"] == sum(map(len, ranking))
+    assert "360 tuning rows" in skxmlc("update test.csv --model sure.skxmlc").err
 
 
 @pytest.mark.parametrize("name", ["tagger", "plain", "features"])

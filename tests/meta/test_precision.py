@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
@@ -16,8 +17,8 @@ from skxmlc import (
     load_model,
     save_model,
 )
-from skxmlc.inference import precision_threshold
-from skxmlc.metrics import make_scorer_at_k
+from skxmlc.inference import contradict, precision_threshold
+from skxmlc.metrics import make_scorer_at_k, micro_precision_at_k
 from skxmlc.model_selection import MultilabelStratifiedKFold, cross_val_predict_proba
 from tests.helpers import sample_labels
 
@@ -103,7 +104,7 @@ def test_it_is_tuned_out_of_fold():
 
 
 @pytest.mark.filterwarnings("ignore:No label is accepted")
-def test_a_learner_that_recalls_its_rows_does_not_tune_the_threshold():
+def test_a_stacks_learner_that_recalls_its_rows_does_not_tune_the_threshold():
     noise, forest = RNG.random((400, 8)), ExtraTreesClassifier(5, random_state=0)
     stack = CandidateStacker([("ridge", RidgeClassifier())], final_estimator=forest, cv=2)
     assert PrecisionThreshold(stack, random_state=0).fit(noise, Y[:400]).threshold_ == np.inf
@@ -135,15 +136,45 @@ def test_one_class_a_row():
 
 @pytest.fixture(scope="module")
 def over_tagger():
-    rule = PrecisionThreshold(TextTagger(cv=2, n_jobs=1), n_review=2, random_state=0)
+    rule = PrecisionThreshold(TextTagger(cv=2, n_jobs=1), n_review=2, cv=2, random_state=0)
     return pickle.dumps(rule.fit(*make_texts(200, 0)))
 
 
 def test_a_new_label_is_not_promised(over_tagger):
     rule = pickle.loads(over_tagger)
+    assert not rule.add_labels(rule.classes_).promise_.stale
+    with pytest.warns(RuntimeWarning, match="promised for the labels as they were"):
+        assert pickle.loads(over_tagger).set_vocabulary(rule.classes_[1:]).promise_.stale
     with pytest.warns(RuntimeWarning, match="promised for the labels as they were"):
         rule.add_labels(["beekeeping"])
     assert "have changed" in str(rule.promise_)
     rule.promise_ = type(rule.promise_)(**vars(rule.promise_) | {"threshold": 0.0})
     ranking = rule.predict_ranking(["w1x beekeeping"])
     assert "l1" in ranking[0] and ranking.review[0] == ["beekeeping"]
+
+
+def test_an_update_adds_to_the_tuning_rows(over_tagger, tmp_path):
+    save_model(pickle.loads(over_tagger), tmp_path / "rule.skxmlc")
+    rule = load_model(tmp_path / "rule.skxmlc", mmap=True)
+    texts, y = make_texts(31, 1)
+    rule.partial_fit(texts[:30], y[:30]).partial_fit(texts[30:], [["new"]])
+    assert rule.promise_.n_rows == 231 and not rule.promise_.stale and "new" in rule.classes_
+    texts, y = make_texts(500, 2)
+    assert micro_precision_at_k(y, rule.predict_ranking(texts), k=None) > 0.78
+    assert rule.score(texts, y) > 0.9
+    assert not hasattr(PrecisionThreshold(PLTClassifier()), "partial_fit")
+
+
+def test_rows_that_break_the_promise_withdraw_it(over_tagger):
+    rule, (texts, y) = pickle.loads(over_tagger), make_texts(60, 1, right=0.4)
+    with pytest.warns(UserWarning, match="No label is accepted, since 60 tuning rows"):
+        rule.partial_fit(texts, y)
+    assert not any(rule.predict(texts))
+
+
+def test_other_rows_contradict_a_promise_only_plainly():
+    promise, scores = fitted().promise_, sp.csr_array(P[TEST])
+    for share, wanted in (1, False), (0.8, True):
+        truth = sp.csr_array(sample_labels(P[TEST] * share, 2))
+        assert contradict(scores, truth, np.ones(1500), promise) is wanted
+        assert not contradict(scores[:3], truth[:3], np.ones(3), promise)
