@@ -185,7 +185,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             training.warn_of_seen_rows(self)
             fold = training.whole(self._base, self.label_counts_)
             scores = fold.sources[0].candidates(fold.views["X"], self.n_candidates)
-            check_probabilities(scores.data, self._base.output_name)
+            if self._needs_probabilities:
+                check_probabilities(scores.data, self._base.output_name)
             return fold.beside(scores), False
         rows = self._held_out(training, training.splits(_N_FOLDS if cv is None else cv))
         if self._needs_probabilities:
