@@ -80,7 +80,7 @@ def serve(args: Namespace, model: Any) -> None:
         exclude = [*(() if barred is None else barred), *own] or None
         k = record.get("k", args.k or "auto")
         ranking = decide(source.inputs(X), k, exclude=exclude, min_proba=args.min_proba)
-        ranking.vocabulary = names or ranking.vocabulary
+        ranking.classes = names or ranking.vocabulary
         return next(records_of(ranking, None))
 
     stdin: Any = nullcontext(getattr(sys.stdin, "buffer", sys.stdin))

@@ -9,7 +9,7 @@ from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import make_csr, stack_rows
 from skxmlc.adapter import Source
 from skxmlc.labels import Target, take_rows
-from skxmlc.model_selection import Training
+from skxmlc.model_selection import Training, join_held_out
 
 _N_FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 5000, 30_000
@@ -56,7 +56,7 @@ def score_update(
     base: Source, X: Any, target: Target, weights: Array | None, n_candidates: int | None
 ) -> Evidence:
     """Score each half of an update's rows by a copy of the base that has learnt the other half."""
-    n_rows, scores = target.indicator.shape[0], []
+    n_rows, parts = target.indicator.shape[0], []
     every = np.ones(n_rows) if weights is None else weights
     order = np.random.default_rng(0).permutation(np.flatnonzero(every))
     halves = np.array_split(order, 2)
@@ -67,5 +67,7 @@ def score_update(
         if len(taught):
             given = None if weights is None else weights[taught]
             copy = base.partial_fit(take_rows(X, taught), target.take(taught), given)
-        scores.append(copy.candidates(take_rows(X, held), n_candidates))
-    return Evidence(stack_rows(scores), target.indicator[order], every[order])
+        rows = Training([copy], {"X": take_rows(X, held)}, target.take(held), every[held])
+        fold = rows.whole(copy, np.zeros(len(target.vocabulary)))
+        parts.append(fold.beside(fold.sources[0].candidates(fold.views["X"], n_candidates)))
+    return Evidence(*join_held_out(parts)[:3])

@@ -25,6 +25,8 @@ def test_one_call_feeds_both_queues(skxmlc):
     assert [record["labels"] for record in records] == ranking.labels
     wanted = [[f"The-{label}" for label in row] for row in ranking.review]
     assert [record["review"]["names"] for record in records] == wanted
+    Path("line.txt").write_text(load_table("test.csv")[0][0])
+    assert records_of(skxmlc(f"{predict.replace('test.csv', 'line.txt')} --stream")) == records[:1]
     assert "35% precision" in skxmlc(f"{predict} -o queues.csv").err
     table = pd.read_csv("queues.csv")
     for pattern, wanted in ("^label_", ranking), ("^review_label_", ranking.review):
