@@ -19,6 +19,7 @@ from skxmlc.adapter._signals import (
     row_maxima,
     way_to_ask,
 )
-from skxmlc.adapter._source import DEFAULT_K, Source
+from skxmlc.adapter._source import Source
+from skxmlc.adapter._wrapped import DEFAULT_K
 
 __all__ = ["CandidateSource", "check_source"]

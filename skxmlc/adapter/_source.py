@@ -8,18 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import InnerWarning, warn
-from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
 from skxmlc.adapter._editions import fetch_in_use, moved_copy
 from skxmlc.adapter._fitting import changed_copy, learn_more, teach
 from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
+from skxmlc.adapter._wrapped import Wrapped
 from skxmlc.labels import (
     CLASSES,
     EXCLUSIVE,
@@ -30,30 +26,24 @@ from skxmlc.labels import (
     Succession,
     Target,
     count_rows,
-    is_frame,
-    is_numbering,
     match_labels,
     move_columns,
-    plain_vocabulary,
     shares_labels,
     succession_of,
     take_rows,
 )
 
-DEFAULT_K = 5
-_INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 _ENTRIES_PER_BLOCK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Source(Wrapped):
     """An estimator, with its place in the stack or rule that holds it.
 
     It looks through pipelines, fitted searches and frozen estimators, finds the optional methods
     of the contract, and answers in its owner's columns.
     """
 
-    model: Any
     name: str = "estimator"
     view: str = "X"  # Which of the owner's views of the rows it takes.
     labels: LabelVocabulary | None = None  # The owner's. None leaves the source in its own columns.
@@ -64,168 +54,16 @@ class Source:
     stacked: bool = False  # Whether its owner is a stack.
     exclusive: bool = False  # Whether a row has exactly one label.
 
-    # What it is.
-
-    @cached_property
-    def _layers(self) -> list[Any]:
-        """The model, and each estimator that the one before it wraps."""
-        layers = [self.model]
-        while True:
-            if isinstance(last := layers[-1], FrozenEstimator | Pipeline):
-                layers.append(last.estimator if isinstance(last, FrozenEstimator) else last[-1])
-            elif hasattr(last, "best_estimator_"):
-                layers.append(last.best_estimator_)
-            else:
-                return layers
-
-    @property
-    def estimator(self) -> Any:
-        """The innermost estimator, which gives the scores."""
-        return self._layers[-1]
-
     @cached_property
     def bare(self) -> Self:
         """The same source without its wrappers, which takes `inputs(X)`."""
         return replace(self, model=self.estimator)
 
     @property
-    def last_step(self) -> Any:
-        """The end of any nested pipelines, which is what learns."""
-        return next(layer for layer in self._layers if not isinstance(layer, Pipeline))
-
-    @property
-    def transformers(self) -> list[Any]:
-        """The steps of all pipelines that come before the innermost estimator."""
-        steps = (s for one in self._layers if isinstance(one, Pipeline) for _, s in one.steps[:-1])
-        return [step for step in steps if step not in (None, "passthrough")]
-
-    def inputs(self, X: Any) -> Any:
-        """Return what the innermost estimator receives for X."""
-        for step in self.transformers:
-            X = step.transform(X)
-        return X
-
-    def feature_names(self, X: Any, names: Any) -> Any:
-        """Return the names of `inputs(X)`, given those of X; None if a step cannot name them."""
-        if names is None and is_frame(X) and all(isinstance(name, str) for name in X.columns):
-            names = list(X.columns)
-        for step in self.transformers:
-            try:
-                names = step.get_feature_names_out(names)
-            except (AttributeError, ValueError):
-                names = None
-        return names
-
-    @property
-    def is_fixed(self) -> bool:
-        """Whether `fit` leaves it as it is."""
-        return isinstance(self.model, FrozenEstimator)
-
-    @property
-    def is_frozen(self) -> bool:
-        """Whether its scoring part never learns, though a pipeline before that part may."""
-        return self.is_fixed or isinstance(self.last_step, FrozenEstimator)
-
-    def offers(self, method: str) -> bool:
-        """Tell whether it has an optional method. What is frozen has none that would change it."""
-        if method not in ("partial_fit", "add_labels"):
-            return bool(getattr(self.estimator, method, False))
-        if self.is_frozen or not hasattr(self.last_step, method):
-            return False
-        parts = getattr(self.last_step, "estimators_", ()) if method == "add_labels" else ()
-        return not parts or any(Source(part).offers(method) for part in parts)
-
-    @property
-    def method(self) -> str:
-        """The best way to ask for scores. Only "decision_function" gives no probabilities."""
-        if self.offers("predict_candidates"):
-            return "predict_candidates"
-        for method in ("predict_proba", "decision_function"):
-            if hasattr(self.model, method):
-                return method
-        raise ValueError(
-            f"{type(self.model).__name__} has no predict_proba or decision_function to rank by."
-        )
-
-    @property
-    def gives_margins(self) -> bool:
-        return self.method == "decision_function"
-
-    @property
     def title(self) -> str:
         return f"The source {self.name!r} ({type(self.last_step).__name__})"
 
-    @property
-    def output_name(self) -> str:
-        """What to call the scores in a message."""
-        return f"The output of {type(self.model).__name__}.{self.method}"
-
-    @property
-    def k(self) -> int | None:
-        """The budget of its own decision, fitted or not; 5 if it makes none."""
-        k = getattr(self.estimator, "k", DEFAULT_K) if self.offers("predict_ranking") else DEFAULT_K
-        return Source(self.estimator.estimator).k if k == "auto" else k
-
-    def vocabulary(self, X: Any = None) -> LabelVocabulary | None:
-        """Return the label of each of its columns, if it tells them."""
-        if hasattr(self.estimator, "label_vocabulary_"):
-            return self.estimator.label_vocabulary_
-        classes = getattr(self.estimator, "classes_", None)
-        if not isinstance(classes, np.ndarray) or classes.ndim != 1:
-            return None
-        return plain_vocabulary(classes, has_ids=not is_numbering(classes))
-
-    def ids(self, X: Any) -> LabelVocabulary | None:
-        """Return its vocabulary, unless that only counts its columns."""
-        own = self.vocabulary(X)
-        return own if own and own.has_ids else None
-
-    def training_counts(self) -> tuple[Array, float] | None:
-        """Return each label's number of training rows and the number of rows, if they are kept."""
-        kept = [getattr(self.estimator, n, None) for n in ("label_counts_", "n_samples_fit_")]
-        return None if kept[0] is None or kept[1] is None else (kept[0], kept[1])
-
-    def input_attributes(self, X: Any) -> dict[str, Any]:
-        """Return what scikit-learn expects a wrapper to say of its input."""
-        return {n: getattr(self.model, n) for n in _INPUT_ATTRIBUTES if hasattr(self.model, n)}
-
     # Learning.
-
-    def seeded(self, seed: int) -> Self:
-        """Return an unfitted copy in which `seed` fills every `random_state` that was unset."""
-        if self.is_fixed:
-            return self
-        model = clone(self.model)
-        unset = [
-            name
-            for name, value in model.get_params().items()
-            if name.split("__")[-1] == "random_state" and value is None
-        ]
-        return replace(self, model=model.set_params(**dict.fromkeys(unset, seed)))
-
-    def weight_params(self, weights: Array | None) -> dict[str, Any]:
-        """Return the arguments that take row weights to the last step's `fit`."""
-        if weights is None or self.is_fixed:
-            return {}
-        if not has_fit_parameter(self.last_step, "sample_weight"):
-            name = type(self.last_step).__name__
-            warn(f"{name}.fit takes no sample_weight, so the weights reach only what wraps it.")
-            return {}
-        outer = self._layers[: self._layers.index(self.last_step)]
-        return {"".join(f"{p.steps[-1][0]}__" for p in outer) + "sample_weight": np.array(weights)}
-
-    def inputs_of_fold(self, X: Any, train: Array) -> Any:
-        """Return X. If it is a kernel or distances, keep only the columns of the `train` rows."""
-        has_tags = not self.is_fixed and hasattr(self.model, "__sklearn_tags__")
-        if not has_tags or not get_tags(self.model).input_tags.pairwise:
-            return X
-        X = X if hasattr(X, "shape") else np.asarray(X)
-        if len(X.shape) != 2 or X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"{type(self.model).__name__} takes a precomputed kernel or distances, so X must "
-                f"be square, but it has shape {X.shape}."
-            )
-        return safe_indexing(X, train, axis=1)
 
     def fit(self, X: Any, target: Target) -> Self:
         """Return a fitted clone. A fixed source stays as it is."""
