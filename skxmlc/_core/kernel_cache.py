@@ -76,6 +76,15 @@ class KernelCache(caching.NullCache):
         return list(_describe(self.function, packages, set()))
 
 
+def cache_folder() -> str:
+    """Return the folder under which kernels are cached, or refuse if none can be written."""
+    try:
+        own = Path(KernelCache(cache_folder, {})._numba.locator.get_cache_path())
+    except RuntimeError:
+        raise ValueError("No folder for compiled code is writable. Set NUMBA_CACHE_DIR.") from None
+    return str(own.parents[own.name == "__pycache__"])
+
+
 def _tuple_fields(numba_types: Any) -> Iterator:
     """Yield the class and fields of each named tuple, since compiled code knows them by place."""
     for member in numba_types:

@@ -1,6 +1,7 @@
 """One function for each command, under the command's name."""
 
 from skxmlc.cli._compare import compare, demo
+from skxmlc.cli._compile import compile_kernels as compile
 from skxmlc.cli._describe import describe
 from skxmlc.cli._evaluate import evaluate
 from skxmlc.cli._explain import explain
@@ -13,6 +14,7 @@ from skxmlc.cli._update import update
 
 __all__ = [
     "compare",
+    "compile",
     "demo",
     "describe",
     "evaluate",

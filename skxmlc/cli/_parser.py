@@ -184,6 +184,10 @@ def make_parser() -> argparse.ArgumentParser:
     describe.add_argument("data", metavar="DATA", nargs="?", help="not needed with --vocabulary")
     describe.add_argument("--no-labels", action="store_true", help="read DATA as predict does")
 
+    add_command(
+        "compile", "fill the cache of compiled code, so that no later run waits", reads=False
+    )
+
     demo = add_command("demo", "compare the rules on generated data", reads=False)
     demo.set_defaults(
         k=5, utility="macro_f1", macro_weight=1.0, weighting="propensity", seed=0, trees=1,

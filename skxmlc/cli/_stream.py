@@ -6,6 +6,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ import scipy.sparse as sp
 from skxmlc.adapter import Source
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import named_by_flag
+from skxmlc.cli._logs import recommends
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._outputs import records_of, tell
-from skxmlc.labels import Ranking, is_collection
+from skxmlc.labels import LabelSets, Ranking, is_collection
 from skxmlc.meta import BCAPredictor
 
 
@@ -53,6 +55,12 @@ def _features_of(record: dict[str, Any], n_features: int) -> Any:
     return sp.csr_array((np.array(list(features.values()), float), places), (1, n_features))
 
 
+def _items_of(record: dict[str, Any]) -> LabelSets:
+    if not isinstance(items := record.get("items"), list):
+        raise ValueError("The record needs 'items': a list of the ids of the user's items.")
+    return LabelSets([items])
+
+
 def _decider(args: Namespace, estimator: Any) -> Callable[..., Ranking]:
     """Return what decides for one row. BCA needs a whole batch, so its greedy stream stands in."""
     if not isinstance(estimator, BCAPredictor):
@@ -70,11 +78,14 @@ def serve(args: Namespace, model: Any) -> None:
     estimator, decide = source.estimator, _decider(args, source.estimator)
     n_features = None if source.transformers else getattr(estimator, "n_features_in_", None)
     columns = args.text_column or options.get("text_column") or []
+    takes_texts = not (n_features or recommends(model))
+    read: Any = partial(_features_of, n_features=n_features) if n_features else _items_of
+    read = partial(_text_of, columns=columns) if takes_texts else read
     barred = read_excluded(args, 0, estimator.label_vocabulary_).for_rule
     names = named_by_flag(args, estimator.label_vocabulary_) if args.vocabulary else None
 
     def answer(record: dict[str, Any]) -> dict[str, Any]:
-        X = _features_of(record, n_features) if n_features else _text_of(record, columns)
+        X = read(record)
         if not is_collection(own := record.get("exclude", [])):
             raise ValueError("'exclude' must be a list of labels.")
         exclude = [*(() if barred is None else barred), *own] or None
@@ -89,7 +100,7 @@ def serve(args: Namespace, model: Any) -> None:
             told: dict[str, Any] = {"row": row}
             with warnings.catch_warnings(record=True, action="always") as caught:
                 try:
-                    record = _record_of(line, args.encoding, not n_features)
+                    record = _record_of(line, args.encoding, takes_texts)
                     told |= {"id": record[key]} if (key := args.id_column or "id") in record else {}
                     told |= answer(record) | {"row": row}
                 except (ValueError, TypeError, OverflowError) as error:

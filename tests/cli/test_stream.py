@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from skxmlc import load_model
+from skxmlc import BCAPredictor, LabelSets, Recommender, load_model, save_model
 from skxmlc.datasets import load_texts, load_xmlc
 
 
@@ -59,3 +59,12 @@ def test_features_are_answered_before_the_input_ends(skxmlc):
             answer = json.loads(run.stdout.readline())
             assert "error" in answer if "999999" in features else answer["labels"] == wanted
     assert run.returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore:Too little")
+def test_a_users_own_items_are_never_given(skxmlc, monkeypatch):
+    log = LabelSets([["a", "b", "c"], ["c", "d", "e"]] * 20)
+    save_model(BCAPredictor(Recommender(), k=5).fit(log, log), "log.skxmlc")
+    lines = [b'{"items": ["a", "b"]}', b"a b"]
+    first, second = answers(skxmlc, monkeypatch, lines, "--model log.skxmlc")
+    assert sorted(first["labels"]) == ["c", "d", "e"] and "JSON" in second["error"]
