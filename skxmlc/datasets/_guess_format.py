@@ -17,7 +17,7 @@ from skxmlc.labels import preview_names
 
 DELIMITERS = "\t,;|"
 HEADER_SEARCH = 50  # How many lines are searched, since titles and notes may stand above a header.
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"[^"\t\n]*+(?:""[^"\t\n]*+)*+"(?![^\t\n])')
+_QUOTED_CELL = re.compile(r'"(?<![^\t\n]")[^"\t\n]*+(?:""[^"\t\n]*+)*+"(?![^\t\n])')
 _OTHER_START = r"(?i)\s*(<\?xml|<!doc|<html\b|%PDF-|\{\\rtf|@(prefix|relation)\s|format-version)"
 _OTHER_ENDING = r"\.(html?|xml|rdf|owl|ofn|ttl|n[3tq]|trig|obo|jsonld|ya?ml|toml|pdf|rtf|mrc|sql)"
 

@@ -102,30 +102,29 @@ def _guess_positions(columns: Columns, labelled: bool) -> tuple[int, int, list[i
     return text, labels, [0] * has_id, is_firm and (not has_id or looks[0] in CODED)
 
 
-def _is_table_of_texts(file: File, start: Start, hints: Hints) -> bool:
+def _is_table_of_texts(file: File, start: Start, like: Mapping[str, Any]) -> bool:
     """Tell a table from one text per line. Only an unmistakable header or form counts."""
-    mark, first = start.delimiter, first_lines(file.text)[start.at]
-    rows = [row for row in start.rows if row]
+    mark, first, line = start.delimiter, first_lines(file.text)[start.at], start.at + 1
+    rows = [row for row in start.rows[start.at if start.strength else 0 :] if any(row)]
     is_txt, is_even = suffix_of(file.source) == ".txt", len(set(map(len, rows))) == 1
-    if start.strength == 2 and not (is_txt and start.at and mark != "\t"):
-        return True
-    if start.strength and not start.at:
-        is_named = not is_txt and first in ("text", *hints.like.get("text_column", ()))
-        if is_named or (mark and f"{mark} " not in first and is_even):
+    if start.strength and not (is_txt and start.at and mark != "\t"):
+        is_named = not (is_txt or start.at) and first in ("text", *like.get("text_column", ()))
+        if start.strength == 2 or is_named or (mark and f"{mark} " not in first and is_even):
             return True
     elif mark == "\t" and is_even:
         cells: list[Any] = list(zip(*rows, strict=True))
         top = Columns(file.source, [str(at + 1) for at in range(len(cells))], cells, rows)
-        if start.n_unlike > 1 or _remembered(top, hints.like, "text_column", False):
+        if _remembered(top, like, "text_column", False) or _guess_positions(top, False):
             return True
-        if _guess_positions(top, labelled=False):
-            return True
-    if start.strength == 2 or (start.strength and not start.at and first == tidy(first)):
-        file.caution(f"{first!r} is read as a text, and not as a header.", "--header", start.at + 1)
+    if not start.strength and mark and 2 <= start.n_unlike < len(start.rows[start.at]):
+        return True
+    is_bare = f"{mark} " not in first if mark else not start.at and first == tidy(first)
+    if start.strength == 2 or (start.strength and is_bare):
+        file.caution(f"{first!r:.60} is read as a text, and not as a header.", "--header", line)
     elif found := re.search(rf"^{PREFIX}\S", file.text[:100_000], re.MULTILINE):
         doubt = "few lines have fastText's labels, so each whole line is taken for one text."
         file.caution(doubt, "format", file.text.count("\n", 0, found.start()) + 1)
-    elif mark == "\t" and not start.strength:
+    elif mark == "\t" or (mark and is_bare and is_even and len(rows) > 2):
         file.caution("each whole line is taken for one text.", "--text-column")
     return False
 
@@ -139,7 +138,7 @@ def _guess_text_format(file: File, start: Start, hints: Hints, is_table: bool) -
         advice = "If each line is a text, say so (--read-as format=lines)."
         refuse_other_format(file.source, file.text, "" if hints.labelled else advice)
     may_be_table = file.description.header is None and not is_table
-    is_table |= may_be_table and _is_table_of_texts(file, start, hints)
+    is_table |= may_be_table and _is_table_of_texts(file, start, hints.like)
     return "delimited" if is_table else "lines"
 
 
@@ -153,7 +152,7 @@ def _guess_header(file: File, start: Start, hints: Hints, may_lack_one: bool) ->
         cause = f"found no header with columns such as {wanted}; the file starts with {shown}."
         raise fault(file.source, line, f"{cause} Add one, or give names or positions with {_BOTH}.")
     if start.strength == 1 and may_lack_one and len(first) > 1 and n_unlike < 1:
-        if any(" " in tidy(cell) and tidy(cell) not in LABEL_NAMES for cell in first):
+        if any(re.search(r" \D", key) and key not in LABEL_NAMES for key in map(tidy, first)):
             file.caution(f"{shown} is taken for a header.", "--no-header", line)
     elif not has_header and hints.labelled:
         is_title = n_filled(first) == 1 and 10 * [*map(n_filled, below)].count(1) < len(below) - 9

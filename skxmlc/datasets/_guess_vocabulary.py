@@ -131,7 +131,7 @@ def _guess_id(columns: Columns, fitting: dict[Any, list[int]], header: bool) -> 
     chosen = [*plain, *tags, *named, *[first] * (first in unknown), *names, first][0]
     if chosen in named:  # Numbers may only count the rows, and wikidata_id may be a link.
         rivals = named * (looks[chosen] == "numbers" or _role_of(columns.names[chosen])[1] == 5)
-    elif looks[chosen] == "numbers":
+    elif looks[chosen] == "numbers" and chosen not in tags:
         rivals = unknown + names if header or len(unknown) > 2 else []
     else:
         coded = [at for at in unknown if looks[at] in CODED and looks[chosen] == "words"]
@@ -139,6 +139,10 @@ def _guess_id(columns: Columns, fitting: dict[Any, list[int]], header: bool) -> 
     if rivals := [at for at in rivals if at != chosen and share_distinct(columns.sample(at)) == 1]:
         doubt = f"the ids are read from {columns.show([chosen])}, and not {columns.show(rivals)}."
         columns.caution(None, doubt, "id_column")
+    cells = columns.cells[chosen]
+    for row in (0, -1) if len(cells) > 4 and look_of(cells[-50:-1][3:]) in CODED else ():
+        if look_of([cells[row]]) == "words":  # Such as a title, or a total.
+            columns.caution(row, f"{cells[row]!r:.60} is unlike the other ids.", "id_column")
     return chosen
 
 

@@ -89,13 +89,11 @@ def read_labels(columns: Columns, description: Description) -> Labels:
 
 def first_rows(ids: Sequence[Any], texts: list[str]) -> list[int]:
     """Return the first row of each row's document. Its later rows may leave the text out."""
-    by_id: dict[str, int] = {}
-    by_both: dict[tuple[str, str], int] = {}
+    by_id: dict[Any, int] = {}
+    by_both: dict[Any, int] = {}
     firsts = []
     for row, (key, text) in enumerate(zip(ids, texts, strict=True)):
-        if is_empty(key):
-            firsts.append(row)
-            continue
-        first = by_id.setdefault(str(key).strip(), row)
-        firsts.append(by_both.setdefault((str(key).strip(), text), row) if text else first)
+        name = row if is_empty(key) else str(key).strip()
+        first = by_id.setdefault(name, row)
+        firsts.append(by_both.setdefault((name, text), row) if text else first)
     return firsts

@@ -51,11 +51,8 @@ def _decimal(text: Array, at: int) -> tuple[float, int]:
         if text[at] == _POINT:
             fraction = 1
         elif digits < 10**17:
-            digits, n_digits, exponent = (
-                10 * digits + text[at] - _ZERO,
-                n_digits + 1,
-                exponent - fraction,
-            )
+            digits, n_digits = 10 * digits + text[at] - _ZERO, n_digits + 1
+            exponent -= fraction
         else:
             exponent += 1 - fraction
         at += 1
@@ -83,15 +80,12 @@ def parse_lines(text: Array, takes_labels: bool, out: Parsed) -> int:
     for line in range(len(out.kinds)):
         out.kinds[line] = EMPTY if text[at] == _NEWLINE else COMMENT if text[at] == _HASH else ROW
         while text[at] != _NEWLINE and text[at] != _HASH:
-            start = at
-            if (
-                text[at] == _SPACE
-                or text[at] == _TAB
-                or (text[at] == _COMMA and not out.n_values[line])
-            ):
+            start, before_values = at, not out.n_values[line]
+            if text[at] == _SPACE or text[at] == _TAB or (text[at] == _COMMA and before_values):
                 at += 1
                 continue
             number, at = _integer(text, at)
+            ends_label = text[at] == _COMMA or _ends_token(text[at])
             if number >= 0 and text[at] == _COLON:
                 value, at = _decimal(text, at + 1)
                 if not abs(value) < 3.4028235677e38 or not _ends_token(text[at]):
@@ -99,12 +93,7 @@ def parse_lines(text: Array, takes_labels: bool, out: Parsed) -> int:
                 out.columns[n_values], out.values[n_values] = number, value
                 n_values += 1
                 out.n_values[line] += 1
-            elif (
-                number >= 0
-                and takes_labels
-                and not out.n_values[line]
-                and (text[at] == _COMMA or _ends_token(text[at]))
-            ):
+            elif number >= 0 and takes_labels and before_values and ends_label:
                 out.labels[n_labels] = number
                 n_labels += 1
                 out.n_labels[line] += 1

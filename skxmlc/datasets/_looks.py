@@ -12,7 +12,7 @@ _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 _BETWEEN = re.compile(r"[\s,;|\[\]'\"]+")
 _TOKENS = {
     "numbers": re.compile(r"[-+]?\d[-+\d.:/eE]*"),
-    "uris": re.compile(r"(<[^<>]+>)+|([a-z]+://|urn:).+"),
+    "uris": re.compile(r"(?i)(<[^<>]+>)+|([a-z]+://|urn:).+"),
     "codes": re.compile(r"(?=.*\d)[\w.:/#-]+", re.ASCII),
 }
 CODED = tuple(_TOKENS)
@@ -38,8 +38,8 @@ def share_distinct(cells: Sequence[Any]) -> float:
 def text_signs(cells: Sequence[Any]) -> tuple[float, ...]:
     """Measure what a text has more of than labels: words, length, and parts that never repeat."""
     starts = [as_text(cell)[:300] for cell in cells]
-    words = {word for start in starts for word in re.split(r"[\s,;|]+", start)}
-    parts = [part.strip() for start in starts for part in re.split("[,;|]", start)]
+    words = {word for start in starts for word in _BETWEEN.split(start)}
+    parts = [part.strip(" []'\"") for start in starts for part in re.split("[,;|]", start)]
     return len(words), sum(map(len, starts)) / max(len(starts), 1), share_distinct(parts)
 
 

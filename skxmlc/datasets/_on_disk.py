@@ -64,9 +64,7 @@ def _write(parts: Iterator[Csr], folder: Path) -> None:
     for part in parts:
         check_probabilities(part.data, "The model's output")
         if n_entries + part.nnz > MAX_INDEX:
-            raise ValueError(
-                f"One folder holds at most {MAX_INDEX:,} candidates; split the rows over several."
-            )
+            raise ValueError(f"One folder holds at most {MAX_INDEX:,} candidates; use several.")
         arrays = part.data, part.indices, part.indptr[1:].astype(np.int64) + n_entries
         for (name, dtype), array in zip(_DTYPES.items(), arrays, strict=True):
             with open(folder / name, "ab") as file:
@@ -85,9 +83,7 @@ def load_candidates(folder: Any) -> Csr:
     """
     description = json.loads((Path(folder) / "shape.json").read_text())
     check_format(description["format"], str(folder))
-    data, indices, indptr = (
-        np.memmap(Path(folder) / name, dtype, "r") for name, dtype in _DTYPES.items()
-    )
+    data, indices, indptr = (np.memmap(Path(folder, n), dtype, "r") for n, dtype in _DTYPES.items())
     n_rows, n_labels = description["shape"]
     if len(indptr) != n_rows + 1 or not len(data) == len(indices) == indptr[-1]:
         raise fault(folder, None, "the files are damaged or cut short.")

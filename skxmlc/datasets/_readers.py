@@ -155,6 +155,5 @@ def read_columns(file: File, *, ragged: bool = False) -> Columns:
     if how.format == "delimited":
         rows = split_records(source, file.text, n_above, how.delimiter, how.quoting)
         return as_columns(source, rows, how, ragged)
-    if how.format == "jsonl":
-        return read_json(source, file.text)
-    return read_lines(source, file.text, how)
+    is_json = how.format == "jsonl"
+    return read_json(source, file.text) if is_json else read_lines(source, file.text, how)

@@ -38,7 +38,8 @@ def _texts(columns: Columns, description: Description) -> list[str]:
     several = columns.find(description.text_column)
     parts = [[c if type(c) is str else as_text(c) for c in columns.cells[at]] for at in several]
     parts = [list(map(str.strip, part)) for part in parts] if description.strip else parts
-    return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)]
+    joined = (" ".join(filter(None, row)) for row in zip(*parts, strict=True))
+    return parts[0] if len(parts) == 1 else list(joined)
 
 
 def _label_sets(
@@ -64,11 +65,9 @@ def _label_sets(
     if unknown := set(unknown_among(chain.from_iterable(rows), classes)):
         row = next(at for at, row in enumerate(rows) if not unknown.isdisjoint(row))
         lacking = [label for label in rows[row] if label in unknown]
-        raise columns.fault(
-            row,
-            f"classes lacks {preview_names(lacking)}.{hint_at_ids(lacking, classes)} To leave out "
-            f"the {count_of(len(unknown), 'unknown label')}, add drop_unknown=True.",
-        )
+        cause = f"classes lacks {preview_names(lacking)}.{hint_at_ids(lacking, classes)}"
+        advice = f"To leave out the {count_of(len(unknown), 'unknown label')}, add"
+        raise columns.fault(row, f"{cause} {advice} drop_unknown=True.")
     return LabelSets(rows, classes)
 
 
@@ -178,9 +177,8 @@ def load_table(
 ) -> tuple[list[str], LabelSets]:
     """Read texts and their labels from a table.
 
-    What you leave out is guessed, and :func:`describe_table` shows the guess. A guess without firm
-    evidence comes with a warning. It names the command line's flag, such as ``--label-separator``,
-    which is the parameter of the same name here.
+    What you leave out is guessed, with a warning unless the evidence is firm. :doc:`/formats` tells
+    how, and :func:`describe_table` shows the guess. A flag in a message is the parameter here.
 
     Parameters
     ----------
@@ -190,27 +188,20 @@ def load_table(
     classes : LabelVocabulary or sequence, default=None
         Every label, in column order; by default the sorted labels of the file. The file may give
         a label by its name, if only one has it.
-    text_column : str, int or list of them, default=None
-        The columns to join into the text; by default those with names such as "text", "title",
-        "content" or "abstract", or the only other column. An integer is a position from 0.
-    label_column : str, int or list of them, default=None
-        By default the one with a name such as "labels" or "tags", numbered ones such as "label_1",
-        or all that hold 0 and 1. Several columns either hold labels, or each mark one label.
-    label_separator : str, default=None
-        By default the line break, ``,`` ``;`` or ``|`` that the labels hold.
-    delimiter : str, default=None
-        By default the tab, ``,`` ``;`` or ``|`` that the header has.
-    encoding : str, default=None
-        By default UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits.
+    text_column, label_column : str, int or list of them, default=None
+        The columns to join into the text, and those that hold the labels or each mark one. An
+        integer is a position from 0.
+    label_separator, delimiter : str or False, default=None
+        What stands between a cell's labels, and between cells. False splits nothing.
+    encoding, sheet : str, default=None
+        A text file's encoding, and a workbook's sheet.
     header : bool, default=None
-        Whether the table has a header; by default, whether one is recognised.
+        Whether the table has a header.
     id_column : str or int, default=None
-        The column that identifies a document; by default one with a name such as "id".
+        The column that identifies a document.
     merge_rows : bool, default=None
         Whether rows with the same id and text are one document. By default they are if the table
         has ids and one label per row. True also merges equal texts that have no ids.
-    sheet : str, default=None
-        A workbook's sheet; by default the first that is visible and not empty.
     drop_unknown : bool, default=None
         Whether labels that ``classes`` lacks are dropped with a warning, and not refused.
     like : dict, default=None
@@ -276,16 +267,8 @@ def describe_table(
 ) -> dict[str, Any]:
     """Return how a table is read, as the settings that :func:`load_table` takes.
 
-    Given all of them, reading guesses nothing. :doc:`/formats` explains each.
-
-    Parameters
-    ----------
-    path, classes, like
-        As for :func:`load_table`.
-    labelled : bool, default=True
-        False describes the table as :func:`load_texts` reads it.
-    **description
-        The settings that you know. Only the others are guessed.
+    Given all of them, reading guesses nothing. :doc:`/formats` explains each. The parameters are
+    those of :func:`load_table`, and ``labelled=False`` describes what :func:`load_texts` reads.
 
     Examples
     --------

@@ -13,6 +13,7 @@ from skxmlc.datasets._table import read_table
 from skxmlc.labels import read_target
 
 _UNFIT = {".csv": r"[\r\0]", ".tsv": r"[\t\n\r\0]", ".txt": rf"[\n\r\0]|{PREFIX}|^\s|\s$"}
+_CANNOT_HOLD = "Row {} holds something that {} cannot; use .jsonl instead."
 _PLAIN_LABEL = re.compile(rf"(?![(<{{]|{PREFIX})[^,;|\[\t\n\r]*(?<!\))")
 
 
@@ -65,10 +66,6 @@ def _first_change(content: bytes, texts: list[str], rows: list[list[Any]]) -> in
     return None if len(table.texts) == len(texts) else min(len(table.texts), len(texts) - 1)
 
 
-def _cannot_hold_error(row: int, suffix: str) -> ValueError:
-    return ValueError(f"Row {row} holds something that {suffix} cannot; use .jsonl instead.")
-
-
 def dump_table(texts: Any, y: Any, path: Any) -> None:
     """Write texts and labels so that :func:`load_table` gives exactly the same rows back.
 
@@ -86,12 +83,12 @@ def dump_table(texts: Any, y: Any, path: Any) -> None:
         if not isinstance(text, str):
             raise ValueError(f"Row {row} of texts is {text!r:.40}, and not a string.")
         if suffix in _UNFIT and re.search(_UNFIT[suffix], text):
-            raise _cannot_hold_error(row, suffix)
+            raise ValueError(_CANNOT_HOLD.format(row, suffix))
     content = _format(texts, rows, suffix, as_objects=False).encode()
     if texts and _first_change(content, texts, rows) is not None:
         # The labels look like another layout, such as lists of 0 and 1.
         content = _format(texts, rows, suffix, as_objects=True).encode()
         if (changed := _first_change(content, texts, rows)) is not None:
-            raise _cannot_hold_error(changed, suffix)
+            raise ValueError(_CANNOT_HOLD.format(changed, suffix))
     with create_bytes(path) as file:
         file.write(content)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 from skxmlc.datasets._cells import read_cell, without_brackets
@@ -60,11 +61,14 @@ def _read_labels(columns: Columns, description: VocabularyDescription) -> LabelV
         retired += [label for label, s in zip(called, marks, strict=True) if s.lower() in retiring]
     synonyms = _parts(columns, description.synonym_column, r"[|;\n]")
     successors = _links(columns, description.replaced_by_column, called)
+    parents = _links(columns, description.parent_column, called)
+    if strays := {*chain(*parents.values())} & {*chain(*called.values())} - {*called}:
+        columns.caution(None, f"the parent {min(strays)!r} is a label's name, and not its id.")
     return LabelVocabulary(
         list(called),
         names=[names[0] if names else "" for names in called.values()],
         synonyms=[names[1:] + more for names, more in zip(called.values(), synonyms, strict=True)],
-        parents=_links(columns, description.parent_column, called),
+        parents=parents,
         retired=retired,
         replaced_by={label: links for label, links in successors.items() if links},
     )

@@ -6,11 +6,18 @@ import json
 import random
 import warnings
 from collections import Counter
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 
-from skxmlc.datasets import describe_table, describe_vocabulary, load_table, load_vocabulary
+from skxmlc.datasets import (
+    describe_table,
+    describe_vocabulary,
+    load_table,
+    load_texts,
+    load_vocabulary,
+)
 
 WORDS = "reed beds cod café salt tax żółw boats river maps old new north ferry kites".split()  # noqa: SIM905
 ODD_TEXTS = ["Keywords", "Title", "Summary", "1984", 'The "Ark"', "Tax, law; and | more"]
@@ -37,6 +44,9 @@ def outcome(load, describe, source, is_clean):
         assert is_clean(result), result
         assert load(source(), **json.loads(json.dumps(describe(source())))) == result
         assert not caught
+        if load is load_table:  # Texts alone keep the rows of empty cells.
+            with suppress(ValueError):
+                assert [*filter(None, load_texts(source()))] == result[0] or caught
     return "clean"
 
 

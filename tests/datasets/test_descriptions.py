@@ -116,6 +116,7 @@ def test_weak_evidence_in_rows_is_named(content, message):
     [
         ",subject_id,name\n0,1,cod\n1,2,tax\n",
         "Unnamed: 0,name,subject_id\n7,cod,1\n3,tax,2\n",
+        "label,name\n1,cod\n2,tax\n",
         "id,subject,parent\n1,cod,\n2,tax,\n",
         "uri,pref_label,alt_labels\n1,cod,gadus\n2,tax,duty\n",
         "code,description,notes\n1,cod,\n2,tax,\n",
@@ -153,6 +154,8 @@ def test_exports_of_portals_and_databases():
         (",name\n1,cod\n2,tax\n", "ids are read from 'name', and not '1'"),
         ("id,Bezeichnung\na,Kabeljau\nb,Steuer\n", "names are read from 'Bezeichnung'"),
         ("id,name,status\na,cod,draft\n", "'draft' under 'status' count as in use"),
+        ("id,name,parent\n1,fish,\n2,cod,fish\n", "parent 'fish' is a label's name"),
+        ("id,name\n1,a\n2,b\n3,c\n4,d\n5,e\nTotal,5\n", "line 7: 'Total' is unlike the other"),
         ("p1,cod\np2,tax\n", "seem to have parts"),
         ("p1 cod\np2 salt tax\n", "seem to have parts"),
         ("Our subjects\n<u:1>\tcod\n<u:2>\ttax\n", "looks like a header"),
