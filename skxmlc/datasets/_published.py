@@ -3,12 +3,13 @@
 import codecs
 import gc
 import re
+from io import BytesIO
 from typing import Any
 
 from skxmlc.datasets._obo import read_obo
 from skxmlc.datasets._readers import File
 from skxmlc.datasets._skos import read_skos
-from skxmlc.datasets._streams import fault, suffix_of, text_of
+from skxmlc.datasets._streams import as_text_file, fault, suffix_of, text_of
 from skxmlc.labels import LabelVocabulary
 
 _BY_SUFFIX = {
@@ -34,8 +35,8 @@ _DECLARATION = re.compile(r"""<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)["'][^>]*>
 def _start_of(content: bytes | str) -> str:
     start = content[:_N_SNIFFED]
     if isinstance(start, bytes):
-        is_wide = start.startswith(_WIDE_MARKS)
-        start = start.decode("utf-16" if is_wide else "utf-8", "replace")
+        encoding = "utf-16" if start.startswith(_WIDE_MARKS) else "utf-8"
+        start = str(as_text_file(BytesIO(start), encoding, "replace").read())
     return start.removeprefix("\ufeff")
 
 
