@@ -3,7 +3,7 @@
 Run: python benchmarks/vocabularies.py [--megabytes 100] [--formats ttl nt rdf obo]
 
 The parser's own time is that of going through its statements or frames and keeping nothing, on one
-thread and with the faster of its settings. Both are CPU times.
+thread. The RDF parser is timed as it comes, and without its checks of IRIs. All are CPU times.
 """
 
 import argparse
@@ -84,17 +84,18 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=100)
     parser.add_argument("--formats", nargs="+", default=["ttl", "nt", "rdf", "obo"])
     args = parser.parse_args()
-    print("| Format | Labels | Parser, default | Parser, fastest | load_vocabulary | Ratio |")
+    print("| Format | Labels | Parser | Without checks | load_vocabulary | Ratios |")
     with tempfile.TemporaryDirectory() as folder:
         for suffix in args.formats:
             n_labels = int(1e9 * args.megabytes / len(generate(suffix, 1000)))
             path = Path(folder, f"vocabulary.{suffix}")
             path.write_bytes(generate(suffix, n_labels))
             default = seconds(parse, path, False)
-            fastest = default if suffix == "obo" else min(default, seconds(parse, path, True))
+            lenient = default if suffix == "obo" else seconds(parse, path, True)
             ours = seconds(load_vocabulary, path, language="en")
-            times = " | ".join(f"{one:.2f} s" for one in (default, fastest, ours))
-            print(f"| {suffix} | {n_labels:,} | {times} | {ours / fastest:.2f} |", flush=True)
+            times = " | ".join(f"{one:.2f} s" for one in (default, lenient, ours))
+            ratios = f"{ours / default:.2f}; {ours / lenient:.2f}"
+            print(f"| {suffix} | {n_labels:,} | {times} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -66,16 +66,16 @@ def _parse(source: Any, content: bytes, form: str) -> tuple[Texts, Links]:
         _check_xml(source, content)
     texts: Texts = {kind: defaultdict(list) for kind in _TEXTS.values()}
     links: Links = {kind: [] for kind in _LINKS.values()}
-    places: dict[str, Any] = {predicate: texts[kind] for predicate, kind in _TEXTS.items()}
-    places |= {predicate: links[kind] for predicate, kind in _LINKS.items()}
+    places: dict[Any, Any] = {oxigraph.NamedNode(name): texts[kind] for name, kind in _TEXTS.items()}
+    places |= {oxigraph.NamedNode(name): links[kind] for name, kind in _LINKS.items()}
     literal, syntax = oxigraph.Literal, getattr(oxigraph.RdfFormat, _FORMATS[form])
-    subject = ""
+    node, subject = None, ""
     try:  # Published files often have an odd IRI, which does no harm here.
         for statement in oxigraph.parse(content, syntax, lenient=True):
-            if (found := places.get(statement.predicate.value)) is None:
+            if (found := places.get(statement.predicate)) is None:
                 continue
-            if (node := statement.subject.value) != subject:  # A run shares one string and hash.
-                subject = node
+            if (current := statement.subject) != node:  # A run shares one string and its hash.
+                node, subject = current, current.value
             if type(found) is list:
                 found += subject, statement.object.value
             elif type(text := statement.object) is literal:
