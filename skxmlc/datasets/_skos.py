@@ -66,7 +66,9 @@ def _parse(source: Any, content: bytes, form: str) -> tuple[Texts, Links]:
         _check_xml(source, content)
     texts: Texts = {kind: defaultdict(list) for kind in _TEXTS.values()}
     links: Links = {kind: [] for kind in _LINKS.values()}
-    places: dict[Any, Any] = {oxigraph.NamedNode(name): texts[kind] for name, kind in _TEXTS.items()}
+    places: dict[Any, Any] = {
+        oxigraph.NamedNode(name): texts[kind] for name, kind in _TEXTS.items()
+    }
     places |= {oxigraph.NamedNode(name): links[kind] for name, kind in _LINKS.items()}
     literal, syntax = oxigraph.Literal, getattr(oxigraph.RdfFormat, _FORMATS[form])
     node, subject = None, ""
@@ -164,7 +166,7 @@ def _names_of(concepts: list[str], texts: Texts, own: list[Any]) -> dict[str, li
 
 def _both_ways(forward: list[str], backward: list[str]) -> dict[str, list[str]]:
     """Return each subject's objects, from the statements of a property and of its inverse."""
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for flat in forward, backward[::-1]:
         for subject, target in _pairs(flat):
             if target not in (targets := found[subject]):

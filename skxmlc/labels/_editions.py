@@ -31,9 +31,10 @@ def under_edition(known: LabelVocabulary, edition: Any) -> tuple[LabelVocabulary
         for place in np.flatnonzero(columns >= 0).tolist():
             moved._synonyms[place] = edition._synonyms[columns[place]]
     for place in np.flatnonzero(is_gone[: len(old)]).tolist():
-        for ours, earlier in (moved._names, old._names), (moved._synonyms, old._synonyms):
-            if earlier and earlier[place]:
-                ours[place] = earlier[place]
+        if old._names and old._names[place]:
+            moved._names[place] = old._names[place]
+        if old._synonyms and old._synonyms[place]:
+            moved._synonyms[place] = old._synonyms[place]
     in_use, moved._hierarchy = plain_vocabulary(labels.ids[~is_gone]), labels._hierarchy
     if any(edition._hierarchy.values()):  # A label in use then has only the edition's parents.
         kept = {node: above for node, above in old._hierarchy.items() if node not in in_use}
