@@ -103,6 +103,12 @@ def _halves(hyphen: re.Match[str]) -> tuple[str, str]:
     return _WORD.findall(before[::-1])[0][::-1], hyphen[2]
 
 
+def _changes_case(first: str, second: str) -> bool:
+    """Tell whether the capitals show a true hyphen, as in Anglo-Saxon and UK-based."""
+    is_acronym = len(first) > 1 and first.isupper()
+    return (is_acronym or second[0].isupper()) and not (first + second).isupper()
+
+
 def _join_broken_words(texts: list[str], knows: Knows | None) -> list[str]:
     """Join the halves around a hyphen that ends a line, unless they look like two words.
 
@@ -127,7 +133,7 @@ def _join_broken_words(texts: list[str], knows: Knows | None) -> list[str]:
         first, second = _halves(hyphen)
         if first + second in known:
             return ""
-        if not hyphen[1] or (second[0].isupper() and not (first + second).isupper()):
+        if not hyphen[1] or _changes_case(first, second):
             return hyphen[0]
         own = [half for half in (first, second) if half in known]
         if len(own) == 2 or any(len(half) >= _TELLING_HALF for half in own):

@@ -27,6 +27,7 @@ FOUND = [
     ("photosynthesis", "pho-\ntosynthesis"), ("photosynthesis", "PHO- \r\n  TOSYNTHESIS"),
     ("photosynthesis", "pho\xad\nto\u2010\nsynthesis"), ("photosynthesis", "pho- tosynthesis"),
     ("photosynthesis", "pho-<br>tosynthesis"), ("fire fighting", "fire-\nfighting"),
+    ("UK", "UK-\nbased"),
     ("inflation", "anti-\ninflation"), ("éléphants", "&eacute;l&#233;phants"),
     ("tables", "<b>t</b>ables"), ("int", "List<int>"), ("tea", "a < tea and b > c"),
 ]  # fmt: skip
