@@ -25,7 +25,7 @@ _ROLES = {
     "link": [r".*\b(narrower|child|children|related|match|replaces|scheme)\b.*"],
     "synonym": [r".*\b(synonyms?|alias|aliases|(alt|alternat\w+|hidden) ?(label|name|term)s?)"],
     "figure": [r"(.+ )?(count|frequency|freq|weight|level|depth|rank|year|size)|(n|num)( .+)?"],
-    "id": ["id", "uri|iri", "label id", "identifier", "code", r".+ (id|uri|iri|code)|notation"],
+    "id": ["id", "uri|iri", "label id", "identifier", "code", r".+ (id|ui|uri|iri|code)|notation"],
     "name": ["name", r"pref(erred)? ?(label|name|term)", "label name", "title", "term", "label",
              r".+ (name|title|label|term)"],
 }  # fmt: skip
@@ -37,7 +37,7 @@ _IN_USE = re.compile("(?i)active|current|live|valid|approved|accepted|published|
 # The lines of programs' formats: brackets, bullets, tags, JSON, statements, fields and calls.
 _SYNTAX = re.compile(
     r"\s*([][{})],?|---|[-*#]+ .*|(<\w.*)?</\w+>|<\w+ .*=.*>|[{\[]\s*[\"'].*|\".*\"\s*:.*"
-    r"|.* [.;{]|\w+ = .*|=\w{3}  .*|\w+:( .*)?|\w+\((.*\)[.;]?)?)\s*"
+    r"|.* [.;{]|\w+ = .*|=\w{3}  .*|\w+:|\w+\((\w*[(:<].*)?)\s*"
 )
 _LONGEST_NAME = 80  # Cells that are longer than this on average are texts.
 
@@ -84,8 +84,9 @@ def _check_list(file: File, has_parts: bool) -> None:
     refuse_other_format(file.source, file.text, advice, 3 * n_syntax > len(lines))
     if not any("\t" in line.strip() for line in lines):
         if suffix_of(file.source) == ".csv" and all(re.search("[,;]", line) for line in lines):
-            raise fault(file.source, 1, f"found no header. {advice}")
+            raise fault(file.source, 1, f"found no header in {lines[0]!r:.80}. {advice}")
         has_parts |= look_of([s.split()[0] for s in lines]) in CODED and look_of(lines) == "words"
+        has_parts |= 2 * sum(re.match(r"\s*\w+: ", line) is not None for line in lines) > len(lines)
         if len(lines) > 1 and (has_parts or len({line[0].isspace() for line in lines}) > 1):
             file.caution(f"its lines seem to have parts, but each is read as one id. {advice}")
 
@@ -153,10 +154,13 @@ def _guess_names(columns: Columns, fitting: Any, language: str | None, header: b
     if language is not None and not asked:
         raise columns.fault(None, f"there is no column label_{language} among {columns.show()}.")
     if fitting["name"]:
-        return list(dict.fromkeys([*(asked or fitting["name"])[:1], *languages]))
+        names = list(dict.fromkeys([*(asked or fitting["name"])[:1], *languages]))
+        if look_of(columns.sample(names[0])) == "numbers":
+            columns.caution(None, f"the names in {columns.show(names)} are numbers.", "name_column")
+        return names
     worded = [at for at in fitting[None] if look_of(columns.sample(at)) in ("words", "codes")]
-    if not header:  # In Annif's form, the second cell is the name and the third a notation.
-        return [1] if 1 in worded else []
+    if not header or "name" in columns.keys:  # Names that are the ids have no others.
+        return [1] if 1 in worded and not header else []  # Annif's third cell is a notation.
     worded = [at for at in worded if share_distinct(columns.sample(at)) > 0.5]
     likely = [at for at in worded if _MAY_BE_NAMES.fullmatch(columns.keys[at])]
     names = (likely or worded)[:1]
@@ -206,6 +210,7 @@ def guess_vocabulary_roles(columns: Columns, description: Description) -> None:
         taken.append(_guess_id(columns, fitting, header))
         description.id_column = columns.refer(taken[-1:])
     fitting = {role: [at for at in found if at not in taken] for role, found in fitting.items()}
+    spare = {*fitting["name"], *fitting["retired"], *fitting["replaced_by"]}
     if given["name"] is None:
         fitting["name"] = _guess_names(columns, fitting, description.language, header)
     for role in (role for role in _ABOUT_LABELS[1:] if given[role] is None):
@@ -214,8 +219,7 @@ def guess_vocabulary_roles(columns: Columns, description: Description) -> None:
     if description.retired_values is None and (marks := columns.find(description.retired_column)):
         description.retired_values = _guess_retired_values(columns, marks[0])
     ids, names = columns.find(description.id_column), columns.find(description.name_column)
-    spare = {*fitting["retired"][1:], *fitting["replaced_by"][1:], *unused_text(columns, taken)}
-    if spare and given["name"] is None:
+    if given["name"] is None and (spare := spare.union(unused_text(columns, taken)) - set(taken)):
         doubt = f"the names are read from {columns.show(names or ids)}, and "
         columns.caution(None, f"{doubt}{columns.show(sorted(spare))} is left out.", "name_column")
     # Annif keeps a retired subject's place, with its URI and no name.

@@ -13,7 +13,7 @@ from skxmlc._core.extras import require
 from skxmlc.datasets._cells import labels_in, without_brackets
 from skxmlc.datasets._columns import Columns, as_text
 from skxmlc.datasets._records import as_columns, read_json, read_lines, split_records
-from skxmlc.datasets._streams import caution, fault, read_content, read_text, text_of
+from skxmlc.datasets._streams import caution, fault, name_of, read_content, read_text, text_of
 from skxmlc.labels import preview_names
 
 
@@ -147,8 +147,8 @@ def read_columns(file: File, *, ragged: bool = False) -> Columns:
     source, how, n_above = file.source, file.description, file.description.skip_rows or 0
     if how.format in ("frame", "parquet"):
         return _read_frame(source, file.content if how.format == "frame" else _parquet_table(file))
-    if how.format == "folder" and isinstance(file.content, Path):
-        return _read_folder(file.content, how)
+    if how.format == "folder":
+        return _read_folder(Path(name_of(source)), how)
     if how.format == "workbook":
         rows = dict(enumerate(file.sheet_rows[n_above:], n_above + 1))
         return as_columns(source, rows, how, ragged=True)
