@@ -23,7 +23,7 @@ MEASURES = {
     "Recall": metrics.recall_at_k, "nDCG": metrics.ndcg_at_k, "Macro-F1": metrics.macro_f1_at_k,
     "Items shown": metrics.catalog_coverage_at_k, "Gini": metrics.gini_at_k,
 }  # fmt: skip
-MACRO_WEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+MACRO_WEIGHTS = (0.1, 0.25, 0.4, 0.5, 0.75, 1.0)
 THREADS = 2
 
 
@@ -80,7 +80,7 @@ def draw(path, curve, peers):
     for ax, at in zip(figure.subplots(1, 2, sharey=True), (2, 3), strict=True):
         points = np.array([*curve.values()])
         ax.plot(points[:, at], points[:, 0], "o-", label="Recommender, by BCA's macro_weight")
-        for weight in 0.0, 0.3, 0.6, 0.9, 1.0:
+        for weight in curve:
             place = curve[weight][at], curve[weight][0]
             ax.annotate(f"{weight:g}", place, (4, 4), textcoords="offset points")
         for (name, point), marker in zip(peers.items(), "sD^", strict=True):

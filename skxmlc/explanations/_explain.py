@@ -126,9 +126,8 @@ def _standings(
         constraints, candidates = grounds_of_decision(last, source.inputs(X), *request)
     else:
         k = k if k is None or is_collection(k) else ranking.shape[1] or None
-        constraints = make_constraints(
-            ranking.vocabulary, len(ranking), k, *limits, source.excluded(X)
-        )
+        limits.append(source.excluded(X))
+        constraints = make_constraints(ranking.vocabulary, len(ranking), k, *limits)
     finds_any = isinstance(last, TreeClassifier) or getattr(last, "search", None) == "tree"
 
     def usual(row: int) -> Scores:

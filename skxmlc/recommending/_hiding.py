@@ -27,15 +27,19 @@ def choose_hidden(
     return hidden
 
 
-def for_whole_users(found: Array) -> Array:
+def for_whole_users(found: Array, share_shown: float) -> Array:
     """Raise probabilities that were learnt on hidden items to those for users who lack none.
 
     Take a user's items to be a share `kept` of all that they will have. For the learner's users,
     an item that was not shown may also have been lost with the rest, and the likelier the item, the
     more that matters. So find the chance that the user will ever have it, allow for that user being
     the more active one, and ask again.
+
+    The learner's sources also had only `share_shown` of the log. Hits grow with about its square
+    root, which was measured by hiding more and less.
     """
     kept, learnt = 1 - HIDDEN_SHARE, np.linspace(0, _LAST_CORRECTED, 41)
     ever = learnt / (kept * HIDDEN_SHARE + kept**2 * learnt)
     ever = 1 - (1 - ever) ** kept
+    learnt *= np.sqrt(share_shown)
     return np.interp(found, [*learnt, 1], [*(HIDDEN_SHARE * ever / (1 - kept * ever)), 1])

@@ -199,6 +199,7 @@ class Recommender(Stack):
         n_folds = round(_N_PARTS * _ENOUGH_HIDDEN / max(hidden.sum(), 1)) or 1
         for part in filter(len, np.array_split(users, _N_PARTS)[:n_folds]):
             own = hidden & np.isin(rows, part[:_MOST_USERS], kind="table")
+            self._share_shown = float(1 - own.mean())
             yield fold(keep_entries(log, ~own), ones_like(keep_entries(log, own), np.int8), part)
 
     def _learn(self, blocks: list[Any], seed: int) -> None:
@@ -252,7 +253,8 @@ class Recommender(Stack):
         found = super()._probabilities(signals, pairs)
         if not self._corrects:
             return found
-        return np.where(np.isnan(signals.get(BLANK, np.nan)), for_whole_users(found), found)
+        raised = for_whole_users(found, self._share_shown)
+        return np.where(np.isnan(signals.get(BLANK, np.nan)), raised, found)
 
     def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
         found = super()._judge(X, n_proposals, asked)
