@@ -57,7 +57,7 @@ def test_page_prints_what_it_shows(page, sample_files):
 def run_example(name, arguments, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     runpy.run_path(ROOT / "examples" / name)
-    return {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()}
+    return {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if line}
 
 
 def test_recommender(monkeypatch, capsys):

@@ -33,7 +33,7 @@ def compile_kernels(args: Namespace) -> None:
     texts = [" ".join(f"label{j} é" for j in row[:8]) for row in sk.LabelSets(X.sign())]
     tree, dense = sk.PLTClassifier(max_leaves=16), X[:, :40].toarray() + 0.1
     uses = [
-        (sk.BCAPredictor(sk.TextTagger(cv=2), max_per_label=100), texts),
+        (sk.BCAPredictor(sk.TextTagger(cv=2), max_per_label=11), texts),
         (sk.TextTagger(sources=["word_vectors"], cv=2), texts),
         (sk.FrankWolfeClassifier(sk.TailCalibrator(tree), cv=2, max_iter=2), X),
         (sk.TopKReweighter(sk.PLTClassifier(n_trees=2, weight_threshold=0), search="tree"), X),

@@ -51,8 +51,8 @@ def is_log(args: Namespace, source: Any, model: Any, like: Mapping[str, Any]) ->
         or (isinstance(source, str) and Path(source).is_dir())
     ):
         return False
-    with open_content(source) as file:
-        return starts_like_a_log(as_text_file(file, errors="replace").readline(1000))
+    with open_content(source) as file, as_text_file(file, errors="replace") as reader:
+        return starts_like_a_log(reader.readline(1000))
 
 
 def read_log_file(

@@ -48,8 +48,8 @@ def detect_format(source: Any, earlier: str | None, expects_texts: bool, has_lab
         return "arff"
     if isinstance(source, str) and Path(source).is_dir():
         return "table"
-    with open_content(source) as file:
-        text = as_text_file(file, errors="replace").read(1 << 16)
+    with open_content(source) as file, as_text_file(file, errors="replace") as reader:
+        text = reader.read(1 << 16)
     lines = [line.split(maxsplit=6) for line in text.splitlines() if line.strip()]
     # Only the start of a line is judged, since the last one may be cut short.
     first, *later = [" ".join(line[:6]) for line in lines if line[0][0] not in "#%"][:3] or [""]

@@ -5,12 +5,23 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import Array
-from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._comparison import Comparison, compare
 
 
-def _exposures(*arguments: Any) -> Array:
+def _coverage(given: Array) -> float:
+    return float(np.count_nonzero(given) / max(len(given), 1))
+
+
+def _gini(given: Array) -> float:
+    places = 2 * np.arange(len(given)) + 1 - len(given)
+    return float(places @ np.sort(given) / (len(given) * given.sum())) if given.any() else 0.0
+
+
+BY_EXPOSURE = {"catalog_coverage": _coverage, "gini": _gini}
+
+
+def exposures(comparison: Comparison) -> Array:
     """Return how many rows are given each label that counts."""
-    comparison = compare(*arguments)
     return comparison.counts()[1][comparison.counted]
 
 
@@ -30,8 +41,7 @@ def catalog_coverage_at_k(
     >>> catalog_coverage_at_k([["a", "b"], ["d"]], [["a", "c"], ["a", "c"]], k=2)
     0.5
     """
-    given = _exposures(y_true, y_pred, k, labels, sample_weight, exclude)
-    return float(np.count_nonzero(given) / max(len(given), 1))
+    return _coverage(exposures(compare(y_true, y_pred, k, labels, sample_weight, exclude)))
 
 
 def gini_at_k(
@@ -49,6 +59,4 @@ def gini_at_k(
     >>> gini_at_k([["a", "b"], ["d"]], [["a", "c"], ["a", "c"]], k=2)
     0.5
     """
-    given = np.sort(_exposures(y_true, y_pred, k, labels, sample_weight, exclude))
-    places = 2 * np.arange(len(given)) + 1 - len(given)
-    return float(places @ given / (len(given) * given.sum())) if given.any() else 0.0
+    return _gini(exposures(compare(y_true, y_pred, k, labels, sample_weight, exclude)))

@@ -10,6 +10,7 @@ from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.sparse import row_ids
 from skxmlc.metrics._comparison import Comparison
 from skxmlc.metrics._confusion import objective_of, utility_of
+from skxmlc.metrics._exposure import BY_EXPOSURE, exposures
 from skxmlc.metrics._row_values import BY_ROW, ratio
 from skxmlc.utilities import Utility
 
@@ -37,12 +38,17 @@ def _utility(name: str, options: dict[str, Any]) -> Any:
 def measure(name: str, comparison: Comparison, options: dict[str, Any]) -> float:
     if name in BY_ROW:
         return BY_ROW[name](comparison, **options).mean(comparison)
+    if name in BY_EXPOSURE:
+        return BY_EXPOSURE[name](exposures(comparison))
     return utility_of(comparison, _utility(name, options))
 
 
 def as_totals(name: str, comparison: Comparison, options: dict[str, Any]) -> Totals:
+    if name in BY_EXPOSURE:
+        return _confusion_totals(comparison, lambda tp, pp, cp, n_rows: BY_EXPOSURE[name](pp))
     if name not in BY_ROW:
-        return _confusion_totals(comparison, _utility(name, options))
+        objective = objective_of(comparison, _utility(name, options))
+        return _confusion_totals(comparison, objective.value)
     values, best = BY_ROW[name](comparison, **options)
     parts = np.column_stack([values, np.ones(len(values)) if best is None else best])
     return Totals(
@@ -50,10 +56,10 @@ def as_totals(name: str, comparison: Comparison, options: dict[str, Any]) -> Tot
     )
 
 
-def _confusion_totals(comparison: Comparison, utility: Any) -> Totals:
+def _confusion_totals(comparison: Comparison, metric: Callable[..., float]) -> Totals:
     """The totals are each label's true, predicted and real positives, and then the rows."""
-    objective, n_rows = objective_of(comparison, utility), len(comparison.weights)
-    places, n_labels = np.cumsum(comparison.counted) - 1, objective.n_labels
+    n_rows, n_labels = len(comparison.weights), int(comparison.counted.sum())
+    places = np.cumsum(comparison.counted) - 1
 
     def counts(rows: Array, columns: Array, amounts: Any) -> Csr:
         amounts = comparison.weights[rows] * amounts * comparison.counted[columns]
@@ -72,6 +78,6 @@ def _confusion_totals(comparison: Comparison, utility: Any) -> Totals:
 
     def value(totals: Array) -> float:
         tp, pp, cp = (totals[:-1] * (totals[:-1] > least)).reshape(3, n_labels)
-        return objective.value(tp, pp, cp, totals[-1])
+        return metric(tp, pp, cp, totals[-1])
 
     return Totals(sp.csr_array(sp.hstack(parts, format="csr")), value)

@@ -1,12 +1,15 @@
 """Hide a part of each user's items, which a model must then find from the rest."""
 
 import numpy as np
+from scipy.special import logit
 
 from skxmlc._core.dtypes import Array, Csr, offsets_of
+from skxmlc._core.logistic import regress
 from skxmlc._core.sparse import row_ids
+from skxmlc.model_selection import HeldOut, join_held_out
 
 HIDDEN_SHARE = 0.2
-_LAST_CORRECTED = 0.4  # At 0.44 an item would be certain, so a straight line takes over here.
+_N_COMPARED = 20
 
 
 def choose_hidden(
@@ -27,19 +30,10 @@ def choose_hidden(
     return hidden
 
 
-def for_whole_users(found: Array, share_shown: float) -> Array:
-    """Raise probabilities that were learnt on hidden items to those for users who lack none.
-
-    Take a user's items to be a share `kept` of all that they will have. For the learner's users,
-    an item that was not shown may also have been lost with the rest, and the likelier the item, the
-    more that matters. So find the chance that the user will ever have it, allow for that user being
-    the more active one, and ask again.
-
-    The learner's sources also had only `share_shown` of the log. Hits grow with about its square
-    root, which was measured by hiding more and less.
-    """
-    kept, learnt = 1 - HIDDEN_SHARE, np.linspace(0, _LAST_CORRECTED, 41)
-    ever = learnt / (kept * HIDDEN_SHARE + kept**2 * learnt)
-    ever = 1 - (1 - ever) ** kept
-    learnt *= np.sqrt(share_shown)
-    return np.interp(found, [*learnt, 1], [*(HIDDEN_SHARE * ever / (1 - kept * ever)), 1])
+def shortfall(held_out: list[HeldOut]) -> float:
+    """Return what must be added to the logits of each user's best items to promise their hits."""
+    best = join_held_out(held_out).best(_N_COMPARED)
+    logits = logit(best.scores.data.astype(float).clip(1e-7, 1 - 1e-7))
+    design, unchanged = np.array([np.ones(len(logits)), logits]), np.array([0.0, 1.0])
+    weights = best.pair_weights / best.weights.mean()
+    return float(regress(design, best.hits, weights, unchanged, np.diag([10, 1e12]))[0])

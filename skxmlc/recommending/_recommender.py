@@ -6,9 +6,10 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import check_row_weights
+from skxmlc._core.checks import check_row_weights, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.select import keep_entries, top_k
@@ -19,7 +20,7 @@ from skxmlc.constraints import Constraints
 from skxmlc.labels import Ranking, Target, joined, read_classes
 from skxmlc.metrics import recall_at_k
 from skxmlc.model_selection import Fold, Training
-from skxmlc.recommending._hiding import HIDDEN_SHARE, choose_hidden, for_whole_users
+from skxmlc.recommending._hiding import HIDDEN_SHARE, choose_hidden, shortfall
 from skxmlc.recommending._log import (
     as_given,
     log_on,
@@ -36,6 +37,7 @@ from skxmlc.stacking import BLANK, NetworkSize, Stack
 
 _N_PARTS = 2  # Of the users, one of which has items hidden at a time.
 _MOST_USERS = 15_000  # From whom the learner learns.
+_CHECKED_USERS = 6000  # On whom its promises are checked.
 _ENOUGH_HIDDEN = 30_000
 _MOST_SEEN = 100  # Of a user's own items, so many are candidates if they are not excluded.
 
@@ -171,14 +173,17 @@ class Recommender(Stack):
                         "Leave y out, or set exclude_seen=False to predict repeats."
                     )
                 views, to_come = views | {"earlier": log, "later": truth}, truth.nnz / whole.nnz
-            self.prior_scale_ = to_come
-            self._fit_stack(Training(self._choose_sources(), views, target, weights))
+            self.prior_scale_, self._shift = to_come, 0.0
+            self._fit_stack(training := Training(self._choose_sources(), views, target, weights))
+            if self.calibrated_ and later is None:
+                self._shift = self._measure_shift(training)
         return self
 
-    def _folds(self, training: Training) -> Iterator[Fold]:
+    def _folds(self, training: Training, *, lose_more: bool = False) -> Iterator[Fold]:
         """Yield sources that lack some items of some users, with those items as the truth.
 
-        Only a part of the users lose items, so that the sources are nearly the final ones.
+        Only a part of the users lose items, so that the sources are nearly the final ones. With
+        `lose_more`, they first lose as large a part, which is neither shown nor true.
         """
         rng, views = np.random.default_rng(training.seed), training.views
         weights = np.ones(training.n_rows) if training.weights is None else training.weights
@@ -188,24 +193,36 @@ class Recommender(Stack):
             part = replace(training, views={"log": shown}, target=target)
             sources, counts = [*map(part.fit, part.sources)], column_sums(target.indicator)
             everyone = Fold(sources, part.views, truth, weights, counts, np.arange(len(weights)))
-            return everyone.take(np.sort(users[:_MOST_USERS]))
+            return everyone.take(np.sort(users[: _CHECKED_USERS if lose_more else _MOST_USERS]))
 
         log = views.get("earlier", views["log"])
         users = rng.permutation(np.flatnonzero(np.diff(log.indptr) * weights))
         if "later" in views:
             yield fold(log, views["later"], users)
             return
-        hidden, rows = choose_hidden(log, HIDDEN_SHARE, rng), row_ids(log)
-        n_folds = round(_N_PARTS * _ENOUGH_HIDDEN / max(hidden.sum(), 1)) or 1
-        for part in filter(len, np.array_split(users, _N_PARTS)[:n_folds]):
-            own = hidden & np.isin(rows, part[:_MOST_USERS], kind="table")
-            self._share_shown = float(1 - own.mean())
-            yield fold(keep_entries(log, ~own), ones_like(keep_entries(log, own), np.int8), part)
 
-    def _learn(self, blocks: list[Any], seed: int) -> None:
-        self._corrects = False  # The held-out users lack items, as those of the learner do.
-        super()._learn(blocks, seed)
-        self._corrects = self.calibrated_ and not self._had_later
+        def split(log: Csr, part: Array) -> tuple[Csr, Csr]:
+            own = np.isin(row_ids(log), part[:_MOST_USERS], kind="table")
+            own &= choose_hidden(log, HIDDEN_SHARE, rng)
+            return keep_entries(log, ~own), ones_like(keep_entries(log, own), np.int8)
+
+        n_folds = round(_N_PARTS * _ENOUGH_HIDDEN / (HIDDEN_SHARE * log.nnz)) or 1
+        for part in filter(len, np.array_split(users, _N_PARTS)[:n_folds]):
+            yield fold(*split(split(log, part)[0] if lose_more else log, part), part)
+
+    def _measure_shift(self, training: Training) -> float:
+        """Return what to add to the learner's logits for users who lack no item.
+
+        The learner's users lack a fifth. What that does to its promises differs from log to log,
+        so measure what the loss of another fifth does, and take the opposite.
+        """
+        training = replace(training, sources=self._sources, seed=draw_seed(self.random_state))
+        thinner = [
+            block._replace(scores=self._as_matrix(signals, block.scores))
+            for fold in self._folds(training, lose_more=True)
+            for block, signals in self._describe(fold)
+        ]
+        return shortfall([self._held_out]) - shortfall(thinner) if self._held_out else 0.0
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -251,10 +268,8 @@ class Recommender(Stack):
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         found = super()._probabilities(signals, pairs)
-        if not self._corrects:
-            return found
-        raised = for_whole_users(found, self._share_shown)
-        return np.where(np.isnan(signals.get(BLANK, np.nan)), raised, found)
+        shifted = expit(logit(found) + self._shift)
+        return np.where(np.isnan(signals.get(BLANK, np.nan)), shifted, found)
 
     def _judge(self, X: Any, n_proposals: int | None, asked: Csr | None = None) -> Csr:
         found = super()._judge(X, n_proposals, asked)

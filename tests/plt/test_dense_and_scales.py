@@ -93,7 +93,7 @@ def test_a_column_of_years_costs_neither_passes_nor_precision(data, tree, monkey
     wanted = tree.score(*data[2:])
     assert model.score(X_test, Y_test) > 0.97 * wanted and model.n_iter_ <= 2 * tree.n_iter_
     assert model.score(X_test.toarray(), Y_test) == model.score(X_test, Y_test)
-    assert model._share_seen(X) == 1
+    assert model.share_seen(X) == 1
     model.fit(X[:1000], Y[:1000]).partial_fit(X[1000:], Y[1000:])
     assert model.score(X_test, Y_test) > 0.9 * wanted
 

@@ -64,7 +64,7 @@ def test_the_compiled_network_equals_scikit_learns(monkeypatch):
     rng = np.random.default_rng(0)
     samples, networks = rng.normal(3, 2, (101, 5)).astype(np.float32), []
 
-    def fit(X, y, seed):
+    def fit(X, y):
         networks.append(MLPClassifier((7, 18), max_iter=5).fit(X, y))
         return networks[0].coefs_, networks[0].intercepts_
 
