@@ -23,8 +23,9 @@ def sample(texts, y, n_rows):
 
 
 def with_seen_labels(texts, y, test_texts, y_test):
+    """The model lacks the other labels, but nDCG counts them as missed, as shared tasks do."""
     seen = y.vocabulary.select(y.classes[y.to_indicator().sum(axis=0) > 0])
-    return texts, sk.LabelSets(y, seen), test_texts, sk.LabelSets(y_test, seen, drop_unknown=True)
+    return texts, sk.LabelSets(y, seen), test_texts, y_test
 
 
 def figures(tagger, texts, y):
@@ -32,7 +33,8 @@ def figures(tagger, texts, y):
     priors = tagger.label_counts_ / tagger.n_samples_fit_
     chosen = block_coordinate_ascent(proba, priors=priors, classes=labels, random_state=0)
     top = reweighted_top_k(proba, classes=labels)
-    found = precision_at_k(y, top), ndcg_at_k(y, top), macro_f1_at_k(y, chosen.ranking)
+    macro_f1 = macro_f1_at_k(y, chosen.ranking, labels=labels.ids)
+    found = precision_at_k(y, top), ndcg_at_k(y, top), macro_f1
     return [100 * figure for figure in found]
 
 

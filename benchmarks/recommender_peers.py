@@ -68,18 +68,18 @@ def rp3beta(log, users, threads, n_neighbors, alpha, beta):
 PEERS = {
     "ALS": (
         als,
-        {"factors": 64, "alpha": 30, "regularization": 30, "iterations": 8},
-        {"alpha": [10, 30, 100], "regularization": [10, 30, 100, 300], "iterations": [8, 15],
-         "factors": [64, 256, 512]},
+        {"factors": 256, "alpha": 100, "regularization": 10, "iterations": 8},
+        {"alpha": [50, 100, 200], "regularization": [10, 100, 300], "iterations": [8, 15],
+         "factors": [256, 512]},
     ),
     "BM25 neighbours": (
         bm25,
-        {"n_neighbors": 200, "K1": 3, "B": 0.75},
-        {"B": [0.5, 0.75, 1], "K1": [1.2, 3, 10, 100], "n_neighbors": [50, 200, 1000]},
+        {"n_neighbors": 1000, "K1": 1.2, "B": 0.5},
+        {"B": [0.1, 0.3, 0.5], "K1": [0.1, 0.4, 1.2, 3], "n_neighbors": [200, 1000, 4000]},
     ),
     "RP3beta": (
         rp3beta,
-        {"n_neighbors": 200, "alpha": 0.6, "beta": 0.35},
-        {"alpha": [0.4, 0.6, 0.8], "beta": [0.2, 0.35, 0.5], "n_neighbors": [200, 500, 1500]},
+        {"n_neighbors": 200, "alpha": 0.6, "beta": 0.2},
+        {"beta": [0, 0.1, 0.2, 0.35], "alpha": [0.5, 0.6, 0.7], "n_neighbors": [100, 200, 500]},
     ),
 }  # fmt: skip

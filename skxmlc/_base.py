@@ -10,9 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import check_budget, check_count, check_k, check_row_weights
+from skxmlc._core.checks import check_budget, check_count, check_fitted, check_k, check_row_weights
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.saving import Versioned, restore, stamped, with_checksum
@@ -181,7 +180,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         >>> model.vocabulary_changes_["replaced"]
         {'cod': 'fish'}
         """
-        check_is_fitted(self)
+        check_fitted(self)
         labels, changes = under_edition(self.label_vocabulary_, vocabulary)
         with self._all_or_nothing(), quietly():
             self._take_edition(labels)
@@ -236,7 +235,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _budget(self, k: Any) -> int | None:
         """Resolve "auto", and cap k at the number of labels."""
-        check_is_fitted(self)
+        check_fitted(self)
         if isinstance(k, str) and k == "auto":
             k = check_k(self._own_k())
             if self._one_class_a_row:
@@ -245,7 +244,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _constraints(self, X: Any, k: Any, exclude: Any, min_proba: Any) -> Constraints:
         if is_collection(k):
-            check_is_fitted(self)
+            check_fitted(self)
         else:
             k = self._budget(k)
         limits = exclude, min_proba, self._never(X)
@@ -308,7 +307,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         n_candidates : int, default=None
             How many labels a row keeps; by default the estimator's own number.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         if n_candidates is not None:
             check_count(n_candidates, "n_candidates")
         return carry_exclusions(self._candidates_in_use(X, n_candidates), self._never(X))
@@ -324,14 +323,14 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             CSR with each row's top candidates; or an array with every label if ``y`` was dense
             or one class per row. ``sparse_output`` overrides the choice.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         n_candidates = len(self.classes_) if self._wants_dense() else None
         proba = self._format_proba(self._candidates_in_use(X, n_candidates))
         return carry_exclusions(proba, self._never(X))
 
     def predict(self, X: Any) -> Any:
         """Return the labels chosen for each row, in the form that ``y`` had in ``fit``."""
-        check_is_fitted(self)
+        check_fitted(self)
         ranking = self.predict_ranking(X, 1 if self._one_class_a_row else "auto")
         form = self._target_form, self._target_dtype
         return Target(ranking.to_indicator(), self.label_vocabulary_, *form).as_given()
@@ -341,7 +340,7 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         A tree's objective is precision at k, or micro-F1 when it has no budget.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         if self._one_class_a_row:
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         _, X, y = Source(self).fair_test(X, y)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.messages import warn
@@ -126,3 +127,9 @@ def check_pairs(rows: Any, columns: Any, n_rows: int, n_labels: int) -> tuple[Ar
         if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= bound):
             raise ValueError(f"{name} must be integers from 0 to {bound - 1}.")
     return rows.astype(np.intp), columns.astype(np.intp)
+
+
+def check_fitted(estimator: Any) -> None:
+    """Do as `check_is_fitted` for one of our classifiers, without working out its tags."""
+    if "label_vocabulary_" not in vars(estimator):
+        check_is_fitted(estimator)

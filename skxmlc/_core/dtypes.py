@@ -20,9 +20,9 @@ _of_thread = threading.local()
 
 def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """Return a contiguous read-only view, copying only if the dtype or layout differs."""
-    view = np.ascontiguousarray(array, dtype=dtype)
+    view = np.ascontiguousarray(array, dtype)
     view = view.view() if view.flags.aligned else view.copy()
-    view.setflags(write=False)  # Several times as fast as `flags.writeable = False`.
+    view.setflags(False)  # Several times as fast as `flags.writeable = False`.
     return view
 
 
@@ -46,7 +46,12 @@ def borrow_zeros(size: int) -> Array:
 
 def offsets_of(lengths: ArrayLike) -> Array:
     """Return where each of several consecutive runs starts, and where the last one ends."""
-    lengths = np.asarray(lengths)
-    offsets = np.zeros(lengths.size + 1, OFFSET)
-    lengths.cumsum(dtype=OFFSET, out=offsets[1:])
-    return offsets
+    lengths = np.asarray(lengths).ravel()
+    offsets = np.zeros(len(lengths) + 1, OFFSET)
+    offsets[1:] = lengths
+    return np.add.accumulate(offsets, out=offsets)
+
+
+def within(values: Array, low: float, high: float) -> Array:
+    """Do as `np.clip`, whose checks take longer than the work on one row."""
+    return np.minimum(np.maximum(values, low), high)

@@ -65,7 +65,7 @@ def is_plain_csr(X: Any, fitted: Any) -> bool:
         and X.shape[0] > 0
         and X.shape[1] == fitted.n_features_in_
         and not hasattr(fitted, "feature_names_in_")
-        and (not len(X.data) or -3e38 < X.data.min() <= X.data.max() < 3e38)
+        and -3e38 < X.data.min(initial=0) <= X.data.max(initial=0) < 3e38
     )
 
 

@@ -8,16 +8,28 @@ import scipy.sparse as sp
 from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
 from skxmlc._core.heap import offer, sort_best_first
 from skxmlc._core.jit import kernel
-from skxmlc._core.sparse import Rows, as_csr, make_csr, row_blocks, rows_of, stack_rows
+from skxmlc._core.sparse import (
+    Rows,
+    as_csr,
+    longest_row,
+    make_csr,
+    row_blocks,
+    row_entries,
+    rows_of,
+    stack_rows,
+)
 
 
 @kernel
 def _select(rows: Rows, columns: Array, scores: Array) -> None:
     for row in range(len(columns)):
         keys, items, size = scores[row], columns[row], np.int64(0)
-        for at in range(rows.indptr[row], rows.indptr[row + 1]):
-            size = offer(keys, items, size, rows.data[at], rows.indices[at])
+        listed, values = row_entries(rows, row)
+        for at in range(len(listed)):
+            size = offer(keys, items, size, values[at], listed[at])
         sort_best_first(keys, items, size)
+        for at in range(size, len(items)):
+            keys[at], items[at] = 0, -1
 
 
 def store_all(dense: Array) -> Csr:
@@ -38,11 +50,10 @@ def top_k(matrix: Any, k: int) -> tuple[Array, Array]:
     `matrix` is an ndarray or canonical CSR, of which only stored entries count. Short rows are
     padded with column -1 and score 0.
     """
-    columns = np.full((matrix.shape[0], k), -1, INDEX)
-    scores = np.zeros((matrix.shape[0], k))
+    shape = matrix.shape[0], k
+    columns, scores = np.empty(shape, INDEX), np.empty(shape)
     for rows in row_blocks(matrix) if k else ():
-        block = _take_rows(matrix, rows) if sp.issparse(matrix) else store_all(matrix[rows])
-        _select(rows_of(block, np.float64), columns[rows], scores[rows])
+        _select(rows_of(_take_rows(matrix, rows), np.float64), columns[rows], scores[rows])
     return columns, scores
 
 
@@ -58,7 +69,7 @@ def padded_to_csr(columns: Array, values: Array, n_columns: int) -> Csr:
 def keep_top(matrix: Any, k: int) -> Csr:
     """Return CSR with each row's k best entries, a block of rows at a time."""
     k = min(k, matrix.shape[1])
-    if sp.issparse(matrix) and np.diff(matrix.indptr).max(initial=0) <= k:
+    if sp.issparse(matrix) and longest_row(matrix) <= k:
         return matrix
     parts = []
     for rows in row_blocks(matrix):
@@ -77,6 +88,11 @@ def keep_entries(matrix: Csr, kept: Array) -> Csr:
     places = np.flatnonzero(kept)
     indptr = np.searchsorted(places, matrix.indptr)
     return make_csr(matrix.data[places], matrix.indices[places], indptr, matrix.shape[1])
+
+
+def without_zeros(matrix: Csr) -> Csr:
+    has_none = np.count_nonzero(matrix.data) == len(matrix.data)
+    return matrix if has_none else keep_entries(matrix, matrix.data != 0)
 
 
 def fill_rows(columns: Array, spares: Array) -> None:

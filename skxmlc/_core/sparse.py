@@ -1,8 +1,8 @@
 """Bring any matrix into the one CSR form that kernels can trust."""
 
 from collections.abc import Iterator
-from copy import copy
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,23 +77,34 @@ def fetch_coming_row(matrix: Rows, rows: Array, place: int) -> None:
 
 def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
     """Wrap CSR arrays without copying `indices`, which SciPy would widen to match `indptr`."""
-    dtype = INDEX if indptr[-1] <= MAX_INDEX else OFFSET
-    arrays = data, indices.astype(dtype, copy=False), indptr.astype(dtype, copy=False)
-    if len(indptr) == 2 and indptr[1] == len(indices) == len(data):
-        row = copy(_empty_row(n_columns))  # SciPy's checks take longer than most work on one row.
-        row.data, row.indices, row.indptr = arrays
+    size = int(indptr[-1])
+    dtype = INDEX if size <= MAX_INDEX else OFFSET
+    indices, indptr = indices.astype(dtype, copy=False), indptr.astype(dtype, copy=False)
+    if len(indptr) == 2 and size == len(indices) == len(data):
+        row = object.__new__(sp.csr_array)  # SciPy's checks take longer than most work on one row.
+        vars(row).update(_empty_row(n_columns), data=data, indices=indices, indptr=indptr)
         return row
-    return sp.csr_array(arrays, shape=(len(indptr) - 1, n_columns))
+    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
 
 
 @lru_cache
-def _empty_row(n_columns: int) -> Csr:
-    return sp.csr_array((1, n_columns))
+def _empty_row(n_columns: int) -> dict[str, Any]:
+    return vars(sp.csr_array((1, n_columns)))
+
+
+def row_lengths(matrix: Any) -> Array:
+    return matrix.indptr[1:] - matrix.indptr[:-1]
+
+
+def longest_row(matrix: Any) -> int:
+    if len(matrix.indptr) == 2:
+        return int(matrix.indptr[1] - matrix.indptr[0])
+    return int(row_lengths(matrix).max(initial=0))
 
 
 def row_ids(matrix: Csr) -> Array:
     """Return the row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=INDEX), np.diff(matrix.indptr))
+    return np.arange(len(matrix.indptr) - 1, dtype=INDEX).repeat(row_lengths(matrix))
 
 
 def column_sums(matrix: Csr, row_weights: Array | None = None) -> Array:
@@ -109,8 +120,8 @@ def column_sums(matrix: Csr, row_weights: Array | None = None) -> Array:
 
 
 def blocks(n_rows: int, size: int) -> Iterator[slice]:
-    size = max(1, size)
-    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+    starts = range(0, n_rows, max(1, size))
+    return map(slice, starts, chain(starts[1:], [n_rows]))
 
 
 def row_blocks(matrix: Any) -> Iterator[slice]:
@@ -178,13 +189,13 @@ def as_csr(
     matrix: Any, name: str, dtype: DTypeLike | None = VALUE, *, keep_zeros: bool = False
 ) -> Csr:
     """Return a CSR array with sorted, distinct columns. The input is never changed."""
-    if not sp.issparse(matrix):
+    if is_array := not sp.issparse(matrix):
         matrix = np.asarray(matrix, dtype=dtype)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but has shape {matrix.shape}.")
     if max(matrix.shape) >= MAX_INDEX:
         raise ValueError(f"{name} has shape {matrix.shape}; each side must be below {MAX_INDEX}.")
-    if not sp.issparse(matrix):
+    if is_array:
         return _dense_to_csr(matrix)
     if matrix.format != "csr":
         check_intact(matrix, name)
@@ -192,7 +203,7 @@ def as_csr(
     canonical = is_canonical(matrix, name)
     data = matrix.data.astype(dtype or matrix.dtype, copy=False)
     result = make_csr(data, matrix.indices, matrix.indptr, matrix.shape[1])
-    if not (canonical and (keep_zeros or data.all())):
+    if not (canonical and (keep_zeros or np.count_nonzero(data) == len(data))):
         result = result.copy()
         result.sum_duplicates()
         if not keep_zeros:

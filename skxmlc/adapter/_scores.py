@@ -1,14 +1,14 @@
 """Read a model's scores in any of their forms, in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import VALUE, Csr
-from skxmlc._core.select import keep_top
-from skxmlc._core.sparse import as_csr, blocks, make_csr, row_blocks, stack_rows
+from skxmlc._core.select import keep_top, without_zeros
+from skxmlc._core.sparse import as_csr, blocks, row_blocks, stack_rows
 from skxmlc.labels import count_rows, take_rows
 
 N_CANDIDATES = 100
@@ -38,30 +38,26 @@ def in_blocks(score: Callable[[Any], Any], X: Any) -> Iterator[Any]:
         yield score(take_rows(X, slice(rows.start + _FIRST_BLOCK, rows.stop + _FIRST_BLOCK)))
 
 
-def _keep_true_zeros(scores: Any, name: str) -> Any:
-    """Beside negative scores, 0 is a high score and not the lack of one. Make it a tiny number."""
+def _signed_csr(scores: Any, name: str) -> Csr:
+    """Return float32 CSR of finite scores, without zeros.
+
+    Beside negative scores, 0 is a high score and not the lack of one, so it becomes a tiny number.
+    """
     if not sp.issparse(scores):
         signed = (scores < 0).any(axis=1, keepdims=True)
-        return np.where(signed & (scores == 0), _TINY, scores) if signed.any() else scores
+        scores = np.where(signed & (scores == 0), _TINY, scores) if signed.any() else scores
     scores = as_csr(scores, name, VALUE, keep_zeros=True)
-    if scores.data.min(initial=0) >= 0:
-        return scores
-    values = np.where(scores.data == 0, _TINY, scores.data)
-    return make_csr(values, scores.indices, scores.indptr, scores.shape[1])
+    least, most = scores.data.min(initial=1), scores.data.max(initial=1)
+    if not -np.inf < least <= most < np.inf:
+        raise ValueError(f"{name} contains NaN or infinity.")
+    if least < 0:
+        scores.data = np.where(scores.data == 0, _TINY, scores.data)
+    return without_zeros(scores)
 
 
 def best_scores(scores: Any, n_candidates: int | None, name: str) -> Csr:
     """Return float32 CSR of each row's best non-zero scores: all of a sparse matrix, by default."""
-    parts: Iterable[Any]
     if sp.issparse(scores):
-        parts, n_candidates = [scores], n_candidates or scores.shape[1]
-    else:
-        parts = (scores[rows] for rows in row_blocks(scores))
-        n_candidates = n_candidates or N_CANDIDATES
-    kept = []
-    for part in parts:
-        matrix = as_csr(_keep_true_zeros(part, name), name, VALUE)
-        if not np.isfinite(matrix.data).all():
-            raise ValueError(f"{name} contains NaN or infinity.")
-        kept.append(keep_top(matrix, n_candidates))
-    return stack_rows(kept)
+        return keep_top(_signed_csr(scores, name), n_candidates or scores.shape[1])
+    parts = (_signed_csr(scores[rows], name) for rows in row_blocks(scores))
+    return stack_rows([keep_top(part, n_candidates or N_CANDIDATES) for part in parts])

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
+from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of, within
 from skxmlc._core.messages import quietly
 from skxmlc._core.select import keep_top, top_k
-from skxmlc._core.sparse import look_up, make_csr, row_ids, rows_of
+from skxmlc._core.sparse import look_up, make_csr, row_ids, row_lengths, rows_of
 from skxmlc.adapter._contract import Proposals
 from skxmlc.adapter._editions import with_inherited_signals
 from skxmlc.adapter._source import Source
@@ -28,7 +28,8 @@ _ROW_SIGNALS = ("row_total", "row_highest", "row_rare", "row_count")
 
 def pairs_of(proposals: Array, n_labels: int) -> Csr:
     """Return the canonical CSR pattern of each row's distinct proposals."""
-    ascending = np.sort(proposals, axis=1)
+    ascending = proposals.copy()
+    ascending.sort()
     kept = ascending >= 0
     kept[:, 1:] &= ascending[:, 1:] != ascending[:, :-1]
     columns = ascending[kept]
@@ -37,14 +38,17 @@ def pairs_of(proposals: Array, n_labels: int) -> Csr:
 
 def _by_row(reduce: np.ufunc, values: Array, indptr: Array, empty: float = 0) -> Array:
     """Return one number for each row's run of values, or `empty` for a row without any."""
-    filled, found = indptr[1:] > indptr[:-1], np.full(len(indptr) - 1, empty, values.dtype)
-    found[filled] = reduce.reduceat(values, indptr[:-1][filled])
+    starts = indptr[:-1]
+    if np.count_nonzero(filled := indptr[1:] > starts) == len(starts):
+        return reduce.reduceat(values, starts)
+    found = np.full(len(starts), empty, values.dtype)
+    found[filled] = reduce.reduceat(values, starts[filled])
     return found
 
 
 def row_maxima(values: Array, pairs: Csr) -> Array:
     """Return the highest value in each pair's row."""
-    return np.repeat(_by_row(np.maximum, values, pairs.indptr), np.diff(pairs.indptr))
+    return _by_row(np.maximum, values, pairs.indptr).repeat(row_lengths(pairs))
 
 
 def relative_to_best(values: Array, pairs: Csr) -> Array:
@@ -59,8 +63,8 @@ def as_logits(scores: Array, scale: Any) -> Array:
     """Put scores on one scale. `scale` calls them "probabilities", or has "centre" and "spread"."""
     scores = scores.astype(np.float64)
     if scale["probabilities"]:
-        return logit(np.clip(scores, 1e-12, 1 - 1e-7))
-    return np.clip((scores - scale["centre"]) / scale["spread"], -30, 30)
+        return logit(within(scores, 1e-12, 1 - 1e-7))
+    return within((scores - scale["centre"]) / scale["spread"], -30, 30)
 
 
 def describe_rows(candidates: Csr, counts: Array, scale: Any) -> Array:
@@ -70,11 +74,12 @@ def describe_rows(candidates: Csr, counts: Array, scale: Any) -> Array:
     say how far into the tail the row lies, where a rare label is likelier than its score says.
     """
     logits, indptr = as_logits(candidates.data, scale), candidates.indptr
+    chances = expit(logits)
     return np.array([
-        np.log(_by_row(np.add, expit(logits), indptr, 1)),
+        np.log(_by_row(np.add, chances, indptr, 1)),
         _by_row(np.maximum, logits, indptr),
-        np.log(_by_row(np.add, expit(logits) / (1 + counts), indptr, 1)),
-        _by_row(np.add, np.log1p(counts), indptr) / np.diff(indptr).clip(1),
+        np.log(_by_row(np.add, chances / (1 + counts), indptr, 1)),
+        _by_row(np.add, np.log1p(counts), indptr) / np.maximum(row_lengths(candidates), 1),
     ])  # fmt: skip
 
 
@@ -116,14 +121,13 @@ def _signals_of_scores(source: Source, X: Any, n_proposals: int | None, counts: 
         else:  # A label that a row does not list lies below all that it does.
             values = look_up(rows_of(listed), pairs.indptr, pairs.indices)
             lowest = _by_row(np.minimum, as_logits(listed.data, scale), listed.indptr, -8)
-            logits = np.minimum(lowest, -4)[rows]
-            logits[values != 0] = as_logits(values[values != 0], scale)
+            logits = np.where(values, as_logits(values, scale), np.minimum(lowest, -4)[rows])
         logits, summaries = logits.astype(VALUE), describe_rows(top, counts[top.indices], scale)
         return {
             "logit": logits,
             "root": 1 / np.sqrt(1 + np.exp(-logits)),
             "listed": (values != 0).astype(VALUE),
-            **{n: row.astype(VALUE)[rows] for n, row in zip(_ROW_SIGNALS, summaries, strict=True)},
+            **dict(zip(_ROW_SIGNALS, summaries.astype(VALUE).take(rows, axis=1), strict=True)),
         }
 
     return top_k(known, min(n_proposed, known.shape[1]))[0], describe
@@ -155,7 +159,8 @@ def proposals_of(source: Source, X: Any, n_proposals: int | None) -> Proposals:
 
     def describe_known(pairs: Csr) -> dict[str, Array]:
         signals = {name: np.asarray(values, VALUE) for name, values in describe_own(pairs).items()}
-        if wrong := [name for name, values in signals.items() if values.shape != (pairs.nnz,)]:
+        shape = pairs.indices.shape
+        if wrong := [name for name, values in signals.items() if values.shape != shape]:
             raise ValueError(
                 f"The source {source.name!r} must give one number for each of {pairs.nnz} pairs, "
                 f"but its signal {wrong[0]!r} has shape {signals[wrong[0]].shape}."

@@ -61,7 +61,7 @@ class Wrapped:
 
     def inputs(self, X: Any) -> Any:
         """Return what the innermost estimator receives for X."""
-        for step in self.transformers:
+        for step in self.transformers if len(self._layers) > 1 else ():
             X = step.transform(X)
         return X
 

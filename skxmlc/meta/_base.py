@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Self
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier, prepared_for, usual_candidates
-from skxmlc._core.checks import check_pairs, check_probabilities, draw_seed
+from skxmlc._core.checks import check_fitted, check_pairs, check_probabilities, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
@@ -199,7 +198,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
         This exists only over a base that has it and is not frozen.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
         with self._all_or_nothing(), quietly():
             self._grow_labels(labels)
@@ -230,14 +229,14 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
     @available_if(_base_offers("propose"))
     def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
         """Return the base's proposals and signals for a stack; see :doc:`/own-source`."""
-        check_is_fitted(self)
+        check_fitted(self)
         return proposals_of(self._base, self._base.inputs(X), n_candidates)
 
     def explain_pairs(
         self, X: Any, rows: Any, columns: Any, feature_names: Any = None
     ) -> list[dict[str, Any]]:
         """Return what the base tells of each pair; see :meth:`TextTagger.explain_pairs`."""
-        check_is_fitted(self)
+        check_fitted(self)
         X = self._prepared(X)
         pairs = check_pairs(rows, columns, count_rows(X), len(self.classes_))
         return [
@@ -246,12 +245,12 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
     def excluded_labels(self, X: Any) -> Csr | None:
         """Return the labels that the base never gives each row; see :doc:`/own-source`."""
-        check_is_fitted(self)
+        check_fitted(self)
         return self._base.excluded(X)
 
     def hide_labels(self, X: Any, y: Any) -> tuple[Any, Any] | None:
         """Return what the base would be scored on in place of these; see :doc:`/own-source`."""
-        check_is_fitted(self)
+        check_fitted(self)
         base = self._base
         if (hidden := base.hide_labels(X, y)) is not None and base.transformers:
             raise ValueError(
@@ -267,7 +266,7 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that the base was trained on; 0 if it cannot tell."""
-        check_is_fitted(self)
+        check_fitted(self)
         return self._base.share_seen(X)
 
     def get_metadata_routing(self) -> Any:

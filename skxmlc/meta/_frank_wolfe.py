@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
+from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import StrOptions
@@ -269,7 +269,7 @@ class FrankWolfeClassifier(MetaClassifier):
         :func:`skxmlc.inference.madow_sample` draws label sets from them. The parameters are those
         of :meth:`predict_ranking`.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         k = self.mixture_.k if isinstance(k, str) and k == "auto" else k
         constraints = self._constraints(X, k, exclude, min_proba)
         self._warn_of_other_budgets(constraints)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
-from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly, within
 from skxmlc._core.features import check_features, count_more_features
 from skxmlc._core.jit import kernel
 from skxmlc._core.parallel import run_on_threads
@@ -225,7 +225,8 @@ class LabelNeighbors(PairClassifier):
 
     def _votes(self, neighbors: Array, cosines: Array) -> Array:
         """Return each neighbour's share of its row's vote, for each power."""
-        votes = np.array([(cosines / (cosines[:, :1] + 1e-30)) ** power for power in _POWERS])
+        shares = cosines / (cosines[:, :1] + 1e-30)
+        votes = np.array([shares**power for power in _POWERS])
         votes *= self._weights[neighbors]
         return (votes / (votes.sum(axis=2, keepdims=True) + 1e-30)).astype(VALUE)
 
@@ -243,7 +244,7 @@ class LabelNeighbors(PairClassifier):
             proposals.append(top_products(voters, self._labels, n_proposals or _N_PROPOSALS)[0])
 
         def describe(pairs: Csr) -> dict[str, Array]:
-            centroid = self._centroids.cosines(queries, pairs.indptr, pairs.indices).clip(0, 1)
+            centroid = within(self._centroids.cosines(queries, pairs.indptr, pairs.indices), 0, 1)
             signals = {"centroid": centroid, "centroid_rel": relative_to_best(centroid, pairs)}
             if self._rows is None:
                 return signals
@@ -258,14 +259,14 @@ class LabelNeighbors(PairClassifier):
                 "nearest_row": cosines[:, 0].astype(VALUE)[rows],
             }
 
-        return np.hstack(proposals), describe
+        return np.concatenate(proposals, axis=1), describe
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
         by_centroid = signals["centroid"] * signals["centroid_rel"] ** 4
         if self._rows is None:
             return by_centroid
         votes = (signals["broad_vote"] ** 2 + signals["sharp_vote"] ** 2) / 2
-        return (_VOTE_SHARE * votes + (1 - _VOTE_SHARE) * by_centroid).clip(0, 1)
+        return np.minimum(_VOTE_SHARE * votes + (1 - _VOTE_SHARE) * by_centroid, 1)
 
     def nearest_rows(self, X: Any, rows: Any, columns: Any) -> list[list[tuple[int, float]]]:
         """Return the training rows that voted for label ``columns[i]`` in row ``rows[i]`` of ``X``.

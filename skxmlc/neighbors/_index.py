@@ -26,7 +26,7 @@ def unit_rows(vectors: Any) -> Any:
     """Return float32 rows of length 1, sparse or dense as they were."""
     if not sp.issparse(vectors):
         return normalize(np.asarray(vectors, np.float64)).astype(VALUE)
-    values = np.empty(vectors.nnz, VALUE)
+    values = np.empty(len(vectors.data), VALUE)
     _scale_rows(readonly(vectors.indptr, OFFSET), readonly(vectors.data, VALUE), values)
     return make_csr(values, vectors.indices, vectors.indptr, vectors.shape[1])
 
@@ -43,9 +43,11 @@ def _scale_rows(indptr: Array, values: Array, out: Array) -> None:
 
 
 def _best_of(items: Array, scores: Array, width: int) -> tuple[Array, Array]:
-    places, best = top_k(scores, min(width, scores.shape[1]))
-    found = items[np.arange(len(items))[:, None], places]
-    return np.where(best > 0, found, -1), np.maximum(best, 0)
+    """Return each row's items of highest positive score, and those scores; -1 and 0 for others."""
+    places = (-scores).argsort(kind="stable")[:, :width]
+    places += np.arange(0, scores.size, scores.shape[1])[:, None]
+    best = np.maximum(scores.take(places), 0, dtype=np.float64)
+    return np.where(best, items.take(places), -1), best
 
 
 class SparseIndex(Versioned):
@@ -87,7 +89,7 @@ class SparseIndex(Versioned):
         """Return the vectors of highest positive cosine and those cosines, best first."""
         largest = keep_largest(queries, _QUERY_FEATURES)
         items, _ = top_products(largest, self.lists, 2 * width)
-        cosines = self.cosines(queries, np.arange(len(items) + 1) * items.shape[1], items.ravel())
+        cosines = self.cosines(queries, np.arange(0, items.size + 1, 2 * width), items.ravel())
         return _best_of(items, cosines.reshape(items.shape), width)
 
     def cosines(self, queries: Csr, indptr: Array, items: Array) -> Array:

@@ -6,7 +6,9 @@ from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, 
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import prefetch
 from skxmlc._core.packed import item_of, pack, partition, score_of
-from skxmlc._core.sparse import Rows, make_csr, rows_of, stored_rows
+from skxmlc._core.sparse import Rows, longest_row, make_csr, row_lengths, rows_of, stored_rows
+
+_NOTHING = Rows(readonly([0, 0], OFFSET), readonly([], INDEX), readonly([], VALUE))
 
 
 @kernel
@@ -27,12 +29,11 @@ def _keep_largest(matrix: Rows, indptr: Array, keys: Array, columns: Array, valu
 
 def keep_largest(matrix: Csr, n_kept: int) -> Csr:
     """Return each row's entries of largest size, in their order."""
-    lengths = np.diff(matrix.indptr)
-    if lengths.max(initial=0) <= n_kept:
+    if (longest := longest_row(matrix)) <= n_kept:
         return matrix
-    indptr = offsets_of(np.minimum(lengths, n_kept))
+    indptr = offsets_of(np.minimum(row_lengths(matrix), n_kept))
     out = np.empty(indptr[-1], INDEX), np.empty(indptr[-1], VALUE)
-    _keep_largest(rows_of(matrix), indptr, np.empty(lengths.max(), np.int64), *out)
+    _keep_largest(rows_of(matrix), indptr, np.empty(longest, np.int64), *out)
     return make_csr(out[1], out[0], indptr, matrix.shape[1])
 
 
@@ -48,8 +49,8 @@ def _top_products(
     scores: Array,
 ) -> None:
     for row in range(len(items)):
-        n_touched = np.uint64(0)
-        for entry in range(barred.indptr[row], barred.indptr[row + 1]):
+        n_touched, own = np.uint64(0), row if len(barred.indices) else 0
+        for entry in range(barred.indptr[own], barred.indptr[own + 1]):
             sums[barred.indices[entry]] = -np.inf  # It then never counts as touched.
         for entry in range(queries.indptr[row], queries.indptr[row + 1]):
             feature, value = queries.indices[entry], queries.data[entry]
@@ -59,7 +60,7 @@ def _top_products(
                 n_touched += np.uint64(before == 0)
                 after = before + value * lists.data[at]
                 sums[item] = after if after != 0 else np.float32(-1e-30)  # Zero means untouched.
-        for entry in range(barred.indptr[row], barred.indptr[row + 1]):
+        for entry in range(barred.indptr[own], barred.indptr[own + 1]):
             sums[barred.indices[entry]] = 0
         # Cutting back to the best whenever the buffer is full raises the bar for the rest.
         size, bar, width = np.uint64(0), np.float32(0), items.shape[1]
@@ -74,8 +75,9 @@ def _top_products(
                     size, bar = np.uint64(width), score_of(keys[width - 1])
         if size > width:
             partition(keys, np.int64(size), width)
-        for at in range(min(np.int64(size), width)):
-            items[row, at], scores[row, at] = item_of(keys[at]), score_of(keys[at])
+        for at in range(width):
+            items[row, at] = item_of(keys[at]) if at < size else -1
+            scores[row, at] = score_of(keys[at]) if at < size else 0
 
 
 def top_products(
@@ -88,9 +90,8 @@ def top_products(
     """
     n_items, shape = lists.shape[1], (queries.shape[0], width)
     work = borrow_zeros(n_items), np.empty(n_items + 1, INDEX), np.empty(4 * width, np.int64)
-    items, scores = np.full(shape, -1, INDEX), np.zeros(shape, VALUE)
-    none = Rows(readonly(np.zeros(shape[0] + 1, OFFSET)), readonly([], INDEX), readonly([], VALUE))
-    left_out = none if barred is None else rows_of(barred)
+    items, scores = np.empty(shape, INDEX), np.empty(shape, VALUE)
+    left_out = _NOTHING if barred is None else rows_of(barred)
     _top_products(rows_of(queries), stored_rows(lists), left_out, *work, items, scores)
     return items, scores
 

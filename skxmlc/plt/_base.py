@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
+from operator import is_
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier
-from skxmlc._core.checks import check_pairs
+from skxmlc._core.checks import check_fitted, check_pairs
 from skxmlc._core.dtypes import VALUE, Array, Csr, readonly
 from skxmlc._core.features import check_features, in_fastest_form, is_plain_csr
+from skxmlc._core.select import without_zeros
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import make_csr
 from skxmlc.constraints import Constraints, fetch_enough, likely_depth
@@ -33,6 +35,7 @@ from skxmlc.plt._weights import Weights
 from skxmlc.tree import TREE_KINDS, Forest, LabelTree, build_trees, join_trees, split_forest
 
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
+_MODELS: WeakKeyDictionary = WeakKeyDictionary()  # Not in the estimator, which saves all it has.
 
 
 class TreeClassifier(BudgetedClassifier):
@@ -96,6 +99,7 @@ class TreeClassifier(BudgetedClassifier):
             link._asdict(),
         )
         self._fingerprint = fingerprint(X)
+        _MODELS.pop(self, None)
 
     def _leaf_counts(self) -> Array:
         """Return the rows that each leaf has learnt from. Merged labels keep their leaves."""
@@ -129,11 +133,13 @@ class TreeClassifier(BudgetedClassifier):
             state["_weights"] = repack_format_1(state["_weights"], *shape)._asdict()
 
     def _model(self) -> Model:
-        return Model(
-            Forest(*(readonly(self._forest[name]) for name in Forest._fields)),
-            Weights(*(readonly(self._weights[name]) for name in Weights._fields)),
-            Link(**self._link),
-        )
+        """Return the saved arrays as kernels take them. Any change replaces one of the dicts."""
+        parts, made = (self._forest, self._weights, self._link), _MODELS.get(self)
+        if made is None or not all(map(is_, parts, made[0])):
+            forest = Forest(*(readonly(self._forest[name]) for name in Forest._fields))
+            weights = Weights(*(readonly(self._weights[name]) for name in Weights._fields))
+            made = _MODELS[self] = parts, Model(forest, weights, Link(**self._link))
+        return made[1]
 
     def _inputs(self, X: Any) -> Csr:
         """Return what the node models take."""
@@ -141,13 +147,13 @@ class TreeClassifier(BudgetedClassifier):
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that were in the training set."""
-        check_is_fitted(self)
+        check_fitted(self)
         return share_seen(self._fingerprint, self._check_X(X))
 
     @property
     def trees_(self) -> list[LabelTree]:
         """The fitted trees, which another estimator can take as its ``tree``."""
-        check_is_fitted(self)
+        check_fitted(self)
         numbers = is_numbering(self.classes_)
         return split_forest(self._model().forest, None if numbers else self.classes_)
 
@@ -209,10 +215,8 @@ class TreeClassifier(BudgetedClassifier):
         return self._as_ranking(picked, picked[1].copy())
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        proba = self._search(X, self._model(), self._query(n_candidates or self.n_candidates))
-        if not proba.data.all():
-            proba.eliminate_zeros()
-        return proba
+        query = self._query(n_candidates or self.n_candidates)
+        return without_zeros(self._search(X, self._model(), query))
 
     def predict_top_gains(
         self,
@@ -277,7 +281,7 @@ class TreeClassifier(BudgetedClassifier):
 
         Only the paths to those labels are computed. ``columns`` are positions in ``classes_``.
         """
-        check_is_fitted(self, "_forest")
+        check_fitted(self)
         X = self._inputs(X)
         rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
         succession = succession_of(self.label_vocabulary_)
@@ -291,7 +295,7 @@ class TreeClassifier(BudgetedClassifier):
         Each pair gets a dict of the fields of :class:`skxmlc.explanations.Evidence`. The last two
         arguments name the features and the labels.
         """
-        check_is_fitted(self, "_forest")
+        check_fitted(self)
         X = self._inputs(X)
         rows, columns = check_pairs(rows, columns, X.shape[0], len(self.classes_))
         if (succession := succession_of(self.label_vocabulary_)) is not None:

@@ -14,7 +14,7 @@ from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, splat
 from skxmlc._core.packed import item_of, pack, partition, score_of, write_by_item
 from skxmlc._core.parallel import check_cancelled
-from skxmlc._core.sparse import Rows, blocks
+from skxmlc._core.sparse import Rows, blocks, longest_row
 from skxmlc.plt._means import Journal, choose_by_means, make_journal, note_children
 from skxmlc.plt._query import NO_BAR, Query, gain_of, keep_best
 from skxmlc.plt._scoring import (
@@ -33,6 +33,7 @@ from skxmlc.tree import Forest
 
 _BATCH_BYTES = 1 << 27  # Of room for the worst case, most of which is never touched.
 _LARGE_QUOTA = 16  # From here on a row's bar hardly rises, so rounds need not be small.
+_NO_JOURNAL = make_journal(0, 0, 0)
 
 
 class _Batch(NamedTuple):
@@ -321,13 +322,13 @@ class _Searcher:
             keys=np.empty(2 * max(n_inner, n_found), np.int64),
             gains=np.empty(n_nodes + 4 * LANES, VALUE),
         )
-        self.journal = make_journal(n_rows if n_trees > 1 else 0, n_inner, n_noted)
-        self.scratch = make_scratch(n_nodes, (X.indptr[rows + 1] - X.indptr[rows]).max())
+        self.journal = make_journal(n_rows, n_inner, n_noted) if n_trees > 1 else _NO_JOURNAL
+        self.scratch = make_scratch(n_nodes, longest_row(X))
 
     def _find(self, rows: Array, query: Query) -> tuple[Array, Array]:
-        batch, n_trees = self.batch._replace(rows=rows), len(self.inputs[0].leaves)
+        batch, n_trees = _Batch(rows, *self.batch[1:]), len(self.inputs[0].leaves)
         found, sizes = batch.found[: len(rows)], batch.n_found[: len(rows)]
-        in_all_trees = query._replace(k=query.k * n_trees)
+        in_all_trees = Query(query.k * n_trees, *query[1:])
         _run_rounds(*self.inputs, in_all_trees, batch, self.round, self.journal, self.scratch)
         if n_trees > 1:
             state = batch.bars, self.round.keys, self.journal, self.scratch
@@ -341,7 +342,7 @@ class _Searcher:
     def search(self, rows: Array) -> tuple[Array, Array, Array]:
         check_cancelled()
         found, sizes = self._find(rows, self.query)
-        labels = np.empty(sizes.sum(), INDEX)
+        labels = np.empty(np.add.reduce(sizes), INDEX)
         probabilities = np.empty(len(labels), VALUE)
         _write_rows(found, sizes, np.empty(self.query.k, INDEX), labels, probabilities)
         return sizes.copy(), labels, probabilities

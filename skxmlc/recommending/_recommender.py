@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import check_row_weights, draw_seed
+from skxmlc._core.checks import check_fitted, check_row_weights, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.select import keep_entries, top_k
@@ -279,7 +278,7 @@ class Recommender(Stack):
 
     def excluded_labels(self, X: Any) -> Csr | None:
         """Return the items that each row of ``X`` has, or None if they may be given again."""
-        check_is_fitted(self)
+        check_fitted(self)
         with quietly():
             return ones_like(log_on(X, self.label_vocabulary_), bool) if self.exclude_seen else None
 
@@ -297,7 +296,7 @@ class Recommender(Stack):
 
     def share_seen(self, X: Any) -> float:
         """Return the share of these users that have just the items of a user in ``fit``."""
-        check_is_fitted(self)
+        check_fitted(self)
         with quietly():
             logs = self._inputs(X)["log"], self.named_estimators_.popular.log_
         keys = np.random.default_rng(0).integers(1 << 40, size=len(self.classes_))

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from skxmlc._core.dtypes import VALUE, Array, readonly
+from skxmlc._core.dtypes import VALUE, Array, readonly, within
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
 from skxmlc._core.parallel import one_blas_thread
@@ -64,8 +64,7 @@ def _as_table(signals: Signals, names: list[str]) -> Array:
         raise ValueError(f"The stack was fitted on signals that its sources now lack: {missing}.")
     n_pairs = len(signals[names[0]])
     table = np.zeros((len(names), -(-n_pairs // LANES) * LANES), VALUE)
-    for row, name in zip(table, names, strict=True):
-        row[:n_pairs] = signals[name]
+    np.concatenate([signals[name][None] for name in names], out=table[:, :n_pairs])
     if not np.isfinite(table).all():
         raise ValueError(f"The signal {names[np.isfinite(table).all(1).argmin()]!r} is not finite.")
     return table
@@ -144,10 +143,10 @@ class Learner(Versioned):
             margins = logit(self.estimator.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9))
         else:
             margins = np.empty(table.shape[1], VALUE)
-            work = np.empty((2, LANES * (self.widths.max() + _GROUP)), VALUE)
+            work = np.empty((2, LANES * (max(self.widths) + _GROUP)), VALUE)
             arrays = map(readonly, (self.bounds, self.widths, self.weights))
             _forward(table, *arrays, work, margins)
-        return expit((margins[:n_pairs] + self.shift).clip(-60, 16))
+        return expit(within(margins[:n_pairs] + self.shift, -60, 16))
 
 
 def fit_learner(

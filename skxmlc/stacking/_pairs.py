@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
 
 from skxmlc._base import BudgetedClassifier
-from skxmlc._core.checks import check_pairs
-from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.checks import check_fitted, check_pairs
+from skxmlc._core.dtypes import VALUE, Array, Csr, within
 from skxmlc._core.parallel import progress, run_on_threads
-from skxmlc._core.select import keep_top
+from skxmlc._core.select import keep_top, without_zeros
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc._core.sparse import blocks, make_csr, row_ids, stack_rows
 from skxmlc.adapter import Proposals, pairs_of
@@ -76,19 +75,20 @@ class PairClassifier(BudgetedClassifier):
             asked = sp.csr_array(np.ones(shape, VALUE)) if every_label else None
             block = X if shape[0] == n_rows else take_rows(X, rows)
             found = keep_top(self._judge(block, n_proposals, asked), n_candidates)
-            found.eliminate_zeros()
-            return found
+            return without_zeros(found)
 
-        parts, tasks = [], zip(row_blocks_for(n_rows, n_proposals))
+        parts, tasks = [], row_blocks_for(n_rows, n_proposals)
+        if len(tasks) == 1:
+            return best_of(tasks[0])
         verbose = getattr(self, "verbose", 0) and n_rows > _BLOCK_ROWS
         with progress("Scoring labels", n_rows, verbose) as advance:
-            for part in run_on_threads(best_of, tasks, self.n_jobs):
+            for part in run_on_threads(best_of, zip(tasks), self.n_jobs):
                 parts.append(part)
                 advance(part.shape[0])
         return stack_rows(parts)
 
     def _read_pairs(self, X: Any, rows: Any, columns: Any) -> tuple[Any, Array, Array]:
-        check_is_fitted(self)
+        check_fitted(self)
         X = self._inputs(X)
         return X, *check_pairs(rows, columns, count_rows(X), len(self.classes_))
 
@@ -113,12 +113,12 @@ class PairClassifier(BudgetedClassifier):
 
 def with_verdict(estimator: PairClassifier, X: Any, n_proposals: int | None) -> Proposals:
     """Return an estimator's proposals, with its own probability as the signal "logit"."""
-    check_is_fitted(estimator)
+    check_fitted(estimator)
     proposals, describe_own = estimator._propose(estimator._inputs(X), n_proposals)
 
     def describe(pairs: Csr) -> dict[str, Array]:
         signals = describe_own(pairs)
-        chance = estimator._probabilities(signals, pairs).astype(VALUE).clip(1e-5, 1 - 1e-3)
+        chance = within(estimator._probabilities(signals, pairs).astype(VALUE), 1e-5, 1 - 1e-3)
         return {"logit": np.log(chance / (1 - chance)), **signals}
 
     return proposals, describe

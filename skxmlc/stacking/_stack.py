@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import draw_seed
+from skxmlc._core.checks import check_fitted, draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.messages import quietly
 from skxmlc._core.parallel import progress, run_on_threads
@@ -198,13 +197,13 @@ class Stack(PairClassifier):
                 for name, values in own.items()
             }
 
-        proposals = np.hstack([proposals for proposals, _ in answers])
+        proposals = np.concatenate([proposals for proposals, _ in answers], axis=1)
         succession = succession_of(sources[0].labels)
         return proposals if succession is None else succession.in_use(proposals), describe
 
     def _propose(self, X: Any, n_proposals: int | None = None) -> Proposals:
         proposals, describe = self._gather(self._sources, X, n_proposals, self.label_counts_)
-        if not np.any(blank := X.get(BLANK)):
+        if not np.count_nonzero(blank := X.get(BLANK)):
             return proposals, describe
         shares = self.label_counts_ / self.n_samples_fit_
         frequent = top_k(shares[None], min(len(shares), proposals.shape[1]))[0]
@@ -257,7 +256,7 @@ class Stack(PairClassifier):
         >>> tagger.add_labels(["beekeeping"]).classes_.tolist()
         ['cod', 'tax', 'beekeeping']
         """
-        check_is_fitted(self)
+        check_fitted(self)
         if not any(source.offers("add_labels") for source in self._sources):
             raise ValueError(
                 f"None of the sources {list(self.named_estimators_)} has add_labels, so new labels "
@@ -388,16 +387,17 @@ class Stack(PairClassifier):
 
     def excluded_labels(self, X: Any) -> Csr | None:
         """Return the labels that any of the sources never gives each row, if one has such."""
-        check_is_fitted(self)
-        sources = [source for source in self._sources if source.offers("excluded_labels")]
+        check_fitted(self)
+        if not (sources := [one for one in self._sources if one.offers("excluded_labels")]):
+            return None
         with quietly():
-            views = self._inputs(X) if sources else {}
+            views = self._inputs(X)
             found = [own for s in sources if (own := s.excluded(views[s.view])) is not None]
         return sum(found[1:], found[0]) if found else None
 
     def share_seen(self, X: Any) -> float:
         """Estimate the share of these rows that any of the sources was trained on."""
-        check_is_fitted(self)
+        check_fitted(self)
         with quietly():
             views = self._inputs(X)
             return max(source.share_seen(views[source.view]) for source in self._sources)

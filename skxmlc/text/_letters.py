@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
-from skxmlc._core.dtypes import Array, offsets_of, readonly
+from skxmlc._core.dtypes import OFFSET, Array, readonly
 from skxmlc._core.jit import kernel
 from skxmlc.text._markup import without_footnotes
 
@@ -72,23 +73,23 @@ def _look_up(
 
 def _codes_of(texts: list[str]) -> tuple[Array, Array]:
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
-    return readonly(codes), offsets_of(list(map(len, texts)))
+    return readonly(codes), np.array([0, *accumulate(map(len, texts))], OFFSET)
 
 
 def _normalise(text: str) -> str:
     """Make spellings equal that differ in their encoding, or by dots as U.K. and UK do."""
     if not text.isascii() and not unicodedata.is_normalized("NFKC", text):
         text = unicodedata.normalize("NFKC", without_footnotes(text))
-    return _INNER_DOT.sub("", text)
+    return _INNER_DOT.sub("", text) if "." in text else text
 
 
 def letters_of(texts: list[str]) -> tuple[Array, Array, Array, Array]:
     """Return the lower-case codes, the bare codes and the cases, and the bounds of the texts."""
     given, bounds = _codes_of(list(map(_normalise, texts)))
-    out = *np.empty((2, 2 * len(given)), np.uint32), np.empty(2 * len(given), np.uint8)
-    _look_up(given, _table(), bounds, *out)
-    codes, bare, cases = (readonly(part[: bounds[-1]]) for part in out)
-    return codes, bare, cases, bounds
+    forms, cases = np.empty((2, 2 * len(given)), np.uint32), np.empty(2 * len(given), np.uint8)
+    _look_up(given, _table(), bounds, forms[0], forms[1], cases)
+    forms, size = readonly(forms), bounds[-1]
+    return forms[0, :size], forms[1, :size], readonly(cases[:size]), bounds
 
 
 def literal_letters_of(texts: list[str]) -> tuple[Array, Array, Array, Array]:

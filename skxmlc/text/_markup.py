@@ -28,6 +28,7 @@ _LETTER = r"[^\W\d_]"
 _LINE_END = r"[ \t]*+(?:\r\n|[\n\r\f\u2028])[ \t]*+"
 _SOFT_BREAK = re.compile(f"\xad{_LINE_END}")
 _BREAK = re.compile(rf"-(?<={_LETTER}-)(?:({_LINE_END})| )(?=({_LETTER}++))")
+_ANY_MARKUP = re.compile(r"[<&\xad\u2010]|-\s")
 _WORD = re.compile(f"{_LETTER}*")
 _LONGEST_HALF, _TELLING_HALF = 40, 4
 
@@ -47,6 +48,8 @@ def plain_texts(texts: list[str], knows: Knows | None = None) -> list[str]:
     >>> plain_texts(["<p class='x'>Caf&eacute; pho-\ntos</p>", "a < b in List<int>"])
     ['Café photos', 'a < b in List<int>']
     """
+    if not any(map(_ANY_MARKUP.search, texts)):
+        return texts
     return _join_broken_words(list(map(without_html, texts)), knows)
 
 

@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.utils.validation import check_is_fitted
 
+from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.parallel import run_on_threads
@@ -37,6 +37,7 @@ _PRIOR = {
     "meaning": 2.0, "meaning_rel": 1.0,
 }  # fmt: skip
 _USUAL_TRUST = 0.1  # The share of whole matches that are right, for a label without any.
+_USUAL_LOGIT = logit(_USUAL_TRUST)
 
 
 class NameMatcher(SharesEncoder, PairClassifier):
@@ -142,7 +143,7 @@ class NameMatcher(SharesEncoder, PairClassifier):
 
     def add_labels(self, vocabulary: Any) -> Self:
         """Match new labels, or old ones by new names; see :meth:`TextTagger.add_labels`."""
-        check_is_fitted(self)
+        check_fitted(self)
         with self._all_or_nothing():
             self._grow_labels(
                 joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
@@ -185,7 +186,7 @@ class NameMatcher(SharesEncoder, PairClassifier):
         )
         counts = np.vstack([self._matches, self.label_counts_])[:, pairs.indices]
         others = (counts - weights * np.array([whole, whole * hits, hits])).clip(0)
-        design = np.array(_design(signals | _trust(*others)), np.float64)
+        design = _design(signals | _trust(*others)).astype(np.float64)
         return regress(design, hits, weights, np.array(list(_PRIOR.values())), _RIDGE, tol=1e-2)
 
     def propose(self, X: Any, n_candidates: int | None = None) -> Proposals:
@@ -216,8 +217,7 @@ class NameMatcher(SharesEncoder, PairClassifier):
         return {name: values[labels] for name, values in _trust(*counts).items()}
 
     def _probabilities(self, signals: dict[str, Array], pairs: Csr) -> Array:
-        terms = zip(self._coefficients, _design(signals), strict=True)
-        return expit(sum(coefficient * signal for coefficient, signal in terms))
+        return expit((self._coefficients[:, None] * _design(signals)).sum(axis=0))
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         found = super()._candidates(X, n_candidates)
@@ -253,7 +253,7 @@ def _trust(n_matches: Array, n_right: Array, count: Array) -> dict[str, Array]:
     """Say how often a whole match meant the label, and how often the label came with one."""
     n_right = np.minimum(n_right, np.minimum(n_matches, count))
     signals = {
-        "trust": logit((n_right + 2 * _USUAL_TRUST) / (n_matches + 2)) - logit(_USUAL_TRUST),
+        "trust": logit((n_right + 2 * _USUAL_TRUST) / (n_matches + 2)) - _USUAL_LOGIT,
         "log_matches": np.log1p(n_matches),
         "need": (n_right + 0.5) / (count + 1),
         "log_count": np.log1p(count),
@@ -261,13 +261,14 @@ def _trust(n_matches: Array, n_right: Array, count: Array) -> dict[str, Array]:
     return {name: values.astype(VALUE) for name, values in signals.items()}
 
 
-def _design(signals: dict[str, Array]) -> list[Array]:
+def _design(signals: dict[str, Array]) -> Array:
     whole = (signals["roots"] > 0.999).astype(VALUE)
+    absent = np.zeros(len(whole), VALUE)
     derived = {
-        "bias": np.ones_like(whole),
+        "bias": absent + 1,
         "whole": whole,
         "whole_trust": whole * signals["trust"],
         "most_grams": signals["grams"] ** 4,
     }
-    every, absent = signals | derived, 0 * whole
-    return [every.get(name, absent) for name in _PRIOR]
+    every = signals | derived
+    return np.array([every.get(name, absent) for name in _PRIOR])

@@ -9,16 +9,9 @@ from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import check_intact, make_csr, row_ids, rows_of, stack_rows, stored_rows
 from skxmlc.labels import LabelVocabulary
-from skxmlc.neighbors import keep_largest, pair_products, top_products
+from skxmlc.neighbors import keep_largest, top_products
 from skxmlc.text._forms import forms_of
-from skxmlc.text._name_kernels import (
-    DOUBTS,
-    MEASURES,
-    RESPELT_LOSS,
-    UNCAPITALISED_LOSS,
-    count_matches,
-    measure_forms,
-)
+from skxmlc.text._name_kernels import MEASURES, OTHERS, count_matches, measure_forms
 from skxmlc.text._terms import (
     EVERYWHERE,
     GRAMS,
@@ -49,6 +42,7 @@ _NAME_VIEWS = reach(dict.fromkeys(_VIEW_NAMES, EVERYWHERE))
 _TEXT_VIEWS = reach(dict.fromkeys([WORDS, STEMS, PAIRS, PREFIXES], EVERYWHERE) | {GRAMS: 120})
 _PREFIX_VIEW = reach({PREFIXES: EVERYWHERE})
 _SIGNALS = [view + measure for view in _VIEW_NAMES.values() for measure in MEASURES]
+_SIGNALS += OTHERS
 
 
 def term_matrix(names: list[str], views: Array, literal: bool) -> tuple[Csr, Array]:
@@ -206,35 +200,25 @@ class NameIndex(Versioned):
         queries = self._as_matrix(
             terms, np.where(views_of(self.keys[terms.columns]) == GRAMS, *presence)
         )
-        widths = n_proposals or _BY_WORDS, n_proposals or _BY_GRAMS
-        found = (top_products(queries, *one)[0] for one in zip(self.lists, widths, strict=True))
-        forms = np.hstack(list(found))
+        by_words = top_products(queries, self.lists[0], n_proposals or _BY_WORDS)[0]
+        by_grams = top_products(queries, self.lists[1], n_proposals or _BY_GRAMS)[0]
+        forms = np.concatenate([by_words, by_grams], axis=1)
         return np.where(forms >= 0, self.owners[forms], -1)
 
     def measure(self, terms: Terms, pairs: Csr, odds: tuple[Csr, Array]) -> dict[str, Array]:
-        names = [*_SIGNALS, *DOUBTS]
-        found, forms = np.empty((len(names), pairs.nnz), VALUE), np.empty(pairs.nnz, INDEX)
+        n_pairs = len(pairs.indices)
+        found, forms = np.empty((len(_SIGNALS), n_pairs), VALUE), np.empty(n_pairs, INDEX)
         measure_forms(
             terms[1:], stored_rows(self.forms), readonly(self.views), readonly(self.marks),
             readonly(self.term_marks), readonly(self.first_form, OFFSET),
+            stored_rows(self.qualifiers), stored_rows(odds[0]),
             readonly(pairs.indptr, OFFSET), readonly(pairs.indices, INDEX),
-            borrow_zeros(4 * len(self.keys)).reshape(-1, 4), np.empty(len(names), VALUE),
+            borrow_zeros(4 * len(self.keys)).reshape(-1, 4), np.empty(len(_SIGNALS), VALUE),
             found, forms,
         )  # fmt: skip
-        signals = dict(zip(names, found, strict=True))
-        # The measures themselves shrink, since a learner may never have seen such a spelling.
-        left = 1 - UNCAPITALISED_LOSS * signals["uncapitalised"]
-        roots = signals["roots"] * left  # A respelt name is still a whole match.
-        left *= 1 - RESPELT_LOSS * signals.pop("respelt")  # One rival would discredit all accents.
-        found[: len(_SIGNALS)] *= left
-        present = self._as_matrix(terms, np.ones(len(terms.columns)))
-        return {
-            **signals,
-            "roots": roots,
-            **{name: values[forms] for name, values in self.traits.items()},
-            "qualifier": pair_products(present, self.qualifiers, pairs.indptr, forms),
-            "odds": left * pair_products(present, odds[0], pairs.indptr, forms) + odds[1][forms],
-        }
+        signals = dict(zip(_SIGNALS, found, strict=True))
+        signals["odds"] += odds[1][forms]
+        return signals | {name: values[forms] for name, values in self.traits.items()}
 
     def matched_words(self, text: str, label: int) -> list[str]:
         """Return the words of a text that start like a word of the label, or hold a part of one."""

@@ -10,10 +10,11 @@ from skxmlc.text._terms import ACCENTS, CAPITALS, HALF_EARLY, MAYBE_ACRONYM, PAI
 # Of each view: the share of the name that is found, and that share by earliness and by frequency.
 MEASURES = ("", "_early", "_often")
 _N_MEASURES = len(MEASURES)
-# Three shares of a name follow its measures: what the text has in another spelling, what it has
-# in the very spelling of another name's word, and acronyms that it has as ordinary words.
-DOUBTS = ("respelt", "rivalled", "uncapitalised")
-RESPELT_LOSS, UNCAPITALISED_LOSS = 0.04, 0.8  # How much of the measures these take away.
+# After the measures come the shares of the name that the text has in the very spelling of another
+# name's word, and as ordinary words in place of acronyms; the share of its qualifier that is found;
+# and the odds of its roots.
+OTHERS = ("rivalled", "uncapitalised", "qualifier", "odds")
+_RESPELT_LOSS, _UNCAPITALISED_LOSS = 0.04, 0.8  # Of the measures, for a name that is wholly so.
 
 
 @helper
@@ -27,16 +28,25 @@ def _is_respelt(in_name: int, in_text: int) -> bool:
     return in_name & in_text & ACCENTS == 0 or in_name & ~in_text & CAPITALS != 0
 
 
+@helper
+def _sum_found(weights: Rows, form: int, spread: Array) -> float:
+    total = np.float32(0)
+    for entry in range(weights.indptr[form], weights.indptr[form + 1]):
+        total += spread[weights.indices[entry], 0] * weights.data[entry]
+    return total
+
+
 @kernel
 def measure_forms(
     texts: tuple, forms: Rows, views: Array, form_marks: Array, term_marks: Array,
-    first_form: Array, indptr: Array, labels: Array, spread: Array, sums: Array, out: Array,
-    best_forms: Array,
+    first_form: Array, qualifiers: Rows, odds: Rows, indptr: Array, labels: Array, spread: Array,
+    sums: Array, out: Array, best_forms: Array,
 ) -> None:  # fmt: skip
-    """Write each pair's measures and doubts for the form of its label that the text matches best.
+    """Write each pair's measures and OTHERS for the form of its label that the text matches best.
 
     `views` and `form_marks` describe each entry of `forms`. `term_marks` joins them by term.
     `spread` is zero, with a row for each term's measures and its place among the text's terms.
+    A doubtful spelling shrinks the measures, since a learner may never have seen one.
     """
     starts, terms, counts, firsts, marks = texts
     for row in range(len(indptr) - 1):
@@ -71,12 +81,16 @@ def measure_forms(
                             ordinary += weight * (view == ROOTS and _is_ordinary(own, theirs))
                 if sums[_N_MEASURES * PAIRS] > 0.999:  # The whole phrase, as in "dna sequencing".
                     ordinary = 0.0
-                sums[-3], sums[-2], sums[-1] = respelt + rivalled, rivalled, ordinary
-                total *= (1 - RESPELT_LOSS * sums[-3]) * (1 - UNCAPITALISED_LOSS * ordinary)
-                if total > best:
-                    best, best_forms[pair] = total, form
-                    for place in range(len(sums)):
-                        out[place, pair] = sums[place]
+                as_meant = 1 - _UNCAPITALISED_LOSS * ordinary
+                left = as_meant * (1 - _RESPELT_LOSS * (respelt + rivalled))
+                if total * left > best:
+                    best, best_forms[pair] = total * left, form
+                    for place in range(len(sums) - 4):  # A respelt name is still a whole match.
+                        is_roots = place == _N_MEASURES * ROOTS
+                        out[place, pair] = sums[place] * (as_meant if is_roots else left)
+                    out[-4, pair], out[-3, pair] = rivalled, ordinary
+                    out[-2, pair] = _sum_found(qualifiers, form, spread)
+                    out[-1, pair] = left * _sum_found(odds, form, spread)
         for at in range(starts[row], starts[row + 1]):
             for measure in range(spread.shape[1]):
                 spread[terms[at], measure] = 0

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
-from sklearn.utils.validation import check_is_fitted
 
+from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import check_features
 from skxmlc._core.saving import Versioned
@@ -103,7 +103,7 @@ class NameVectors(PairClassifier):
         return self
 
     def add_labels(self, vocabulary: Any) -> Self:
-        check_is_fitted(self)
+        check_fitted(self)
         self._grow_labels(joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary")))
         return self
 

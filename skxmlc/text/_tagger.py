@@ -9,6 +9,7 @@ import numpy as np
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import is_quiet, quietly
 from skxmlc._core.sklearn_private import Composition, Interval, fit_context
+from skxmlc._core.sparse import row_lengths
 from skxmlc.adapter import Proposals, Source
 from skxmlc.labels import LabelVocabulary
 from skxmlc.model_selection import Training
@@ -239,7 +240,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
 
     def _blank(self, texts: list[str], terms: Csr) -> Array:
         """Mark the texts without a known word. An encoder makes something of any word."""
-        blank = np.diff(terms.indptr) == 0
+        blank = row_lengths(terms) == 0
         if self._space is not None:
             blank[blank] = [not without_html(texts[row]).strip() for row in np.flatnonzero(blank)]
         return blank
@@ -266,11 +267,12 @@ class TextTagger(SharesEncoder, Stack, Composition):
         terms = self._features.transform(texts, self.n_jobs)
         blank = self._blank(texts, terms)
         blank |= all(source.view == "texts" for source in self._sources)
-        for source in self._sources:
-            if source.view == "texts" and len(rows := np.flatnonzero(blank)):
-                blank[rows] = ~may_know_a_word(source.model, [texts[row] for row in rows])
-        why = "hold no known word, so they get little more than the most frequent labels"
-        warn_of_texts(np.flatnonzero(blank), len(texts), why)
+        if np.count_nonzero(blank):
+            for source in self._sources:
+                if source.view == "texts" and len(rows := np.flatnonzero(blank)):
+                    blank[rows] = ~may_know_a_word(source.model, [texts[row] for row in rows])
+            why = "hold no known word, so they get little more than the most frequent labels"
+            warn_of_texts(np.flatnonzero(blank), len(texts), why)
         if self._seen and not is_quiet():
             self._seen.warn_if_unlike(texts, self._features)
         if self._space is None:

@@ -202,22 +202,29 @@ def _count(listed: Array, found: tuple, slots: Array, entries: Array, out: Terms
     return n_keys
 
 
-def _room_for(keys: Array, indptr: Array, size: int) -> Terms:
-    columns, counts, firsts = np.empty((3, size), INDEX)
-    return Terms(keys, np.zeros_like(indptr), columns, counts, firsts, np.empty(size, MARKS))
-
-
 def count_terms(tokens: Tokens, limits: Array) -> Terms:
-    room = 5 * len(tokens.starts) + 2 * int((tokens.ends - tokens.starts).sum(dtype=OFFSET))
+    n_characters = int(tokens.ends[-1] - tokens.starts[0]) if len(tokens.starts) else 0
+    room = 5 * len(tokens.starts) + 6 * n_characters  # A character is in three tokens at most.
     listed = np.zeros(len(tokens.indptr), OFFSET)
     found = np.empty(room, np.uint64), np.empty(room, INDEX), np.empty(room, MARKS)
     _list_terms(tokens, limits, listed, found)
-    size = int(listed[-1])
-    out = _room_for(np.empty(size, np.uint64), listed, size)
+    size, indptr = int(listed[-1]), np.zeros(len(listed), OFFSET)
+    keys, (table, marks) = np.empty(size, np.uint64), _room_for(size)
     slots = np.zeros(1 << (size + size // 4).bit_length(), INDEX)
+    out = Terms(keys, indptr, table[0], table[1], table[2], marks)
     n_keys = _count(listed, found, slots, np.empty(size, INDEX), out)
-    by_entry = (part[: out.indptr[-1]].copy() for part in out[2:])
-    return Terms(out.keys[:n_keys].copy(), out.indptr, *by_entry)
+    return _first_entries(keys[:n_keys].copy(), indptr, table, marks)
+
+
+def _room_for(size: int) -> tuple[Array, Array]:
+    """Return room for the columns, counts and first positions of entries, and for their marks."""
+    return np.empty((3, size), INDEX), np.empty(size, MARKS)
+
+
+def _first_entries(keys: Array, indptr: Array, table: Array, marks: Array) -> Terms:
+    size = indptr[-1]
+    table = table[:, :size].copy()
+    return Terms(keys, indptr, table[0], table[1], table[2], marks[:size].copy())
 
 
 def tokens_for(texts: list[str], known: Array, literal: bool) -> Tokens:
@@ -234,18 +241,19 @@ def find_keys(known: Array, keys: Array) -> Array:
     """Return each key's place among the sorted `known` ones, or -1."""
     if not len(known):
         return np.full(len(keys), -1, INDEX)
-    order, found = np.argsort(keys), np.empty(len(keys), INDEX)  # A sorted search stays in cache.
+    order, found = keys.argsort(), np.empty(len(keys), INDEX)  # A sorted search stays in cache.
     ascending = keys[order]
-    places = np.minimum(np.searchsorted(known, ascending), len(known) - 1)
+    places = known[:-1].searchsorted(ascending)
     found[order] = np.where(known[places] == ascending, places, -1)
     return found
 
 
 def known_terms(terms: Terms, known: Array) -> Terms:
     """Keep the terms that are among the sorted `known` keys, which become the columns."""
-    out = _room_for(known, terms.indptr, len(terms.columns))
-    _keep_found(terms[1:], find_keys(known, terms.keys), out[1:])
-    return Terms(known, out.indptr, *(part[: out.indptr[-1]] for part in out[2:]))
+    indptr, (table, marks) = np.zeros(len(terms.indptr), OFFSET), _room_for(len(terms.columns))
+    out = indptr, table[0], table[1], table[2], marks
+    _keep_found(terms[1:], find_keys(known, terms.keys), out)
+    return _first_entries(known, indptr, table, marks)
 
 
 @kernel
@@ -278,10 +286,10 @@ def without_lookalikes(terms: Terms, acronyms: Array) -> Terms:
     """Drop the ordinary words that have the letters of one of these keys, as "sad" has of SAD."""
     if not len(acronyms):
         return terms
-    alike = acronyms[np.searchsorted(acronyms[:-1], terms.keys)] == terms.keys
-    dropped = np.flatnonzero(alike[terms.columns] & _are_ordinary(terms))
-    if not len(dropped):
+    alike = acronyms[acronyms[:-1].searchsorted(terms.keys)] == terms.keys
+    if not np.count_nonzero(alike):
         return terms
+    dropped = np.flatnonzero(alike[terms.columns] & _are_ordinary(terms))
     indptr = terms.indptr - np.searchsorted(dropped, terms.indptr)
     return Terms(terms.keys, indptr, *(np.delete(part, dropped) for part in terms[2:]))
 

@@ -140,6 +140,7 @@ def tokenize(texts: list[str], knows: Knows | None = None, *, literal: bool = Fa
     codes, bare, cases, bounds = (
         literal_letters_of(texts) if literal else letters_of(plain_texts(texts, knows))
     )
-    indptr, (starts, ends) = np.zeros(len(bounds), OFFSET), np.empty((2, 2 * len(codes)), INDEX)
+    indptr, starts = np.zeros(len(bounds), OFFSET), np.empty(2 * len(codes), INDEX)
+    ends = np.empty_like(starts)
     n_tokens = _cut(codes, bounds, _character_kinds(), indptr, starts, ends)
     return Tokens(codes, bare, cases, indptr, starts[:n_tokens], ends[:n_tokens])

@@ -4,9 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
 
-from skxmlc._core.checks import draw_seed
+from skxmlc._core.checks import check_fitted, draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import check_features
 from skxmlc._core.parallel import one_blas_thread
@@ -77,7 +76,7 @@ class WordVectors(PairClassifier):
         return self
 
     def add_labels(self, vocabulary: Any) -> Self:
-        check_is_fitted(self)
+        check_fitted(self)
         self._grow_labels(joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary")))
         return self
 
