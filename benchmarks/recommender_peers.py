@@ -68,14 +68,14 @@ def rp3beta(log, users, threads, n_neighbors, alpha, beta):
 PEERS = {
     "ALS": (
         als,
-        {"factors": 256, "alpha": 100, "regularization": 10, "iterations": 8},
+        {"factors": 512, "alpha": 50, "regularization": 100, "iterations": 8},
         {"alpha": [50, 100, 200], "regularization": [10, 100, 300], "iterations": [8, 15],
          "factors": [256, 512]},
     ),
     "BM25 neighbours": (
         bm25,
-        {"n_neighbors": 1000, "K1": 1.2, "B": 0.5},
-        {"B": [0.1, 0.3, 0.5], "K1": [0.1, 0.4, 1.2, 3], "n_neighbors": [200, 1000, 4000]},
+        {"n_neighbors": 1000, "K1": 3, "B": 0.1},
+        {"B": [0, 0.1, 0.3, 0.5], "K1": [0.4, 1.2, 3, 10, 100], "n_neighbors": [200, 1000, 4000]},
     ),
     "RP3beta": (
         rp3beta,
