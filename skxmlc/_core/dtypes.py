@@ -22,7 +22,7 @@ def readonly(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """Return a contiguous read-only view, copying only if the dtype or layout differs."""
     view = np.ascontiguousarray(array, dtype)
     view = view.view() if view.flags.aligned else view.copy()
-    view.setflags(False)  # Several times as fast as `flags.writeable = False`.
+    view.setflags(False)  # type: ignore[call-arg]  # The keyword would double the time.
     return view
 
 

@@ -9,6 +9,7 @@ written fails this check, so the kernel is compiled again and the file is replac
 import hashlib
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +22,8 @@ import numba
 import numpy as np
 from numba.core import caching, serialize
 from numba.extending import is_jitted
+
+from skxmlc._core.ahead import is_coming
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
@@ -39,11 +42,16 @@ class KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         with suppress(Exception):
-            content = self._path(signature, context.codegen()).read_bytes()
-            checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
-            if checksum == self._checksum(signature, payload):
-                return self._numba.rebuild(context, pickle.loads(payload))
+            path = self._path(signature, context.codegen())
+            while (payload := self._read(path, signature)) is None and is_coming(self.function):
+                time.sleep(0.1)
+            return payload and self._numba.rebuild(context, pickle.loads(payload))
         return None
+
+    def _read(self, path: Path, signature: Any) -> bytes | None:
+        content = path.read_bytes() if path.exists() else b""
+        checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+        return payload if content and checksum == self._checksum(signature, payload) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):

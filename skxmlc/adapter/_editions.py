@@ -69,15 +69,15 @@ def with_inherited_signals(answer: Proposals, succession: Succession | None) -> 
     return succession.in_use(proposals), describe
 
 
-def moved_copy(model: Any, labels: LabelVocabulary) -> Any:
-    """Return a copy of a model and its wrappers, in which the innermost estimator has moved."""
+def changed_inside(model: Any, change: Callable[[Any], Any]) -> Any:
+    """Return a copy of a model and its wrappers, in which the innermost estimator is changed."""
     if isinstance(model, Pipeline):
         copy, (name, last) = shallow_copy(model), model.steps[-1]
-        copy.steps = [*model.steps[:-1], (name, moved_copy(last, labels))]
+        copy.steps = [*model.steps[:-1], (name, changed_inside(last, change))]
     elif isinstance(model, FrozenEstimator) or hasattr(model, "best_estimator_"):
         copy = shallow_copy(model)
         inner = "estimator" if isinstance(model, FrozenEstimator) else "best_estimator_"
-        setattr(copy, inner, moved_copy(getattr(model, inner), labels))
+        setattr(copy, inner, changed_inside(getattr(model, inner), change))
     else:
-        copy = changed_copy(model, lambda last: last.set_vocabulary(labels))
+        copy = changed_copy(model, change)
     return copy

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import InnerWarning, warn
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
-from skxmlc.adapter._editions import fetch_in_use, moved_copy
+from skxmlc.adapter._editions import changed_inside, fetch_in_use
 from skxmlc.adapter._fitting import changed_copy, learn_more, teach
 from skxmlc.adapter._scores import as_matrix, best_scores, in_blocks
 from skxmlc.adapter._wrapped import Wrapped
@@ -136,8 +136,16 @@ class Source(Wrapped):
     def set_vocabulary(self, labels: LabelVocabulary, *, even_if_frozen: bool = False) -> Self:
         """Return a copy under a new edition. If it cannot take one, its answers are translated."""
         if self.offers("set_vocabulary") and (even_if_frozen or not self.is_frozen):
-            return replace(self, model=moved_copy(self.model, labels), labels=labels, own=None)
+            model = changed_inside(self.model, lambda last: last.set_vocabulary(labels))
+            return replace(self, model=model, labels=labels, own=None)
         return self.add_labels(labels)
+
+    def thawed_for(self, new: LabelVocabulary) -> Self:
+        """Return a frozen source as a copy that also has these labels, if it can take them."""
+        if not (self.is_frozen and self.own and self.bare.offers("add_labels")):
+            return self
+        model = changed_inside(self.model, lambda last: last.add_labels(new))
+        return replace(self, model=model, own=Source(model).vocabulary())
 
     # Whose columns are whose.
 

@@ -53,9 +53,10 @@ def _worst(report: LabelReport, **counts: Array) -> list[dict[str, Any]]:
     ]
 
 
-def worst_labels(report: LabelReport) -> tuple[dict[str, Any], str]:
+def worst_labels(report: LabelReport, retired: list[Any]) -> tuple[dict[str, Any], str]:
     """Return the labels that are most often missed and most often wrong, as data and as tables."""
-    missed = _worst(report, missed=report.missed, rows=report.right + report.missed)
+    in_use = ~np.isin(report.label, retired)  # The others are never given.
+    missed = _worst(report, missed=report.missed * in_use, rows=report.right + report.missed)
     wrong = _worst(report, wrong=report.given - report.right, given=report.given)
     tables = (
         format_table(header, [list(label.values())[1:] for label in labels])

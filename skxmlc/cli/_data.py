@@ -11,7 +11,7 @@ from skxmlc._core.messages import warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source
 from skxmlc.cli._describe import table_settings
-from skxmlc.cli._logs import is_log, read_log_file, shown_and_true
+from skxmlc.cli._logs import hint_at_log, is_log, read_log_file, shown_and_true
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._sources import detect_format, holds_labels, label_file, reopener
 from skxmlc.datasets import (
@@ -35,6 +35,7 @@ class Data(NamedTuple):
     y: Any  # LabelSets, or None if they were not asked for.
     ids: list[Any] | None
     reading: dict[str, Any]  # How the file was read.
+    source: Any = None  # Opens a log again.
 
 
 def keep_columns(matrix: Csr, kept: Array) -> Csr:
@@ -116,7 +117,7 @@ def read_data(
     own = None if model is None else Source(model).estimator.label_vocabulary_
     if is_log(args, source(), model, like):
         log, reading = read_log_file(args, source(), like, classes)
-        return Data(log, log, log.users.tolist(), reading)
+        return Data(log, log, log.users.tolist(), reading, source)
     if form == "auto" and "format" in table_settings(args):
         form = "table"
     elif form == "auto":
@@ -130,7 +131,12 @@ def read_data(
         )
     if form == "table":
         given = table_settings(args) | ({"label_column": None} if needs == "rows" else {})
-        table = read_table(source(), given, classes, labelled=needs != "rows", like=like, known=own)
+        try:
+            table = read_table(
+                source(), given, classes, labelled=needs != "rows", like=like, known=own
+            )
+        except ValueError as error:
+            raise ValueError(f"{error}{'' if model else hint_at_log(source())}") from None
         return Data(table.texts, table.labels, table.ids if args.id_column else None, table.reading)
     if args.id_column is not None and needs == "rows":
         raise fault(source(), None, "--id-column is for tables, and this file holds features.")

@@ -122,6 +122,6 @@ def evaluate(args: Namespace) -> None:
         )
     if args.by_label:
         write_by_label(args.by_label, by_label)
-    worst, tables = worst_labels(by_label)
+    worst, tables = worst_labels(by_label, list(widest.vocabulary.retired))
     text = f"{report}\n\n{tables}" if widest.vocabulary.has_ids else str(report)
     show(args, report.to_dict() | worst, text)

@@ -2,22 +2,26 @@
 
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from skxmlc._core.messages import quietly, warn
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source
 from skxmlc.cli._describe import table_settings
 from skxmlc.cli._sources import reopener
+from skxmlc.constraints import read_exclusions
 from skxmlc.datasets import (
     Interactions,
     LogDescription,
     as_text_file,
     load_interactions,
     open_content,
+    read_log_columns,
     starts_like_a_log,
 )
 from skxmlc.labels import as_vocabulary, preview_names
@@ -55,6 +59,14 @@ def is_log(args: Namespace, source: Any, model: Any, like: Mapping[str, Any]) ->
         return starts_like_a_log(reader.readline(1000))
 
 
+def hint_at_log(source: Any) -> str:
+    """Return advice for a table that could not be read as texts, if it has users and items."""
+    with suppress(ValueError), quietly():
+        read_log_columns(source, {"header": True})
+        return " If this is a log of users and items, add --input-format log."
+    return ""
+
+
 def read_log_file(
     args: Namespace, source: Any, like: Mapping[str, Any], classes: Any = None
 ) -> tuple[Interactions, dict[str, Any]]:
@@ -66,8 +78,28 @@ def read_log_file(
             "--item-column."
         )
     given = {name: getattr(args, name) for name in _FLAGS if getattr(args, name) is not None}
-    given = {name: like[name] for name in _REMEMBERED if name in like} | given
+    is_unrated = given.get("rating_column") == "none"
+    remembered = _REMEMBERED[:2] if is_unrated else _REMEMBERED
+    given = {name: like[name] for name in remembered if name in like} | given
+    given |= {"rating_column": False} if is_unrated else {}
     return load_interactions(source, classes, **given, **settings), {"format": "log"} | given
+
+
+def with_disliked(args: Namespace, model: Any, data: Any, exclude: Any) -> Any:
+    """Also exclude the items that --min-rating left out of a log, since their users have them."""
+    if data.reading.get("min_rating") is None:
+        return exclude
+    labels, unrated = Source(model).estimator.label_vocabulary_, {"min_rating": None}
+    with quietly():
+        log, _ = read_log_file(
+            Namespace(**vars(args) | unrated), data.source(), data.reading | unrated
+        )
+        had = Source(model).excluded(log)
+    if had is None:
+        return exclude
+    barred, excluded = read_exclusions(exclude, labels, len(log))
+    had = had if excluded is None else had + excluded.astype(bool)
+    return had if barred is None else had + sp.csr_array(barred[None])[np.zeros(len(log), int)]
 
 
 def describe_log(path: str, log: Interactions) -> str:
@@ -104,7 +136,7 @@ def shown_and_true(
     """Return what `evaluate` shows a recommender, and the items that it should then find."""
     if args.history is not None:
         history, _ = read_log_file(args, reopener(args.history)(), like)
-        return earlier_items(history, log, args.history), log
+        return Source(model).fair_test(earlier_items(history, log, args.history), log)[1:]
     source = Source(model)
     if source.share_seen(log) > 0.5:
         raise ValueError(

@@ -17,6 +17,7 @@ from skxmlc.labels import LabelSets
 from skxmlc.meta import (
     BCAPredictor,
     FrankWolfeClassifier,
+    MetaClassifier,
     PrecisionThreshold,
     TailCalibrator,
     TopKReweighter,
@@ -105,7 +106,7 @@ def uses_tagger(args: Namespace, X: Any) -> bool:
     return isinstance(X, list) and not (args.plain_tree or args.no_calibration)
 
 
-def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
+def make_base(args: Namespace, X: Any, verbose: bool, classes: Any = None) -> Any:
     if ((base := getattr(args, "base", None)) or args.encoder) and not uses_tagger(args, X):
         flag = "--base" if base else "--encoder"
         raise ValueError(
@@ -120,7 +121,7 @@ def make_base(args: Namespace, X: Any, verbose: bool) -> Any:
             args.k, encoder=args.encoder, n_trees=args.trees, n_jobs=args.jobs,
             random_state=args.seed, verbose=verbose,
         )  # fmt: skip
-        return _building_on(base, tagger) if base else tagger
+        return _building_on(base, tagger, classes) if base else tagger
     tree = PLTClassifier(
         k=args.k, n_trees=args.trees, n_jobs=args.jobs, random_state=args.seed, verbose=verbose
     )
@@ -134,11 +135,19 @@ def make_threshold(args: Namespace, base: Any, defaults: dict[str, Any]) -> Prec
     return PrecisionThreshold(n_review=_N_REVIEW).set_params(**defaults | given)
 
 
-def _building_on(path: str, tagger: TextTagger) -> TextTagger:
-    """Add a saved model to a tagger's sources."""
-    model = read_model(path)
+def without_rule(estimator: Any) -> Any:
+    """Return what gives the probabilities from which a fitted rule decides."""
+    is_rule = isinstance(estimator, MetaClassifier) and not isinstance(estimator, TailCalibrator)
+    return estimator.estimator_ if is_rule else estimator
+
+
+def _building_on(path: str, tagger: TextTagger, classes: Any) -> TextTagger:
+    """Add a saved model to a tagger's sources. It may give only the `classes`, if there are any."""
+    model = without_rule(read_model(path))
     if not Source(model).transformers and hasattr(model, "n_features_in_"):
         raise fault(path, None, "this model takes features, but --base needs one that takes texts.")
+    if classes is not None:
+        Source(model).estimator.set_vocabulary(classes)
     return tagger.set_params(sources=[*tagger.sources, ("base", FrozenEstimator(model))])
 
 

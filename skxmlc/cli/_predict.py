@@ -12,6 +12,7 @@ from skxmlc.adapter import Source
 from skxmlc.cli._data import read_data
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import with_names
+from skxmlc.cli._logs import with_disliked
 from skxmlc.cli._model_files import read_model, read_options_of
 from skxmlc.cli._models import set_cap, set_review, set_verbose
 from skxmlc.cli._outputs import check_labels_output, write_labels
@@ -43,6 +44,7 @@ def predict(args: Namespace) -> None:
     set_verbose(estimator, not args.quiet and num_samples(X) > 10_000)
     width = read_options_of(model).get("n_label_numbers")
     exclude = read_excluded(args, num_samples(X), estimator.label_vocabulary_, width=width).for_rule
+    exclude = with_disliked(args, model, data, exclude)
     ranking = estimator.predict_ranking(
         X, args.k or "auto", exclude=exclude, min_proba=args.min_proba
     )

@@ -12,14 +12,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from skxmlc._core.messages import warn
 from skxmlc.adapter import Source
 from skxmlc.cli._exclusions import read_excluded
 from skxmlc.cli._labels import named_by_flag
 from skxmlc.cli._logs import recommends
 from skxmlc.cli._model_files import read_options_of
 from skxmlc.cli._outputs import records_of, tell
-from skxmlc.labels import LabelSets, Ranking, is_collection
+from skxmlc.labels import LabelSets, Ranking, is_collection, preview_names
 from skxmlc.meta import BCAPredictor
+
+_SETTINGS = {"k", "exclude", "min_proba"}
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"The line is not valid JSON: it holds {name}.")
 
 
 def _record_of(line: bytes | str, encoding: str | None, takes_texts: bool) -> dict[str, Any]:
@@ -28,7 +35,7 @@ def _record_of(line: bytes | str, encoding: str | None, takes_texts: bool) -> di
     if takes_texts and not text.startswith("{"):
         return {"text": text}
     try:
-        record = json.loads(text)
+        record = json.loads(text, parse_constant=_refuse_constant)
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"The line is not valid JSON: {error}.") from None
     if not isinstance(record, dict):
@@ -39,7 +46,9 @@ def _record_of(line: bytes | str, encoding: str | None, takes_texts: bool) -> di
 def _text_of(record: dict[str, Any], columns: list[Any]) -> list[str]:
     """Take the key "text", or else join the columns that the training file's texts came from."""
     keys = ["text"] if "text" in record else [key for key in columns if key in record]
-    if not keys or not all(isinstance(record[key], str | None) for key in keys):
+    if wrong := [key for key in keys if not isinstance(record[key], str | None)]:
+        raise ValueError(f"{wrong[0]!r} must be a string, but is {record[wrong[0]]!r:.40}.")
+    if not keys:
         wanted = " or ".join(map(repr, dict.fromkeys(["text", *columns])))
         raise ValueError(f"The record needs a string under {wanted}, and has {list(record)}.")
     return [" ".join(filter(None, map(record.get, keys)))]
@@ -84,13 +93,18 @@ def serve(args: Namespace, model: Any) -> None:
     barred = read_excluded(args, 0, estimator.label_vocabulary_).for_rule
     names = named_by_flag(args, estimator.label_vocabulary_) if args.vocabulary else None
 
+    content = ["text", *columns] if takes_texts else ["features" if n_features else "items"]
+    known = {*_SETTINGS, *content, args.id_column or "id"}
+
     def answer(record: dict[str, Any]) -> dict[str, Any]:
         X = read(record)
+        if unused := [key for key in record if key not in known]:
+            warn(f"These keys mean nothing here, and are ignored: {preview_names(unused)}.")
         if not is_collection(own := record.get("exclude", [])):
             raise ValueError("'exclude' must be a list of labels.")
         exclude = [*(() if barred is None else barred), *own] or None
-        k = record.get("k", args.k or "auto")
-        ranking = decide(source.inputs(X), k, exclude=exclude, min_proba=args.min_proba)
+        k, min_proba = record.get("k", args.k or "auto"), record.get("min_proba", args.min_proba)
+        ranking = decide(source.inputs(X), k, exclude=exclude, min_proba=min_proba)
         ranking.classes = names or ranking.vocabulary
         return next(records_of(ranking, None))
 

@@ -29,11 +29,12 @@ from skxmlc.labels import LabelSets, preview_names
 def train(args: Namespace) -> None:
     check_output(args, args.model)
     check_rule_flags(args)
-    data = read_data(args, args.data, classes=read_classes(args), labels=args.labels)
+    classes = read_classes(args)
+    data = read_data(args, args.data, classes=classes, labels=args.labels)
     X, y = data.X, data.y
     check_trainable(args.data, y)
     tell(args, describe_reading(args.data, data))
-    rule = make_rule(args, args.rule, make_base(args, X, not args.quiet))
+    rule = make_rule(args, args.rule, make_base(args, X, not args.quiet, classes))
     needs_features = isinstance(X, list) and not uses_tagger(args, X)
     model = make_pipeline(make_vectorizer(X), rule) if needs_features else rule
     with progress("Fitting the model", 0, not args.quiet):

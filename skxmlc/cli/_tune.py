@@ -20,10 +20,10 @@ from skxmlc.cli._model_files import (
     read_options_of,
     write_model,
 )
-from skxmlc.cli._models import check_trainable, make_threshold
+from skxmlc.cli._models import check_trainable, make_threshold, without_rule
 from skxmlc.cli._outputs import show, tell
 from skxmlc.cli._sources import check_output
-from skxmlc.meta import MetaClassifier, PrecisionThreshold, TailCalibrator
+from skxmlc.meta import PrecisionThreshold
 
 
 def promise_of(estimator: Any) -> tuple[dict[str, Any], str]:
@@ -59,8 +59,7 @@ def tune(args: Namespace) -> None:
     version = version_of(output)
     model = read_model(args.model)
     old, steps = Source(model).estimator, Source(model).transformers
-    is_rule = isinstance(old, MetaClassifier) and not isinstance(old, TailCalibrator)
-    base = old.estimator_ if is_rule else old
+    base = without_rule(old)
     rule = _new_rule(args, old, base if isinstance(base, str) else FrozenEstimator(base))
     data = read_data(args, args.data, model=model, labels=args.labels)
     data = with_history(args, model, data)

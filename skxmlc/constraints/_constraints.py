@@ -14,7 +14,7 @@ from skxmlc._core.jit import kernel
 from skxmlc._core.select import fill_rows, keep_entries, store_all, top_k
 from skxmlc._core.sparse import Rows, row_blocks
 from skxmlc.constraints._reading import read_label_choice
-from skxmlc.labels import LabelVocabulary, is_collection, per_label, succession_of
+from skxmlc.labels import LabelVocabulary, is_collection, per_label, rows_in_use, succession_of
 
 
 @kernel
@@ -231,10 +231,11 @@ def make_constraints(
     k = check_budget(k, len(vocabulary))
     floors = _read_floors(min_proba, vocabulary)
     barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
+    if (succession := succession_of(vocabulary)) is not None:  # A replaced id means its successor.
+        barred = succession.retired | (False if barred is None else succession.totals(barred) > 0)
+        excluded = None if excluded is None else rows_in_use(excluded, vocabulary)
     if never is not None and never.nnz:
         excluded = never if excluded is None else excluded.astype(bool) + never
-    if (succession := succession_of(vocabulary)) is not None:
-        barred = succession.retired if barred is None else barred | succession.retired
     if barred is not None and excluded is not None:
         excluded = keep_entries(excluded, ~barred[excluded.indices])
     budgets = None if budgets is None else np.minimum(budgets, len(vocabulary))

@@ -6,7 +6,7 @@ from skxmlc.datasets._filter import load_filter
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._guess_format import refuse_other_format
 from skxmlc.datasets._interactions import load_interactions, split_interactions
-from skxmlc.datasets._log_columns import LogDescription, starts_like_a_log
+from skxmlc.datasets._log_columns import LogDescription, read_log_columns, starts_like_a_log
 from skxmlc.datasets._on_disk import dump_candidates, load_candidates
 from skxmlc.datasets._scores import as_label_matrix, dump_scores, load_matrices, load_scores
 from skxmlc.datasets._streams import (

@@ -1,5 +1,6 @@
 """Read a log with a line for each user and item, and hide a part of it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -11,6 +12,7 @@ import numpy as np
 from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array
 from skxmlc._core.sparse import make_csr
+from skxmlc.datasets._cells import read_cell
 from skxmlc.datasets._columns import Columns, as_text, is_empty
 from skxmlc.datasets._log_columns import read_log_columns
 from skxmlc.datasets._streams import one_warning
@@ -18,6 +20,8 @@ from skxmlc.labels import LabelVocabulary, as_vocabulary, preview_names
 from skxmlc.recommending import Interactions, as_given, choose_hidden, read_log
 
 _WEIGHTS = (None, "rating", "repeats")
+_MISSING = {"", "NULL", "\\N", "nan", "NaN", "<NA>"}  # As databases and pandas write it.
+_WHOLE_FLOAT = re.compile(r"\d+\.0")  # pandas writes a column of numbers so, once it had a gap.
 
 
 def _ids(columns: Columns, cells: Sequence[Any], lines: Array, role: str) -> tuple[list, Array]:
@@ -25,9 +29,15 @@ def _ids(columns: Columns, cells: Sequence[Any], lines: Array, role: str) -> tup
     if not (kinds := set(map(type, cells))) <= {int}:
         cells = [*map(str.strip, cells if kinds == {str} else map(as_text, cells))]
     numbers = {one: at for at, one in enumerate(dict.fromkeys(cells))}
-    if "" in numbers:
-        raise columns.fault(lines[cells.index("")], f"the {role} is missing.")
-    return [*numbers], np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
+    if missing := numbers.keys() & _MISSING:
+        at = [at for at, cell in enumerate(cells) if cell in missing]
+        cause = (
+            f"the {role} is missing. Fill in or drop such lines, of which there are {len(at):,}."
+        )
+        raise columns.fault(lines[at[0]], cause)
+    were_floats = all(isinstance(one, str) and _WHOLE_FLOAT.fullmatch(one) for one in numbers)
+    ids = [one[:-2] for one in numbers] if were_floats else [*numbers]
+    return ids, np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
 
 
 def _as_number(cell: Any) -> float:
@@ -64,7 +74,8 @@ def _listed_items(columns: Columns, at: int) -> tuple[Sequence[Any], Array]:
     """Return every item and its row. A cell may be a list, or text with commas under "items"."""
     cells, rows = columns.cells[at], np.arange(len(columns))
     if columns.keys[at] == "items":
-        cells = [c if isinstance(c, list) else as_text(c).split(",") for c in cells]
+        cells = [c if isinstance(c, list) else read_cell(as_text(c)) for c in cells]
+        cells = [c.split(",") if isinstance(c, str) else list(c) for c in cells]
     elif list not in set(map(type, cells)):
         return cells, rows
     cells = [[one for one in (c if isinstance(c, list) else [c]) if one != ""] for c in cells]
@@ -159,7 +170,8 @@ def load_interactions(
     if min_rating is not None or weights == "rating":
         if rating is None:
             cause = f"none of the columns {columns.show()} is named like that of the ratings."
-            raise columns.fault(None, f"{cause} Name it (rating_column, or --rating-column).")
+            cause += " Name it (rating_column, or --rating-column, which may be 'none')."
+            raise columns.fault(None, cause)
         ratings = _numbers(columns, rating, "numbers")[lines]  # type: ignore[index]
         kept &= ratings >= (-np.inf if min_rating is None else min_rating)
         if weights == "rating" and len(wrong := lines[kept & (ratings <= 0)]):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from skxmlc.datasets._columns import Columns, as_text, tidy
 from skxmlc.datasets._description import Description, TableDescription, listed
 from skxmlc.datasets._guess_format import DELIMITERS, find_start, guess_container, settle_start
+from skxmlc.datasets._guess_rows import LABEL_NAMES, TEXT_NAMES
 from skxmlc.datasets._readers import File, read_columns
 from skxmlc.datasets._streams import fault
 
@@ -15,9 +16,10 @@ _NAMES = {
     "user": ("user(id)?|uid", "(customer|visitor|reviewer|member|reader|client)(id)?|username",
              "(session|basket|order)(id)?"),
     "item": ("items?|itemid|iid", "(movie|product|book|track|song|artist|article|business|venue"
-             "|location|place|game|anime|video)id|(parent)?asin|isbn",
+             "|location|place|game|anime|video)id|(parent)?asin|isbn|sku|(stock|item|product)code",
              "movie|product|book|track|song|artist|article|venue|location|place|game"),
-    "time": ("time|timestamp|ts", "date|datetime|(unixreview|event|checkin)time|createdat"),
+    "time": ("time|timestamp|ts",
+             "(unixreview|event|checkin|order|invoice|purchase|review)?(date|time|datetime)|createdat"),
     "rating": ("(book)?rating", "score|stars|overall|weight|count|plays|playcount"),
 }  # fmt: skip
 _DOUBLE_COLON = "::"
@@ -41,10 +43,10 @@ def _named(role: str, names: Sequence[Any]) -> list[int]:
 
 
 def starts_like_a_log(line: str) -> bool:
-    """Tell whether a file's first line is MovieLens's, or names users, items and little else."""
+    """Tell whether a file's first line is MovieLens's, or names users and items but no labels."""
     names = re.split(f"[{DELIMITERS}]", line.strip())
-    found = {role: _named(role, names) for role in _NAMES}
-    is_header = found["user"] and found["item"] and sum(map(len, found.values())) == len(names)
+    has_rows = {*map(tidy, names)} & {*TEXT_NAMES, *LABEL_NAMES}
+    is_header = _named("user", names) and _named("item", names) and not has_rows
     return bool(is_header or re.fullmatch(r"\w+::\w+(::[\d.]+){0,2}\s*", line))
 
 
@@ -84,7 +86,10 @@ def _by_positions(columns: Columns, description: LogDescription) -> None:
         texts = {at: map(as_text, columns.sample(at)) for at in others}
         found = [at for at in others if all(look.fullmatch(text.strip()) for text in texts[at])]
         description.settle(**{setting: found if len(found) == 1 else []})
-    if is_open and (description.rating_column, description.time_column) != ([2], [3]):
+    is_movielens = (description.rating_column, description.time_column) == ([2], [3]) and all(
+        as_text(cell).isdecimal() for at in (0, 1) for cell in columns.sample(at)
+    )
+    if is_open and not is_movielens:
         user, item = (columns.show(columns.find(getattr(description, f"{role}_column")))
                       for role in ("user", "item"))  # fmt: skip
         doubt = f"there is no header, so column {user} is taken for users, and {item} for items."

@@ -14,6 +14,7 @@ _LONGEST_TEXT = {"text": 80, "html": 600}
 _N_NEAREST = 3
 _NOTHING = "There is no label to explain."
 _WHY_NOT = {
+    "review": "it is among the next best, and is kept for review",
     "excluded": "it is excluded",
     "retired": "the vocabulary has retired it",
     "below_min_proba": "its probability is below min_proba",

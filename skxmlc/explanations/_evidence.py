@@ -15,6 +15,8 @@ def _flatten(name: str, told: dict[str, Any] | None, n_features: int) -> Iterato
     """Yield a source's evidence, and then that of the sources inside it."""
     if told is None:  # It lacks the label.
         return
+    while list(told.get("sources", ())) == ["base"] and told["sources"]["base"]:
+        told = told["sources"]["base"] | {"score": told["score"]}  # A rule adds no evidence.
     own = {key: value for key, value in told.items() if key != "sources"}
     if unknown := own.keys() - {field.name for field in fields(Evidence)[1:]}:
         raise ValueError(f"{name} explains a pair by {sorted(unknown)}, which Evidence lacks.")

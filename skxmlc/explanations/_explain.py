@@ -44,7 +44,7 @@ def explain(
         The rows to label.
     labels : list of labels, LabelSets, rows of labels or sparse matrix, default=None
         The labels to explain: a flat list of ids for all rows, or some for each row of ``X``. By
-        default they are the predicted ones.
+        default they are the predicted ones, and those that the ranking keeps for review.
     k, exclude, min_proba
         The decision to explain, as for :func:`predict_ranking`.
     rows : sequence of int, default=None
@@ -103,7 +103,9 @@ def _pairs(ranking: Ranking, labels: Any, rows: Any) -> tuple[Array, Array]:
     if len(rows) and (rows.dtype.kind not in "iu" or rows[0] < 0 or rows[-1] >= n_rows):
         raise ValueError(f"rows must be positions in X, from 0 to {n_rows - 1}.")
     rows, wanted = rows.astype(np.intp), ranking.to_indicator()
-    if labels is not None:
+    if labels is None and ranking.review is not None:
+        wanted = wanted + ranking.review.to_indicator()
+    elif labels is not None:
         wanted = read_label_choice(labels, vocabulary, n_rows, "labels")
     if sp.issparse(wanted):
         wanted = wanted[rows]
@@ -161,6 +163,7 @@ class _Standing:
         self.vocabulary = ranking.vocabulary
         self.has_probabilities = ranking.probabilities is not None
         self.chosen = [column for column in ranking.indices[row].tolist() if column >= 0]
+        self.for_review = [] if ranking.review is None else ranking.review.indices[row].tolist()
         self.scores, self.offered, self.constraints = scores, offered, constraints
         columns = np.array(sorted(scores, key=lambda column: (-scores[column], column)), np.intp)
         allowed = columns[~self._are_excluded(columns)].tolist()
@@ -179,6 +182,8 @@ class _Standing:
         constraints = self.constraints
         if column in self.chosen:
             return "chosen"
+        if column in self.for_review:
+            return "review"
         if self._are_excluded(np.array([column]))[0]:
             gone = succession_of(self.vocabulary)
             return "retired" if gone is not None and gone.retired[column] else "excluded"

@@ -56,10 +56,10 @@ class Explanation:
     probability : float or None
         Its probability; None if the model has only margins.
     status : str
-        "chosen"; or why not: "retired", "excluded", "below_min_proba", "not_a_candidate" (too
-        improbable for the rule to consider), "outranked" (the row's budget went to other labels)
-        or "declined" (the row had room, but the label failed a threshold, gained nothing or was at
-        its cap).
+        "chosen"; or why not: "review" (it is kept for a person to check), "retired", "excluded",
+        "below_min_proba", "not_a_candidate" (too improbable for the rule to consider), "outranked"
+        (the row's budget went to other labels) or "declined" (the row had room, but the label
+        failed a threshold, gained nothing or was at its cap).
     rank : int or None
         Its place in the decision, from 1; None if it was not chosen.
     rank_by_probability : int or None

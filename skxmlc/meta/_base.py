@@ -35,6 +35,8 @@ def _base_offers(method: str) -> Callable[[Any], bool]:
     def check(rule: Any) -> bool:
         model = getattr(rule, "estimator_", rule.estimator)
         base = as_source(PLTClassifier() if model is None else model)
+        if base.is_frozen and method != "propose":
+            raise AttributeError(f"The base is frozen, and {method} would change it.")
         return base.offers(method) and rule._passes_on(method, base)
 
     return check

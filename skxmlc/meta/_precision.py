@@ -15,12 +15,12 @@ from skxmlc._core.sklearn_private import Interval
 from skxmlc.adapter import Source, are_probabilities
 from skxmlc.constraints import Constraints
 from skxmlc.inference import contradict, find_promise
-from skxmlc.labels import Ranking
+from skxmlc.labels import Ranking, take_rows
 from skxmlc.meta._base import MetaClassifier, _base_offers
 from skxmlc.meta._evidence import Evidence, enough_folds, score_update
 from skxmlc.metrics import micro_recall_at_k
 from skxmlc.model_selection import Training
-from skxmlc.stacking import Stack, is_corrected
+from skxmlc.stacking import Stack, is_corrected, seen_rows
 
 _SHARE = Interval(Real, 0, 1, closed="neither")
 _FEW_SEEN = 0.05  # Of the tuning rows. So many may repeat a training row by chance.
@@ -115,23 +115,49 @@ class PrecisionThreshold(MetaClassifier):
 
     def _check_before_fit(self, training: Training) -> None:
         training.refuse_cv_if_fixed(self.cv)
-        (base,) = training.sources
-        if base.is_frozen and _FEW_SEEN < (seen := base.share_seen(training.views["X"])) <= 0.5:
-            warn(  # Every rule warns of more than half.
-                f"The frozen base was trained on about {seen:.0%} of these rows, so the precision "
-                "on new rows will be lower than promised. Tune on held-out rows alone."
+
+    def _unseen(self, training: Training) -> Training:
+        """Leave out the rows that a frozen base was trained on, which would promise too much."""
+        (base,), X = training.sources, training.views["X"]
+        seen = seen_rows(base, X) if base.is_frozen else np.zeros(training.n_rows, bool)
+        if seen.all() or (not seen.any() and training.is_seen()):
+            raise ValueError(
+                "The frozen base was trained on these rows, so they cannot show its precision on "
+                "new ones. Tune on held-out rows."
             )
+        if not seen.any():
+            if base.is_frozen and _FEW_SEEN < (share := base.share_seen(X)) <= 0.5:
+                warn(
+                    f"The frozen base was trained on about {share:.0%} of these rows, so the "
+                    "precision on other rows may be lower than promised."
+                )
+            return training
+        warn(
+            f"The frozen base was trained on {seen.sum():,} of these {len(seen):,} rows, so the "
+            "threshold is tuned on the others."
+        )
+        rows = np.flatnonzero(~seen)
+        weights = None if training.weights is None else training.weights[rows]
+        views, target = take_rows(training.views, rows), training.target.take(rows)
+        return replace(training, views=views, target=target, weights=weights)
 
     def _fit_rule(self, training: Training) -> None:
+        training = self._unseen(training)
         if training.is_fixed or self.cv is not None:
             rows = self._tuning_rows(training, self.cv)[0]
         else:  # The rows that a stack would lend have taught its learner, and promise too much.
-            training.warn_of_seen_rows(self)
             with quietly():  # The fit on all rows has given its warnings.
                 rows = self._held_out(training, enough_folds(training))
-        self._tune(Evidence(*rows[:3]))
+        self._tune(Evidence(self._telling(rows.scores), *rows[1:3]))
         self._tuned_labels = self._labels_now()
         self._probabilities = not self._base.gives_margins and are_probabilities(rows.scores.data)
+
+    def _telling(self, scores: Csr) -> Csr:
+        """Drop what a stack gives a blank row: the labels' shares, which say nothing of the row."""
+        if not isinstance(stack := self._base.estimator, Stack):
+            return scores
+        shares = stack.label_counts_[scores.indices] / stack.n_samples_fit_
+        return keep_entries(scores, scores.data != shares.astype(scores.dtype))
 
     def _tune(self, rows: Evidence) -> None:
         self.promise_ = find_promise(*rows, self.precision, self.confidence, self._deciding_k())
@@ -149,8 +175,9 @@ class PrecisionThreshold(MetaClassifier):
         """Let a tagger or a stack learn from more rows, and tune the threshold again.
 
         The new rows are held out by halves, and join the latest earlier tuning rows. If they are of
-        another kind or contradict the promise, they alone are used. The first call is a ``fit``,
-        and the parameters are those of :meth:`PLTClassifier.partial_fit`.
+        another kind or contradict the promise, they alone are used. Texts that the tagger was
+        trained on are left out of this. The first call is a ``fit``, and the parameters are those
+        of :meth:`PLTClassifier.partial_fit`.
         """
         if not hasattr(self, "promise_"):
             return super().partial_fit(X, y, classes, sample_weight)
@@ -159,7 +186,11 @@ class PrecisionThreshold(MetaClassifier):
             super().partial_fit(X, y, classes, sample_weight)
             with quietly():
                 target, weights = self._read_chunk(X, y, classes, sample_weight)
-                rows = score_update(before, self._prepared(X), target, weights, self.n_candidates)
+                if not len(new := np.flatnonzero(~seen_rows(before, X := self._prepared(X)))):
+                    return self
+                weights = None if weights is None else weights[new]
+                X, target = take_rows(X, new), target.take(new)
+                rows = score_update(before, X, target, weights, self.n_candidates)
             is_new_kind = is_corrected(self._base.estimator) != is_corrected(before.estimator)
             if is_new_kind or contradict(*rows, self.promise_):
                 stale = False
@@ -204,7 +235,7 @@ class PrecisionThreshold(MetaClassifier):
         def ranked(picked: tuple[Array, Array]) -> Ranking:
             return self._as_ranking(picked, picked[1].copy() if probabilities else None)
 
-        sure = keep_entries(candidates, candidates.data >= self.threshold_)
+        sure = self._telling(keep_entries(candidates, candidates.data >= self.threshold_))
         if len(self.classes_) > (n_tuned := self._tuned_labels[0]):
             has_rows = self.label_counts_[sure.indices] > 0
             sure = keep_entries(sure, has_rows | (sure.indices < n_tuned))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.messages import warn
+from skxmlc._core.messages import quietly, warn
 from skxmlc._core.select import keep_top
 from skxmlc._core.sklearn_private import index_params
 from skxmlc._core.sparse import column_sums, look_up, make_csr, row_ids, rows_of, stack_rows
@@ -98,8 +98,12 @@ class Training:
                 "refitted. Leave cv unset, and give fit rows that the base has not seen."
             )
 
+    def is_seen(self) -> bool:
+        """Tell whether a frozen source was trained on most of these rows."""
+        return any(source.is_frozen and self._knows_the_labels(source) for source in self.sources)
+
     def warn_of_seen_rows(self, owner: Any) -> None:
-        if any(source.is_frozen and self._knows_the_labels(source) for source in self.sources):
+        if self.is_seen():
             warn(
                 f"{type(owner).__name__} was given the rows that its frozen base was trained on. "
                 "Their probabilities are too sure, and the result will be poor: use held-out rows."
@@ -111,7 +115,8 @@ class Training:
         if source.share_seen(X) <= 0.5:
             return False
         holds_own = source.hide_labels(X, None) is not None
-        return not holds_own or source.hide_labels(X, _as_y(self.target)) is not None
+        with quietly():
+            return not holds_own or source.hide_labels(X, _as_y(self.target)) is not None
 
     def read_label_counts(self, label_counts: Any) -> tuple[Array, float]:
         """Return a user's training counts, and the number of rows that they imply."""

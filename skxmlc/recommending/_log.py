@@ -12,12 +12,14 @@ from skxmlc._core.sparse import as_csr, check_intact, make_csr, row_ids
 from skxmlc.labels import (
     CLASSES,
     DENSE,
+    LabelSets,
     LabelVocabulary,
     Target,
     frame_values,
     frame_vocabulary,
     hint_at_ids,
     is_frame,
+    is_multi_hot,
     is_numbering,
     match_labels,
     on_joined_labels,
@@ -89,6 +91,8 @@ def _check_weights(values: Array) -> None:
 def read_log(X: Any) -> tuple[Csr, Target]:
     """Return each user's items as canonical CSR of weights, and as labels in the form of X."""
     X = unwrap_rows(X)
+    if isinstance(X, list | tuple) and is_multi_hot(X, 1) and not is_multi_hot(X, 3):
+        X = LabelSets(X)  # So short a row lists the items 0 and 1, and is no indicator.
     if sp.issparse(X) or is_frame(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
         values = frame_values(X)
         if sp.issparse(values):
@@ -148,10 +152,14 @@ def read_logs(X: Any, y: Any, known: LabelVocabulary | None) -> tuple[Csr, Targe
         if later.indicator.shape[0] != weights.shape[0]:
             raise ValueError(
                 f"X has {weights.shape[0]} rows, but y has {later.indicator.shape[0]}. y must hold "
-                "later items of the same users, in the same order."
+                "later items of the same users, in the same order, as load_interactions reads them "
+                "with users=X.users."
             )
+        if isinstance(X, Interactions) and isinstance(y, Interactions):
+            _refuse_other_users(X.users, y.users)
         named = later.vocabulary
-        names_columns = named.ids.dtype.kind not in "iu" or is_numbering(named.ids)
+        are_columns = named.ids.dtype.kind in "iu" and not isinstance(y, LabelSets)
+        names_columns = not are_columns or is_numbering(named.ids)
         if not items.vocabulary.has_ids and names_columns and len(named) == weights.shape[1]:
             items = items._replace(vocabulary=named)
         if known is not None:  # A rule has put the new items of y in this order.
@@ -167,6 +175,14 @@ def read_logs(X: Any, y: Any, known: LabelVocabulary | None) -> tuple[Csr, Targe
     items = weighted._replace(indicator=ones_like(weights, np.int8))
     is_same = later is None or not (later.indicator != items.indicator).nnz
     return weights, items, None if is_same else later
+
+
+def _refuse_other_users(earlier: Array, later: Array) -> None:
+    if len(rows := np.flatnonzero(earlier.astype(str) != later.astype(str))):
+        raise ValueError(
+            f"Row {rows[0]} is the user {earlier.item(rows[0])!r} in X, but {later.item(rows[0])!r}"
+            " in y. Read the later items with load_interactions(path, users=X.users)."
+        )
 
 
 def widened(log: Csr, n_items: int) -> Csr:

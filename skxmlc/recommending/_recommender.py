@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from skxmlc._core.checks import check_fitted, check_row_weights, draw_seed
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.messages import quietly
+from skxmlc._core.messages import quietly, warn
 from skxmlc._core.select import keep_entries, top_k
 from skxmlc._core.sklearn_private import Interval, fit_context
 from skxmlc._core.sparse import column_sums, row_ids
@@ -38,6 +38,7 @@ _N_PARTS = 2  # Of the users, one of which has items hidden at a time.
 _MOST_USERS = 15_000  # From whom the learner learns.
 _CHECKED_USERS = 6000  # On whom its promises are checked.
 _ENOUGH_HIDDEN = 30_000
+_TELLING_ITEMS = 8  # Users with fewer often have the same ones by chance.
 _MOST_SEEN = 100  # Of a user's own items, so many are candidates if they are not excluded.
 
 
@@ -242,6 +243,9 @@ class Recommender(Stack):
             refuse_table_of_pairs(X, log)
             return self.fit(log, (later or items).as_given(), sample_weight)
         check_row_weights(sample_weight, log.shape[0])
+        is_telling = np.median(np.diff(log.indptr)) >= _TELLING_ITEMS
+        if is_telling and self.share_seen(items.as_label_sets()) > 0.5:
+            warn("Most of these users are in the model already, and will now count twice.")
         log, target = _with_later(log, items, later)
         with self._all_or_nothing(), quietly():
             self._keep_sources([source.partial_fit(log, target, None) for source in self._sources])
@@ -289,8 +293,15 @@ class Recommender(Stack):
         rules' held-out rows use this, so that no model is judged on what it was shown.
         """
         with quietly():
-            if y is not None and read_logs(X, y, None)[2] is not None:
-                return None
+            _, items, later = read_logs(X, y, None)
+        if later is not None:
+            if self.exclude_seen and (n_had := later.indicator.multiply(items.indicator).nnz):
+                warn(
+                    f"{n_had:,} of the {later.indicator.nnz:,} later items are ones that their "
+                    "user already had. They are never given, so they count as missed."
+                )
+            return None
+        with quietly():
             hidden = choose_hidden(read_log(X)[0], HIDDEN_SHARE, np.random.default_rng(0))
             return as_given(X, ~hidden), as_given(X, hidden, weighted=False)
 

@@ -3,7 +3,7 @@
 from skxmlc.stacking._format_2 import name_signals
 from skxmlc.stacking._network import NetworkSize
 from skxmlc.stacking._pairs import PairClassifier, sum_to_one, with_verdict
-from skxmlc.stacking._stack import BLANK, Stack, held_out_by, is_corrected
+from skxmlc.stacking._stack import BLANK, Stack, held_out_by, is_corrected, seen_rows
 from skxmlc.stacking._stacker import CandidateStacker
 from skxmlc.stacking._systems import SystemScores
 

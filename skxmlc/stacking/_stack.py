@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from skxmlc._core.checks import check_fitted, draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
-from skxmlc._core.messages import quietly
+from skxmlc._core.messages import quietly, warn
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import HasMethods
@@ -30,6 +30,7 @@ from skxmlc.adapter import (
 from skxmlc.labels import (
     LabelVocabulary,
     as_vocabulary,
+    count_rows,
     joined,
     succession_of,
     take_rows,
@@ -288,12 +289,17 @@ class Stack(PairClassifier):
             self._all_or_nothing(),
             progress("Updating", 1 + len(self._sources), self.verbose) as step,
         ):
-            views = self._inputs_of_update(X)
+            seen, views = self._seen_rows(X), self._inputs_of_update(X)
             target, weights = self._read_chunk(X, y, classes, sample_weight)
             labels = target.vocabulary.described_by(self.label_vocabulary_)
             update = Training(self._sources, views, target._replace(vocabulary=labels), weights)
+            if seen.any():
+                warn(
+                    f"The model was trained on {seen.sum():,} of these {len(seen):,} rows. They "
+                    "count again, but only the others can check its probabilities."
+                )
             with quietly():
-                blocks, sources = self._correct_learner(update), []
+                blocks, sources = self._correct_learner(update, np.flatnonzero(~seen)), []
                 for source in self._sources:
                     step(1)
                     sources.append(source.partial_fit(views[source.view], update.target, weights))
@@ -309,6 +315,10 @@ class Stack(PairClassifier):
     def _inputs_of_update(self, X: Any) -> dict[str, Any]:
         """Return the views of rows to learn from. A recipe may learn from them here too."""
         return self._inputs(X)
+
+    def _seen_rows(self, X: Any) -> Array:
+        """Mark the rows that it was trained on. Only a recipe can tell them."""
+        return np.zeros(count_rows(self._prepared(X)), bool)
 
     def _fold_of_update(self, update: Training, taught: Array, held: Array) -> Fold:
         """Return copies of the sources that have learnt the rows `taught`, with the rows `held`."""
@@ -329,21 +339,21 @@ class Stack(PairClassifier):
         )
         return Fold(sources, update.views, target.indicator, weights, counts, taught).take(held)
 
-    def _correct_learner(self, update: Training) -> list[tuple[HeldOut, Signals]]:
-        """Correct the learner by an update's rows, and return the pairs that did so.
+    def _correct_learner(self, update: Training, rows: Array) -> list[tuple[HeldOut, Signals]]:
+        """Correct the learner by some of an update's rows, and return the pairs that did so.
 
         Many rows of a new kind also change what the sources say of that kind. So the learner is
         then corrected by a third of them, after copies of the sources have learnt the others.
         """
-        if self._learner is None:
+        if self._learner is None or not len(rows):
             return []
-        order, earlier = np.random.default_rng(0).permutation(update.n_rows), self._correction
+        order, earlier = np.random.default_rng(0).permutation(rows), self._correction
         self._families = None if self._families is None else families_of(update.target.vocabulary)
-        n_held = min(update.n_rows // 3, _CHECKED_ROWS)
+        n_held = min(len(rows) // 3, _CHECKED_ROWS)
         for taught, held in (order[:0], order[:_CHECKED_ROWS]), (order[n_held:], order[:n_held]):
             blocks = self._describe(self._fold_of_update(update, np.sort(taught), np.sort(held)))
             self._correction = correct(earlier, self._learner, blocks)
-            if not self._correction["trust"] or update.n_rows < _LEAST_TO_SPLIT:
+            if not self._correction["trust"] or len(rows) < _LEAST_TO_SPLIT:
                 break
         return blocks
 
@@ -406,6 +416,15 @@ class Stack(PairClassifier):
 def held_out_by(estimator: Any) -> HeldOut | None:
     """Return the scores that a stack gave its held-out rows, if it was just fitted."""
     return estimator._held_out if isinstance(estimator, Stack) else None
+
+
+def seen_rows(source: Source, X: Any) -> Array:
+    """Mark the rows that a stack, or the one under some rules, is known to have been trained on."""
+    while hasattr(source.estimator, "estimator_"):
+        source, X = Source(source.estimator.estimator_), source.inputs(X)
+    if isinstance(source.estimator, Stack):
+        return source.estimator._seen_rows(source.inputs(X))
+    return np.zeros(count_rows(X), bool)
 
 
 def is_corrected(estimator: Any) -> bool:

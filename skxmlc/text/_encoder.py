@@ -143,7 +143,7 @@ class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
     def _same_model(self) -> Pretrained:
         name = os.fspath(self.model_)
         loaded = self._load(name, None if os.path.isdir(name) else self.revision_)
-        then, now = self._probes, loaded.probes
+        then, now = np.asarray(self._probes), loaded.probes
         if then.shape != now.shape or not (then * now).sum(axis=1).min() >= _LEAST_COSINE:
             raise ValueError(
                 f"The encoder {name!r} has changed: it gives other vectors than it did in "

@@ -70,8 +70,8 @@ def _quantised(model: Any) -> Any:
     onnx, graph = require("onnx", "encoder"), model.graph
     node, nodes = onnx.helper.make_node, []
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    added = {"zero": np.uint8(128), "step": np.float32(1 / 127), "tiny": np.float32(1e-12)}
-    added |= {"last": np.array([-1])}
+    added: dict[str, Any] = {"zero": np.uint8(128), "last": np.array([-1])}
+    added |= {"step": np.float32(1 / 127), "tiny": np.float32(1e-12)}
     for old in graph.node:
         if old.op_type != "MatMul" or old.input[1] not in stored:
             nodes.append(old)

@@ -29,7 +29,7 @@ def _describe(character: str) -> tuple[int, int, int, int]:
     if character in _UNSEEN or _ACCENT.match(character):
         return 0, 0, 0, UNCASED
     folded = character.casefold() if len(character.casefold()) == 1 else character.lower()[0]
-    lower, second = _DOUBLED.get(folded, folded + "\0")
+    lower, second = list(_DOUBLED.get(folded, folded + "\0"))
     bare = _ACCENT.sub("", unicodedata.normalize("NFD", lower)).replace(_DOTLESS_I, "i")
     if stroked := _STROKED.match(unicodedata.name(lower, "")):
         bare = stroked[1].lower()

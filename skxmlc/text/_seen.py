@@ -16,6 +16,7 @@ _LEAST_TEXTS = 10  # Fewer say too little about their kind.
 _N_COMMON = 50
 _LEAST_EXPECTED = 100  # Occurrences of the common words, without which their lack shows nothing.
 _MOST_KINDS = 8
+_FEW_REPEATS = 0.03
 
 
 def _hashes(texts: list[str]) -> Array:
@@ -71,6 +72,13 @@ class TextsSeen(Versioned):
 
     def share_of(self, texts: list[str]) -> float:
         return float((find_keys(self.hashes, _hashes(texts)) >= 0).mean())
+
+    def repeats_in(self, texts: list[str]) -> Array:
+        """Mark the training texts among these, if they are more than new ones would repeat."""
+        seen = find_keys(self.hashes, _hashes(texts)) >= 0
+        same = self.hashes[1:] == self.hashes[:-1]
+        usual = np.mean(np.append(same, False) | np.append(False, same))
+        return seen & (seen.mean() > 1.25 * usual + _FEW_REPEATS)
 
     def _difference(self, texts: list[str], features: TextFeatures) -> str:
         """Say how a batch plainly differs from every kind of training text, or return ""."""

@@ -128,7 +128,7 @@ class NameVectors(PairClassifier):
             queries["mapped"] = self._index.prepare(X @ self._map)
 
         def describe(pairs: Csr) -> dict[str, Array]:
-            signals = {}
+            signals: dict[str, Array] = {}
             for name, vectors in queries.items():
                 cosines = self._index.cosines(vectors, pairs.indptr, pairs.indices)
                 signals |= {name: cosines, f"{name}_rel": relative_to_best(cosines.clip(0), pairs)}

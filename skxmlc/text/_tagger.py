@@ -15,7 +15,7 @@ from skxmlc.labels import LabelVocabulary
 from skxmlc.model_selection import Training
 from skxmlc.neighbors import ExactNeighbors, LabelNeighbors
 from skxmlc.plt import POSITIVE_INTEGER, PLTClassifier
-from skxmlc.stacking import BLANK, Stack, name_signals
+from skxmlc.stacking import BLANK, Stack, name_signals, seen_rows
 from skxmlc.text._encoder import ENCODER, SharesEncoder, TextEncoder, fit_encoder
 from skxmlc.text._features import TextFeatures
 from skxmlc.text._kin import Kin
@@ -260,6 +260,10 @@ class TextTagger(SharesEncoder, Stack, Composition):
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         if self._kin and vocabulary != self.label_vocabulary_:
             self._kin = Kin(vocabulary)
+        if len(
+            new := vocabulary.ids[len(self.classes_) :]
+        ):  # Its silence would count against them.
+            self._keep_sources([s.thawed_for(vocabulary.select(new)) for s in self._sources])
         super()._grow_labels(vocabulary)
 
     def _inputs(self, X: Any) -> dict[str, Any]:
@@ -301,6 +305,11 @@ class TextTagger(SharesEncoder, Stack, Composition):
             return super().share_seen(X)
         texts, frozen = read_texts(X), [source for source in self._sources if source.is_frozen]
         return max([self._seen.share_of(texts), *(source.share_seen(texts) for source in frozen)])
+
+    def _seen_rows(self, X: Any) -> Array:
+        texts, frozen = read_texts(X), [source for source in self._sources if source.is_frozen]
+        seen = self._seen.repeats_in(texts) if self._seen else super()._seen_rows(X)
+        return np.any([seen, *(seen_rows(source, texts) for source in frozen)], axis=0)
 
     def _feature_names(self, views: dict[str, Any], names: Any) -> dict[str, Any]:
         width = self._space.width if self._space else 0

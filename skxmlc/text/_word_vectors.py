@@ -34,9 +34,8 @@ class WordVectors(PairClassifier):
     even if the texts have another language. The loss is a softmax over a sample of the labels.
     """
 
-    only_counts: ClassVar[bool] = (
-        True  # Learning the held-out rows later does as well as a new fit.
-    )
+    only_counts: ClassVar[bool] = True  # Held-out rows can be learnt later, with no new fit.
+    _parts: Embedding
     k, n_candidates, sparse_output = 5, 100, "auto"
 
     def __init__(self, *, n_jobs: int | None = None, random_state: Any = None) -> None:

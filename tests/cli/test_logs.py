@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from skxmlc import load_model
@@ -48,3 +49,20 @@ def test_a_log_is_trained_on_measured_and_answered_by_id(run):
     assert (
         "--user-column" in run("train log.csv --model x --input-format log --text-column a", 1).err
     )
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_disliked_item_is_not_recommended(run):
+    lines = Path("log.csv").read_text().splitlines()[1:]
+    rated = [f"{line},{1 if at % 3 else 5},web\n" for at, line in enumerate(lines)]
+    Path("rated.csv").write_text("user,item,rating,device\n" + "".join(rated))
+    assert "150 users" in run("stats rated.csv").out + run("stats rated.csv").err
+    run("train rated.csv --min-rating 4 --model r.skxmlc --jobs 1")
+    Path("barred.txt").write_text("i0\n")
+    out = run("predict rated.csv --model r.skxmlc --exclude barred.txt --json").out
+    given = {f"{r['id']},{item}" for r in map(json.loads, out.splitlines()) for item in r["labels"]}
+    assert len(given) == 750 and not given & set(lines) and ",i0'" not in str(given)
+    assert "'none'" in run("predict log.csv --model r.skxmlc", status=1).err
+    run("predict log.csv --model r.skxmlc --rating-column none")
+    pd.DataFrame({"user": [1, 2], "item": [2, 3]}).to_parquet("log.parquet")
+    assert "--input-format log" in run("train log.parquet --model x", status=1).err

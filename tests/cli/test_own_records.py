@@ -28,3 +28,13 @@ def test_training_rows_are_counted(skxmlc):
     assert "trained on 7 of these 67" in skxmlc("compare train.csv leaky.csv -q --jobs 1").err
     assert "about 300 of these 300" in skxmlc("evaluate train.txt --model features.skxmlc").err
     assert "trained on" not in skxmlc("evaluate test.csv --model tagger.skxmlc").err
+
+
+def test_a_base_gives_only_the_labels_of_the_vocabulary(skxmlc):
+    Path("own.csv").write_text(Path("test.csv").read_text().replace("tag01", "own01"))
+    Path("own.tsv").write_text(Path("labels.tsv").read_text().replace("tag01", "own01"))
+    skxmlc("train own.csv --base tagger.skxmlc --vocabulary own.tsv --model m.skxmlc --jobs 1 -q")
+    model, texts = load_model("m.skxmlc"), load_texts("train.csv")
+    assert "tag01" not in {label for row in model.predict_ranking(texts, 20) for label in row}
+    assert "base/tree" in [one.source for one in explain(model, texts[:1])[0].evidence]
+    assert "tag01" not in skxmlc("evaluate test.csv --model m.skxmlc").out

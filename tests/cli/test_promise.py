@@ -62,8 +62,8 @@ def test_training_rows_make_no_silent_promise(skxmlc):
     lines = [Path(f"{part}.csv").read_text().splitlines() for part in ("test", "train")]
     Path("mixed.csv").write_text("\n".join(lines[0] + lines[1][1:21]))
     flags = "--model tagger.skxmlc --precision 0.2 -o sure.skxmlc"
-    assert "will be lower than promised" in skxmlc(f"tune mixed.csv {flags}").err
-    assert "use held-out rows" in skxmlc(f"tune train.csv {flags}").err
+    assert "On 60 tuning rows" in skxmlc(f"tune mixed.csv {flags}").out
+    assert "Tune on held-out rows" in skxmlc(f"tune train.csv {flags}", 1).err
 
 
 def test_another_systems_scores(skxmlc):

@@ -68,3 +68,11 @@ def test_a_users_own_items_are_never_given(skxmlc, monkeypatch):
     lines = [b'{"items": ["a", "b"]}', b"a b"]
     first, second = answers(skxmlc, monkeypatch, lines, "--model log.skxmlc")
     assert sorted(first["labels"]) == ["c", "d", "e"] and "JSON" in second["error"]
+
+
+def test_odd_records_are_named(skxmlc, monkeypatch):
+    lines = [b'{"text": "w1", "exlude": []}', b'{"text": 5}', b'{"id": NaN, "text": "w1"}']
+    lines.append(b'{"text": "w1", "min_proba": 1}')
+    typo, number, nan, floor = answers(skxmlc, monkeypatch, lines, "--model plain.skxmlc")
+    assert "exlude" in typo["warnings"][0] and "must be a string" in number["error"]
+    assert "NaN" in nan["error"] and "id" not in nan and floor["labels"] == []

@@ -103,3 +103,23 @@ def test_a_matrix_is_split_at_random_and_keeps_its_weights():
     for options in {"by": "last"}, {"by": "first"}, {"test_size": 1.0}, {"test_size": 0}:
         with pytest.raises(ValueError, match=next(iter(options))):
             split_interactions(X, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,items\n7,\"['10', '9']\"\n",
+        "user,item\n7.0,10.0\n7.0,9.0\n",
+        "CustomerID,StockCode,InvoiceDate\n7,10,2011-01-02\n7,9,2011-01-03\n",
+    ],
+)
+def test_exports_of_other_programs(text):
+    log = load_interactions(io.StringIO(text))
+    assert (log.users.tolist(), log.tolist()) == (["7"], [["9", "10"]])
+
+
+def test_doubtful_ids_are_never_taken_in_silence():
+    with pytest.raises(ValueError, match=r"line 3.*user is missing.* 2\."):
+        load_interactions(io.StringIO("user,item\n1,a\nNULL,b\n\\N,c\n"))
+    with pytest.warns(UserWarning, match="no header"):
+        load_interactions(io.StringIO("B01,A7,5.0,1400000000\nB02,A7,4.0,1400000001\n"))

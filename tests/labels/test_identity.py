@@ -1,6 +1,7 @@
 """A label is matched by what it is, in whatever container it arrives."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -128,10 +129,11 @@ def test_ids_as_numbers_and_as_text(capsys, tmp_path):
 
 
 @pytest.mark.parametrize("endings", [("jsonl", "csv"), ("csv", "jsonl")])
-@pytest.mark.filterwarnings("default:.*trained on 60 of these 60 rows")
 def test_comparing_files_that_write_ids_differently(endings, capsys):
     paths = [str(INPUTS / f"integer_ids.{ending}") for ending in endings]
-    assert main(["compare", *paths, "-k", "2", "--json", "-q"]) == 0
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*trained on 60 of these 60 rows")
+        assert main(["compare", *paths, "-k", "2", "--json", "-q"]) == 0
     assert json.loads(capsys.readouterr().out)["rules"]["top-k"]["precision"] == 1
 
 

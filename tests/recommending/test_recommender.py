@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -25,6 +26,7 @@ from skxmlc import (
     save_model,
 )
 from skxmlc.adapter import check_source
+from skxmlc.datasets import Interactions, split_interactions
 from skxmlc.inference import GreedyStream, block_coordinate_ascent, reweighted_top_k
 from skxmlc.metrics import make_scorer_at_k, precision_at_k, recall_at_k
 from skxmlc.recommending import as_given, choose_hidden
@@ -243,3 +245,24 @@ def test_a_tiny_log_is_averaged(rows):
     with pytest.warns(UserWarning, match="Too little data"):
         model = Recommender(k=1).fit(rows)
     assert model.predict([["a"]]).tolist() == [["b"] if len(rows) > 1 else []]
+
+
+def test_integer_ids_need_not_count_the_columns(log, model):
+    rows = [[10 * item + 7 for item in row] for row in LabelSets(log)]
+    found = clone(model).fit(rows)
+    wanted = [[10 * item + 7 for item in row] for row in model.predict_ranking(log[:9])]
+    assert found.predict_ranking(rows[:9]).labels == wanted
+    assert found.partial_fit([[7, 17, 5]]).classes_[-1] == 5
+    for row in [1], [0, 1]:
+        wanted = model.predict_ranking(LabelSets([row], range(150))).labels
+        assert model.predict_ranking([row]).labels == wanted
+
+
+def test_later_items_must_be_new_ones_of_the_same_users(log, model):
+    shown, hidden = split_interactions(Interactions(log, np.arange(600)), random_state=0)
+    with pytest.raises(ValueError, match="user 0 in X, but 599 in y"):
+        model.score(shown, hidden[::-1])
+    with pytest.warns(UserWarning, match="already had"):
+        model.score(shown, LabelSets(log))
+    with pytest.warns(UserWarning, match="count twice"):
+        copy.deepcopy(model).partial_fit(log)

@@ -13,8 +13,11 @@ from skxmlc import (
     FrankWolfeClassifier,
     LabelNeighbors,
     LabelSets,
+    LabelVocabulary,
     PLTClassifier,
+    PrecisionThreshold,
     TextTagger,
+    explain,
 )
 from skxmlc.metrics import precision_at_k
 
@@ -115,3 +118,51 @@ def test_a_language_whose_words_are_known_but_rare_is_noticed():
     model = TextTagger(sources=["tree"], cv=2).fit(texts, [[t[:5]] for t in texts])
     with pytest.warns(UserWarning, match="another language"):
         model.predict(texts[:30])
+
+
+def test_training_texts_neither_tune_a_promise_nor_correct_the_learner(corpus, tagger):
+    texts, y, new_texts, new_y = corpus
+    rule = PrecisionThreshold(FrozenEstimator(tagger), precision=0.7)
+    clean = rule.fit(new_texts, new_y).threshold_
+    mixed = texts[:300] + new_texts, LabelSets([*y[:300], *new_y], y.vocabulary)
+    with pytest.warns(UserWarning, match="300 of these 900 rows"):
+        assert rule.fit(*mixed).threshold_ == clean
+    with pytest.raises(ValueError, match="trained on these rows"):
+        rule.fit(texts, y)
+    with pytest.raises(AttributeError) as raised:
+        rule.partial_fit(texts, y)
+    assert "frozen" in str(raised.value.__cause__)
+
+    rule = PrecisionThreshold(tagger, precision=0.7, random_state=0).fit(texts, y)
+    promise = rule.promise_
+    with pytest.warns(UserWarning, match="700 of these 700 rows"):
+        rule.partial_fit(texts, y)
+    assert rule.promise_ == promise and rule.estimator_._correction is None
+
+
+def test_a_blank_text_is_never_accepted(corpus, tagger):
+    rule = PrecisionThreshold(FrozenEstimator(tagger), precision=0.5, n_review=1).fit(*corpus[2:])
+    assert rule.threshold_ < tagger.label_counts_.max() / tagger.n_samples_fit_
+    with pytest.warns(UserWarning, match="empty"):
+        ranking, (reason,) = rule.predict_ranking([""]), explain(rule, [""])
+    assert ranking.labels == [[]] and ranking.review.labels == [["id0"]]
+    assert (reason.label, reason.status) == ("id0", "review")
+
+
+def test_a_label_that_a_frozen_base_lacks_is_found_by_name(corpus, tagger):
+    sources = ["tree", "names", ("base", FrozenEstimator(tagger))]
+    model = TextTagger(sources=sources, random_state=0).fit(*corpus[2:])
+    known = model.predict_pairs([corpus[1].vocabulary.names[199]], [0], [199])[0]
+    model.add_labels(LabelVocabulary(["new"], names=["beekeeping"]))
+    model = pickle.loads(pickle.dumps(model))
+    assert model.predict_pairs(["beekeeping"], [0], [240])[0] > known / 2 > 0.1
+    assert "new" not in tagger.label_vocabulary_
+
+
+def test_excluding_a_replaced_label_excludes_its_successor(corpus, tagger):
+    ids, text = corpus[1].classes.tolist(), [corpus[1].vocabulary.names[0]]
+    edition = LabelVocabulary([*ids[1:], "heir"], replaced_by={"id0": "heir"})
+    model = copy.deepcopy(tagger).set_vocabulary(edition)
+    assert model.predict_ranking(text, 1).labels == [["heir"]]
+    for exclude in ["id0"], [["id0"]]:
+        assert "heir" not in model.predict_ranking(text, 3, exclude=exclude)[0]

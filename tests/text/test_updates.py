@@ -97,7 +97,7 @@ def test_an_update_that_fails_leaves_the_model(corpus, tagger, monkeypatch):
 @pytest.mark.filterwarnings("error")
 def test_a_new_name_is_a_known_word_and_outlasts_an_update(corpus, tagger):
     model = copy.deepcopy(tagger).add_labels(LabelVocabulary(["id239"], names=["beekeeping"]))
-    model.partial_fit(corpus[0][:20], corpus[1][:20])
+    model.partial_fit(corpus[2][:20], corpus[3][:20])
     assert "beekeeping" in model.predict_ranking(["beekeeping"]).names[0]
     with pytest.warns(UserWarning, match="ids are the names of old labels"):
-        model.partial_fit(corpus[0][:20], corpus[1][:20].names)
+        model.partial_fit(corpus[2][20:40], corpus[3][20:40].names)
