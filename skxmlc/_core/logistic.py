@@ -22,7 +22,8 @@ def regress(
     def loss(coefficients: Array) -> float:
         margins = coefficients @ design
         penalty = (coefficients - prior) @ pull @ (coefficients - prior) / 2
-        return float(weights @ (np.logaddexp(0, margins) - hits * margins) + penalty)
+        softplus = np.log1p(np.exp(-np.abs(margins))) + np.maximum(margins, 0)  # logaddexp is slow.
+        return float(weights @ (softplus - hits * margins) + penalty)
 
     coefficients, current = prior, loss(prior)
     for _ in range(_MAX_NEWTON_STEPS):

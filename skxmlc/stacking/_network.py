@@ -19,7 +19,7 @@ class NetworkSize(NamedTuple):
 
     width: int = 64
     most_steps: int = 5000
-    most_epochs: int = 12
+    most_epochs: int = 6
 
 
 USUAL_SIZE = NetworkSize()
@@ -44,7 +44,7 @@ def fit_network(
         hidden = np.maximum(X[rows] @ first, 0)
         errors = (expit(hidden @ second + weights[-1]) - y[rows]) / VALUE(len(hidden))
         of_second[:], gradient[-1] = errors @ hidden, errors.sum()
-        np.matmul(X[rows].T * errors, np.sign(hidden), out=of_first)
+        np.matmul((X[rows] * errors[:, None]).T, (hidden > 0).astype(VALUE), out=of_first)
         of_first *= second
         gradient += _PENALTY * weights
         mean += 0.1 * (gradient - mean)

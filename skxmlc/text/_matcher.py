@@ -27,7 +27,7 @@ from skxmlc.text._name_index import NameIndex
 from skxmlc.text._tokens import read_texts, text_blocks, text_tags, warn_of_empty_rows
 
 _SAMPLE_CHARACTERS, _SAMPLE_TEXTS = 4_000_000, 30_000  # They show which terms are common.
-_JUDGED_ROWS = 1000  # They show how far a match can be trusted in general.
+_JUDGED_ROWS = 400  # They show how far a match can be trusted in general.
 _RIDGE = 2.0
 # The weight of each signal before any row is seen. Saved coefficients follow this order.
 _PRIOR = {
