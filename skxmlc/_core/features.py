@@ -21,6 +21,8 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = False) -> Csr
     """
     if estimator is not None and not reset and is_plain_csr(X, estimator):
         return as_csr(X, "X")
+    if estimator is not None and not reset and _is_plain_array(X, estimator):
+        return X.astype(VALUE, copy=False)
     values = _frame_to_csc(X) if has_sparse_columns(X) else X
     if sp.issparse(values):
         check_intact(values, "X")
@@ -56,16 +58,21 @@ def in_fastest_form(X: Any) -> Csr | Array:
 
 def is_plain_csr(X: Any, fitted: Any) -> bool:
     """Tell whether X is canonical CSR that a fitted estimator's slower checks would pass."""
+    is_csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
+    return is_csr and is_canonical(X, "X") and _fits(X, X.data, fitted)
+
+
+def _is_plain_array(X: Any, fitted: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and _fits(X, X, fitted)
+
+
+def _fits(X: Any, values: Array, fitted: Any) -> bool:
     return (
-        sp.issparse(X)
-        and X.format == "csr"
-        and X.ndim == 2
-        and is_canonical(X, "X")
-        and X.dtype in (np.float32, np.float64)
+        values.dtype in (np.float32, np.float64)
         and X.shape[0] > 0
         and X.shape[1] == fitted.n_features_in_
         and not hasattr(fitted, "feature_names_in_")
-        and -3e38 < X.data.min(initial=0) <= X.data.max(initial=0) < 3e38
+        and -3e38 < values.min(initial=0) <= values.max(initial=0) < 3e38
     )
 
 

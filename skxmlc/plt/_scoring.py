@@ -29,6 +29,7 @@ from skxmlc._core.lanes import (
 )
 from skxmlc._core.sparse import Rows, is_dense, row_entries
 from skxmlc.plt._weights import (
+    BASES,
     DIRECTORY,
     FULL,
     GROUP_SIZE,
@@ -48,6 +49,7 @@ from skxmlc.tree import Forest
 TILE = 6  # Rows that are scored together. The sums of so many dense ones fill AVX2's registers.
 _MAX_TERMS = 1024
 _LINE_BYTES = 64
+_MOST_AHEAD = 128  # Cache lines.
 
 
 _FOUND, _SPARSE, _DENSE = range(3)
@@ -292,6 +294,23 @@ def warm_up(weights: Weights, node: int, n_lookups: int) -> None:
     _fetch_run(weights.values, low[VALUES], high[VALUES], n_lookups // 2)
     _fetch_run(weights.starts, low[STARTS], high[STARTS], 2 * n_lookups)
     _fetch_run(weights.directory, low[DIRECTORY], high[DIRECTORY], 2 * n_lookups)
+
+
+@helper
+def fetch_node(forest: Forest, weights: Weights, link: Link, node: int, features: Array) -> None:
+    """Start to fetch what a node's first steps will read for a row with these features."""
+    first, stop = forest.first_child[node], forest.first_child[node + 1]
+    for at in range(first, min(stop, first + GROUP_SIZE) + LANES, LANES):
+        prefetch(weights.biases, at)
+        prefetch(forest.columns, at)
+    low = weights.groups[weights.first_group[node]]
+    high = weights.groups[weights.first_group[node] + 1]
+    prefetch(weights.bases, low[BASES])
+    if high[DIRECTORY] - low[DIRECTORY] == bitmap_length(link.n_features):
+        for feature in features[:_MOST_AHEAD]:
+            prefetch(weights.directory, low[DIRECTORY] + 2 * (feature >> 5))
+    else:
+        _fetch_run(weights.directory, low[DIRECTORY], high[DIRECTORY], _MOST_AHEAD)
 
 
 @helper

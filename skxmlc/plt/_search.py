@@ -14,7 +14,7 @@ from skxmlc._core.jit import helper, kernel
 from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, splat
 from skxmlc._core.packed import item_of, pack, partition, score_of, write_by_item
 from skxmlc._core.parallel import check_cancelled
-from skxmlc._core.sparse import Rows, blocks, longest_row
+from skxmlc._core.sparse import Rows, blocks, longest_row, row_entries
 from skxmlc.plt._means import Journal, choose_by_means, make_journal, note_children
 from skxmlc.plt._query import NO_BAR, Query, gain_of, keep_best
 from skxmlc.plt._scoring import (
@@ -22,6 +22,7 @@ from skxmlc.plt._scoring import (
     Link,
     Scratch,
     bound_children,
+    fetch_node,
     fill_margins,
     link_children,
     make_scratch,
@@ -275,6 +276,10 @@ def _run_rounds(
             node = np.int64(round_.nodes[at])
             stop, round_.ends[weights.first_group[node]] = round_.ends[weights.first_group[node]], 0
             requests, start = round_.requests[start:stop], stop
+            coming = np.int64(round_.nodes[min(at + 1, n_nodes - 1)])
+            if 0 < round_.ends[weights.first_group[coming]] - stop < TILE:  # More rows warm it up.
+                features = row_entries(X, batch.rows[item_of(round_.requests[stop])])[0]
+                fetch_node(forest, weights, link, coming, features)
             _serve(forest, weights, link, X, query, node, requests, batch, round_, journal, scratch)
     for i in range(len(batch.rows)):
         _raise_bar(forest, query, batch, i, round_.keys)
