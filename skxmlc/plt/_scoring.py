@@ -25,6 +25,7 @@ from skxmlc._core.lanes import (
     prefetch,
     splat,
     store,
+    where_bits,
     where_less,
 )
 from skxmlc._core.sparse import Rows, is_dense, row_entries
@@ -147,6 +148,12 @@ def _sort_entries(
 
 
 @helper
+def _only_first(n_lanes: int, weights: Any) -> Any:
+    """Zero the lanes past an entry. Their bytes may read as subnormals, which stall Intel chips."""
+    return where_bits((1 << min(max(n_lanes, 0), LANES)) - 1, weights, splat(0))
+
+
+@helper
 def _add_sparse(
     values: Array, size: int, own: int, inputs: Array, margins: Array, scratch: Scratch
 ) -> None:
@@ -162,7 +169,7 @@ def _add_sparse(
             start, length = scratch.spans[i] >> 16, count_sparse(scratch.spans[i] & 0xFFFF, size)
             value, at = splat(inputs[scratch.places[i]]), 0
             while True:
-                weights = load_packed(values, start + size * at, size)
+                weights = _only_first(length - at, load_packed(values, start + size * at, size))
                 store(scratch.terms, n_terms + at, value * weights)
                 copy_bytes(values, start + size * length + at, scratch.term_slots, n_terms + at)
                 at += LANES
@@ -179,10 +186,13 @@ def _add_to(margins: Array, lane: int, sums: Any) -> None:
 
 
 @helper
-def _load_two(values: Array, at: int, size: int) -> Any:
+def _load_two(values: Array, at: int, size: int, n_left: int) -> Any:
+    """Read two vectors of an entry that has so many values left."""
     if size == HALF:
-        return load_alternate(values, at)
-    return load_packed(values, at, size), load_packed(values, at + size * LANES, size)
+        even, odd = load_alternate(values, at)
+        return _only_first(n_left >> 1, even), _only_first(n_left >> 1, odd)
+    first, second = load_packed(values, at, size), load_packed(values, at + size * LANES, size)
+    return _only_first(n_left, first), _only_first(n_left - LANES, second)
 
 
 @helper
@@ -202,7 +212,8 @@ def _add_dense(
         a = b = c = d = splat(0)
         for i in range(first, stop):
             value, at = splat(inputs[places[i]]), (spans[i] >> 16) + size * lane
-            low, high = _load_two(values, at, size), _load_two(values, at + 2 * LANES * size, size)
+            low = _load_two(values, at, size, width - lane)
+            high = _load_two(values, at + 2 * LANES * size, size, width - lane - 2 * LANES)
             a, b = a + value * low[0], b + value * low[1]
             c, d = c + value * high[0], d + value * high[1]
         if size == HALF:
