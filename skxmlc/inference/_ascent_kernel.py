@@ -48,6 +48,7 @@ from skxmlc.utilities import formula
 
 _CLOSE = 0.25  # A rival within this share of a row's weakest pick makes the row contested.
 N_SPARES = 1024  # A short row is filled with the best of this many other labels.
+_CACHED_LINES = 1 << 17  # So many labels' lines stay in the cache unasked.
 _RIVALS_AHEAD = 12  # A rival's counts are fetched so many rivals before their use.
 
 
@@ -186,9 +187,11 @@ def _gather_lines(lines: Array, offer: _Offer, held: Array, scratch: Scratch) ->
     for at in range(len(held)):
         scratch.held_lines[at] = lines[np.uint32(held[at])]
         lines[np.uint32(held[at])] = pack_line(0.0, -np.inf)
-    for at in range(len(offer.labels)):
-        if at < len(offer.upcoming):
-            prefetch(lines, offer.upcoming[at])
+    n_ahead = min(len(offer.upcoming), len(offer.labels)) * (len(lines) > _CACHED_LINES)
+    for at in range(np.uint64(n_ahead)):
+        prefetch(lines, offer.upcoming[at])
+        scratch.lines[at] = lines[np.uint32(offer.labels[at])]
+    for at in range(np.uint64(n_ahead), np.uint64(len(offer.labels))):
         scratch.lines[at] = lines[np.uint32(offer.labels[at])]
     for at in range(len(held)):
         lines[np.uint32(held[at])] = scratch.held_lines[at]
