@@ -27,7 +27,7 @@ def _features(logit: Array, counts: Array, rows: Array, knots: Array) -> Iterato
 
 
 def fit_map(held_out: HeldOut, probabilities: bool) -> dict[str, Any]:
-    """Return the fitted state."""
+    """Return the fitted state, with the ranges to which counts and rows are later clipped."""
     candidates, hits, counts = held_out.scores, held_out.hits, held_out.counts
     scores = candidates.data.astype(np.float64)
     state = {

@@ -67,7 +67,8 @@ def corrected_expectation(
     """The expected utility of independent labels, where `formula` takes that of expected counts.
 
     `squares` sums p**2 and `miss` multiplies 1 - p over the predicted rows; `variance` sums
-    p (1 - p) over all rows.
+    p (1 - p) over all rows. Precision is exact, and so is coverage, which is `1 - miss`. The others
+    rest on `_mean_inverse`. Specificity is the recall of the negatives.
     """
     if kind == FBETA:
         weight = 1 / (beta * beta)
