@@ -1,6 +1,6 @@
 """Train and time one label tree system, in a process of its own, and print the figures as JSON.
 
-Usage: python systems.py SYSTEM FEATURE_FOLDER [bca]
+Usage: python systems.py SYSTEM FEATURE_FOLDER [bca | fit]
 
 It imports only the system under test, so that it also runs in a peer's own environment.
 """
@@ -19,7 +19,7 @@ THREADS = 2
 TOP = 100
 BEAM = 10
 SLOW_ROWS = 2000  # A system that takes milliseconds a row is timed on so many.
-SHORT_FIT = 6  # A fit of fewer seconds is the best of three.
+SHORT_FIT = 60  # A fit of fewer seconds is the median of three.
 
 
 class Skxmlc:
@@ -119,13 +119,13 @@ SYSTEMS = {"skxmlc": Skxmlc, "napkinxc": NapkinXC, "omikuji": Omikuji, "pecos": 
 
 
 def timed(function, *args, repeats=1):
-    """Return the best time in seconds and the result. Slow calls are not repeated."""
+    """Return the median time in seconds and the result. Slow calls are not repeated."""
     times = []
     while len(times) < repeats and sum(times) < 10:
         start = time.perf_counter()
         result = function(*args)
         times.append(time.perf_counter() - start)
-    return min(times), result
+    return float(np.median(times)), result
 
 
 def memory_mb(field):
@@ -163,8 +163,11 @@ def measure(name, features, then=None):
         before = memory_mb("VmRSS")
         figures = {"fit_s": timed(system.fit, X, Y)[0], "peak_mb": memory_mb("VmHWM")}
         if figures["fit_s"] < SHORT_FIT:
-            figures["fit_s"] = min(figures["fit_s"], timed(system.fit, X, Y, repeats=2)[0])
+            again = [timed(system.fit, X, Y)[0] for _ in range(2)]
+            figures["fit_s"] = float(np.median([figures["fit_s"], *again]))
         figures["added_mb"] = figures["peak_mb"] - before
+        if then == "fit":
+            return figures
         system.save()
         files = [path for path in Path(scratch).rglob("*") if path.is_file()]
         figures["model_mb"] = sum(path.stat().st_size for path in files) / 1e6

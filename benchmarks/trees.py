@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from corpora import NAMES, embedding_folder, feature_folder, print_table
@@ -18,19 +17,6 @@ FIGURES = {
     "one_row_us": "One row, µs", "added_mb": "Fit adds, MB", "peak_mb": "Process peak, MB",
     "model_mb": "Model, MB",
 }  # fmt: skip
-START_UP = """
-import json, time
-start = time.perf_counter()
-from skxmlc import PLTClassifier
-from skxmlc.datasets import make_extreme_classification
-times = [time.perf_counter() - start]
-X, Y = make_extreme_classification(3000, n_labels=3000, random_state=0)
-for _ in range(2):
-    start = time.perf_counter()
-    PLTClassifier(weight_threshold=0.05, random_state=0).fit(X, Y).predict(X)
-    times.append(time.perf_counter() - start)
-print(json.dumps(times))
-"""
 
 
 def run(command, **variables):
@@ -56,9 +42,9 @@ def ratios(found):
     ours, peers = found["skxmlc"], [found[name] for name in PEERS if name in found]
     rows = {
         "Fit: fastest peer / ours": min(peer["fit_s"] for peer in peers) / ours["fit_s"],
-        "P@5: ours - best peer": ours["p_at_5"] - max(peer["p_at_5"] for peer in peers),
+        "P@5: ours - best peer": ours["p_at_5"] - max(peer.get("p_at_5", 0) for peer in peers),
     }
-    if napkin := found.get("napkinxc"):
+    if "exact_us" in (napkin := found.get("napkinxc", {})):
         rows["P@5: ours - napkinXC"] = ours["p_at_5"] - napkin["p_at_5"]
         for key, title in (
             ("fit_s", "Fit"),
@@ -66,7 +52,7 @@ def ratios(found):
             ("model_mb", "Model size"),
         ):
             rows[f"{title}: napkinXC / ours"] = napkin[key] / ours[key]
-    if pecos := found.get("pecos"):
+    if "beam_us" in (pecos := found.get("pecos", {})):
         rows["PECOS's beam / our exact search"] = pecos["beam_us"] / ours["exact_us"]
         for key in "beam_us", "one_row_us", "added_mb", "peak_mb", "model_mb":
             rows[f"{FIGURES[key].split(',')[0]}: PECOS / ours"] = pecos[key] / ours[key]
@@ -80,12 +66,13 @@ def main():
     parser.add_argument(
         "--pecos-python", default=sys.executable, help="of an environment with libpecos"
     )
-    parser.add_argument("--start-up", action="store_true", help="also time a cold and a warm cache")
+    parser.add_argument("--fit-only", nargs="+", choices=PEERS, default=[], help="further peers")
     args = parser.parse_args()
     table, compared = [], {}
     for corpus in args.corpora:
         folder = folder_of(corpus)
-        found = {name: measure(name, folder, args.pecos_python) for name in (*args.peers, "skxmlc")}
+        found = {name: measure(name, folder, args.pecos_python, "fit") for name in args.fit_only}
+        found |= {n: measure(n, folder, args.pecos_python) for n in (*args.peers, "skxmlc")}
         compared[Path(corpus).name] = ratios(found)
         table += [
             [Path(corpus).name, name, *(one.get(key, "-") for key in FIGURES)]
@@ -99,17 +86,6 @@ def main():
         "Ratios",
         ["", *compared],
         [[name, *(rows[name] for rows in compared.values())] for name in names],
-    )
-    if args.start_up:
-        time_start_up()
-
-
-def time_start_up():
-    with tempfile.TemporaryDirectory() as cache:
-        runs = [run([sys.executable, "-c", START_UP], NUMBA_CACHE_DIR=cache) for _ in range(2)]
-    rows = [[name, t[0], t[1] - t[2]] for name, t in zip(("First", "Later"), runs, strict=True)]
-    print_table(
-        "Start-up", ["Process", "Import, s", "First fit and predict, less a warm one, s"], rows
     )
 
 

@@ -122,3 +122,12 @@ def test_model_files_from_the_oldest_dependencies_load_and_predict(name, version
     proba = model.predict_proba(answers[rows])
     assert repr(model)  # Every parameter is there.
     np.testing.assert_allclose(proba.toarray(), answers[f"{path.stem}_proba"], rtol=1e-3, atol=1e-7)
+
+
+@pytest.mark.parametrize("version", range(3, saving.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["promise", "encoded", "recommender"])
+def test_stacks_of_every_format_still_load_and_decide(version, name):
+    model = load_model(FOLDER / f"format_{version}" / "model_files" / f"{name}.skxmlc")
+    rows, proba, labels = model.answers
+    np.testing.assert_allclose(model.predict_proba(rows).toarray(), proba, atol=1e-4)
+    assert model.predict_ranking(rows).labels == labels and any(labels)
