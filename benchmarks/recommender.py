@@ -86,9 +86,10 @@ def draw(path, curve, peers):
         for (name, point), marker in zip(peers.items(), "sD^", strict=True):
             ax.plot(point[at], point[0], marker, label=name)
         ax.axhline(18.24, color="grey", linestyle=":", label="LightGCN's published recall")
+        ax.margins(0.08)
         ax.set_xlabel(f"{[*MEASURES][at]} at 20, %")
     figure.axes[0].set_ylabel("Recall at 20, %")
-    figure.axes[0].legend(fontsize="small")
+    figure.axes[0].legend(fontsize="small", loc="lower center")
     figure.savefig(path, dpi=100)
 
 
