@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from skxmlc._core.dtypes import VALUE, Array
 
-_BATCH = 256
+_BATCH, _LEAST_STEPS = 256, 750
 _RATE, _PENALTY = 0.006, 5e-5
 
 
@@ -38,7 +38,7 @@ def fit_network(
     first[:] = rng.normal(0, (n_inputs + width) ** -0.5, first.shape)
     second[:], weights[-1] = rng.normal(0, width**-0.5, width), np.log(y.mean() / (1 - y.mean()))
     n_batches = max(1, n_rows // _BATCH)
-    n_steps = min(size.most_steps, size.most_epochs * n_batches)
+    n_steps = min(size.most_steps, max(size.most_epochs * n_batches, _LEAST_STEPS))
     for step in range(n_steps):
         rows = slice(start := step % n_batches * _BATCH, start + _BATCH)
         hidden = np.maximum(X[rows] @ first, 0)
