@@ -18,21 +18,19 @@ from corpora import print_table
 
 ROOT = Path(__file__).resolve().parents[1]
 WARM = """
-import json, time
+import json
+from systems import timed
 from skxmlc import TextTagger
 from skxmlc.datasets import load_table, load_vocabulary
 from skxmlc.metrics import precision_at_k
 labels = load_vocabulary("labels.tsv")
 (texts, y), (new, truth) = (load_table(f"{part}.csv", classes=labels) for part in ("train", "test"))
 TextTagger().fit(texts, y).predict_ranking(new[:1])
-start = time.perf_counter()
-tagger = TextTagger(random_state=0).fit(texts, y)
-fitted = time.perf_counter()
-alone = [tagger.predict_ranking([text])[0] for text in new]
-each = (time.perf_counter() - fitted) / len(new)
+fit, tagger = timed(TextTagger(random_state=0).fit, texts, y, repeats=5)
+each, alone = timed(lambda: [tagger.predict_ranking([text])[0] for text in new], repeats=5)
 ranking = tagger.predict_ranking(new)
 assert alone == ranking.labels
-print(json.dumps([1000 * each, fitted - start, 100 * precision_at_k(truth, ranking)]))
+print(json.dumps([1000 * each / len(new), fit, 100 * precision_at_k(truth, ranking)]))
 """
 WARM_CASES = "One text, ms", "A tagger's fit, s", "Its P@5"
 
@@ -40,7 +38,8 @@ WARM_CASES = "One text, ms", "A tagger's fit, s", "Its P@5"
 def run(package, folder, *command, cache=None):
     """Return a Python command's seconds and output. Without a `cache` it starts with none."""
     with tempfile.TemporaryDirectory() as empty:
-        env = os.environ | {"PYTHONPATH": str(package), "NUMBA_CACHE_DIR": cache or empty}
+        path = os.pathsep.join(map(str, (package, ROOT / "benchmarks")))
+        env = os.environ | {"PYTHONPATH": path, "NUMBA_CACHE_DIR": cache or empty}
         start = time.perf_counter()
         out = subprocess.check_output([sys.executable, *command], cwd=folder, env=env)
         return time.perf_counter() - start, out

@@ -17,7 +17,7 @@ from skxmlc._core.messages import quietly
 from skxmlc._core.saving import Versioned, restore, stamped, with_checksum
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sklearn_private import Interval
-from skxmlc._core.sparse import column_sums
+from skxmlc._core.sparse import column_sums, make_csr
 from skxmlc.adapter import N_CANDIDATES, Source, fetch_in_use
 from skxmlc.constraints import Constraints, fetch_enough, make_constraints
 from skxmlc.labels import (
@@ -264,7 +264,9 @@ class BudgetedClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _format_proba(self, proba: Csr) -> Any:
         if not self._wants_dense():
-            return sp.csr_matrix(proba) if self._target_form == SPARSE_MATRIX else proba
+            if self._target_form != SPARSE_MATRIX:
+                return proba
+            return make_csr(proba.data, proba.indices, proba.indptr, proba.shape[1], sp.csr_matrix)
         dense = proba.astype(np.float64).toarray()
         if self._one_class_a_row:
             gone = succession_of(self.label_vocabulary_)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import register_jitable
+from numba.core.typing.templates import infer_global
+from numba.extending import models, register_model
 
 from skxmlc._core.kernel_cache import KernelCache
 
@@ -16,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the reference-counting runtime a kernel cannot allocate, and passing arrays is free.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_helpers: list[Any] = []  # numba refers to them only weakly.
 
 
 class _KernelCompiler(Compiler):
@@ -59,6 +61,16 @@ class _HelperCompiler(Compiler):
         return super().compile_extra(function)
 
 
+class _HelperType(types.Dispatcher):
+    """Compile a helper once for all constants of a type."""
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        return super().get_call_type(context, tuple(map(types.unliteral, args)), kws)
+
+
+register_model(_HelperType)(models.OpaqueModel)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, without the GIL, and cache on disk where a folder is writable."""
     options = {"nogil": True, **_OPTIONS}
@@ -68,6 +80,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Function) -> Function:
-    """Let kernels call a function, which stays plain Python for everyone else."""
-    options = {"forceinline": True, "pipeline_class": _HelperCompiler, **_OPTIONS}
-    return register_jitable(**options)(function)
+    """Let kernels call a function, which stays plain Python for everyone else.
+
+    `register_jitable` would compile it twice: for the kernels that call it, and for other helpers.
+    """
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    _helpers.append(njit(**options, pipeline_class=_HelperCompiler)(function))
+    infer_global(function, _HelperType(_helpers[-1]))
+    return function

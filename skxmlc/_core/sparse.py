@@ -75,21 +75,23 @@ def fetch_coming_row(matrix: Rows, rows: Array, place: int) -> None:
         prefetch(matrix.data, at)
 
 
-def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
+def make_csr(
+    data: Array, indices: Array, indptr: Array, n_columns: int, kind: Any = sp.csr_array
+) -> Csr:
     """Wrap CSR arrays without copying `indices`, which SciPy would widen to match `indptr`."""
     size = int(indptr[-1])
     dtype = INDEX if size <= MAX_INDEX else OFFSET
     indices, indptr = indices.astype(dtype, copy=False), indptr.astype(dtype, copy=False)
     if len(indptr) == 2 and size == len(indices) == len(data):
-        row = object.__new__(sp.csr_array)  # SciPy's checks take longer than most work on one row.
-        vars(row).update(_empty_row(n_columns), data=data, indices=indices, indptr=indptr)
+        row = object.__new__(kind)  # SciPy's checks take longer than most work on one row.
+        vars(row).update(_empty_row(kind, n_columns), data=data, indices=indices, indptr=indptr)
         return row
-    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    return kind((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
 
 
 @lru_cache
-def _empty_row(n_columns: int) -> dict[str, Any]:
-    return vars(sp.csr_array((1, n_columns)))
+def _empty_row(kind: Any, n_columns: int) -> dict[str, Any]:
+    return vars(kind((1, n_columns)))
 
 
 def row_lengths(matrix: Any) -> Array:

@@ -131,6 +131,6 @@ def take_rows(X: Any, rows: Array | slice) -> Any:
         return {name: take_rows(part, rows) for name, part in X.items()}
     if _is_two_matrices(X):
         return tuple(take_rows(np.asarray(p) if isinstance(p, list) else p, rows) for p in X)
-    if isinstance(X, Ranking):
+    if isinstance(X, Ranking | sp.csr_array):
         return X[rows]
     return safe_indexing(indexable(X)[0], rows)

@@ -81,7 +81,8 @@ def _only_what_it_needs(job: Job) -> Job:
     positives = job.positives[nodes]
     used, indices = _renumber(positives.indices, positives.shape[1])
     rows, places = _renumber(job.examples.rows[used], job.examples.X.shape[0])
-    examples = Examples(job.examples.X[rows], places, job.examples.weights[used])
+    X = job.examples.X if len(rows) == job.examples.X.shape[0] else job.examples.X[rows]
+    examples = Examples(X, places, job.examples.weights[used])
     groups = [
         group._replace(
             parent=int(nodes.searchsorted(group.parent)), first=int(nodes.searchsorted(group.first))

@@ -30,7 +30,7 @@ def fit_network(
 ) -> tuple[list[Array], list[Array]]:
     """Return each layer's weights and biases. The rows of X are standardised and shuffled."""
     rng, (n_rows, n_inputs), width = np.random.default_rng(seed), X.shape, size.width
-    X, y = np.column_stack([X, np.ones(n_rows)]).astype(VALUE), y.astype(VALUE)
+    X, y = np.hstack([X, np.ones((n_rows, 1), VALUE)], dtype=VALUE), y.astype(VALUE)
     n_first = (n_inputs + 1) * width
     weights, gradient, mean, square = np.zeros((4, n_first + width + 1), VALUE)
     first, second = weights[:n_first].reshape(-1, width), weights[n_first:-1]

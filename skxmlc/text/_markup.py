@@ -28,7 +28,7 @@ _LETTER = r"[^\W\d_]"
 _LINE_END = r"[ \t]*+(?:\r\n|[\n\r\f\u2028])[ \t]*+"
 _SOFT_BREAK = re.compile(f"\xad{_LINE_END}")
 _BREAK = re.compile(rf"-(?<={_LETTER}-)(?:({_LINE_END})| )(?=({_LETTER}++))")
-_ANY_MARKUP = re.compile(r"[<&\xad\u2010]|-\s")
+_LOOSE_HYPHEN = re.compile(r"-\s")
 _WORD = re.compile(f"{_LETTER}*")
 _LONGEST_HALF, _TELLING_HALF = 40, 4
 
@@ -48,7 +48,8 @@ def plain_texts(texts: list[str], knows: Knows | None = None) -> list[str]:
     >>> plain_texts(["<p class='x'>Caf&eacute; pho-\ntos</p>", "a < b in List<int>"])
     ['Café photos', 'a < b in List<int>']
     """
-    if not any(map(_ANY_MARKUP.search, texts)):
+    joined = "\0".join(texts)  # One pattern for all the signs would search ten times as long.
+    if not (any(sign in joined for sign in "<&\xad\u2010") or _LOOSE_HYPHEN.search(joined)):
         return texts
     return _join_broken_words(list(map(without_html, texts)), knows)
 
