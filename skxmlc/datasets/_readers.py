@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +49,8 @@ class File:
         try:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(self.content))
             shown = calamine.SheetVisibleEnum.Visible
-            about = book.sheets_metadata
-            return {s.name: (book.get_sheet_by_name(s.name), s.visible == shown) for s in about}
+            read = partial(book.get_sheet_by_name, load_merged_cells=False)
+            return {s.name: (read(s.name), s.visible == shown) for s in book.sheets_metadata}
         except (calamine.CalamineError, TypeError) as error:
             cause = f"this is not a readable workbook ({error}). Export it as CSV, or unpack it."
             raise fault(self.source, None, cause) from None
