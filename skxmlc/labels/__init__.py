@@ -93,7 +93,9 @@ from skxmlc.labels._vocabulary import (
     as_list,
     as_vocabulary,
     column_numbers,
+    parents_of,
     plain_vocabulary,
+    starts_with,
     succession_of,
 )
 

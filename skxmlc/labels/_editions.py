@@ -103,13 +103,13 @@ def read_chunk(
     if classes is not None:
         known = joined(known, read_classes(classes, target))
     target = on_joined_labels(target, known)
-    words = (label for label in target.vocabulary.ids[len(known) :] if isinstance(label, str))
+    words = [label for label in target.vocabulary.ids[len(known) :] if isinstance(label, str)]
     if odd := [w for w in words if all(p in known or not p for p in re.split(r"\s*[,;|]\s*", w))]:
         warn(
             f"y adds labels that are empty or look like old labels joined: {preview_names(odd)}. "
             "Give each row a list of its labels."
         )
-    if known.has_names and (new := set(target.vocabulary.ids[len(known) :]) & set(known.names)):
+    if words and known.has_names and (new := set(words).intersection(known.names)):
         warn(
             f"y adds labels whose ids are the names of old labels: {preview_names(sorted(new))}. "
             "If they are the same labels, y must hold their ids."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -155,7 +156,16 @@ class LabelVocabulary(Versioned):
     def _spelling(self, label: Any) -> Any:
         """Return a label's id as this vocabulary writes it; any other node stays as it is."""
         column = self._index.get(label)
-        return id_array([label]).item(0) if column is None else self.ids.item(column)
+        if column is None:
+            return label.item() if isinstance(label, np.generic) else label
+        return self.ids.item(column)
+
+    def _respelt(self, hierarchy: dict[Any, list[Any]]) -> dict[Any, list[Any]]:
+        """Return a hierarchy whose nodes are spelt as these ids are. It mostly is already."""
+        aliases = hierarchy and self._index.keys() - self.ids.tolist()
+        if not aliases or set(aliases).isdisjoint(chain(hierarchy, *hierarchy.values())):
+            return hierarchy
+        return self._links(hierarchy, "parents")
 
     @cached_property
     def _index(self) -> dict[Any, int]:
@@ -191,7 +201,8 @@ class LabelVocabulary(Versioned):
     @property
     def names(self) -> list[str]:
         """What each label is called: its name, or else its id as text."""
-        return self.names_at(range(len(self)))
+        is_named = self._names and all(self._names)
+        return list(self._names) if is_named else self.names_at(range(len(self)))
 
     def names_at(self, columns: Any) -> list[str]:
         """Return what the labels in these columns are called."""
@@ -249,8 +260,15 @@ class LabelVocabulary(Versioned):
         """Return these labels in their columns, followed by those that only ``other`` has."""
         other = as_vocabulary(other)
         new = other.ids[self.columns_of(other.ids) < 0]
-        joined = plain_vocabulary(id_array([*self, *new])).described_by(self) if len(new) else self
-        return joined.described_by(other)
+        if not len(new):
+            return self.described_by(other)
+        grown, n_new = plain_vocabulary(id_array(self.ids.tolist() + new.tolist())), len(new)
+        grown._index = self._index | index_ids(new, len(self))
+        grown._names = self._names and self._names + [""] * n_new
+        grown._synonyms = self._synonyms and self._synonyms + [[]] * n_new
+        grown._hierarchy = grown._respelt(self._hierarchy)
+        grown._retire(self._retired, self._replaced_by)
+        return grown.described_by(other)
 
     def described_by(self, other: "LabelVocabulary") -> "LabelVocabulary":
         """Return the same labels, with the names, synonyms and parents that ``other`` gives them.
@@ -260,16 +278,12 @@ class LabelVocabulary(Versioned):
         retires = other._retired or other._replaced_by
         if other is self or not (other._names or other._synonyms or other._hierarchy or retires):
             return self
-        columns, result = other.columns_of(self.ids).tolist(), plain_vocabulary(self.ids)
+        columns, result = other.columns_of(self.ids), plain_vocabulary(self.ids)
+        result._index = self._index
         result._names = _overlay(self._names, other._names, columns, "")
         result._synonyms = _overlay(self._synonyms, other._synonyms, columns, [])
-        result._hierarchy = self._hierarchy | {
-            self._spelling(node): [self._spelling(parent) for parent in parents]
-            for node, parents in other._hierarchy.items()
-        }
-        if retires or self._retired or self._replaced_by:
-            replaced_by = {**self._replaced_by, **other._replaced_by}
-            result._retire([*self._retired, *other._retired], replaced_by)
+        result._hierarchy = self._hierarchy | self._respelt(other._hierarchy)
+        result._retire([*self._retired, *other._retired], self._replaced_by | other._replaced_by)
         return result
 
     def align(self, other: "LabelVocabulary") -> Array:
@@ -296,12 +310,12 @@ class LabelVocabulary(Versioned):
             return NotImplemented
         if self is other or len(self) != len(other):
             return self is other
-        ours, theirs = (
-            (side.has_ids, list(side), side.names, side.synonyms, side.hierarchy)
-            for side in (self, other)
+        return (
+            (self.has_ids, self._retired, self._replaced_by)
+            == (other.has_ids, other._retired, other._replaced_by)
+            and starts_with(self, other)
+            and (self._hierarchy == other._hierarchy or self.hierarchy == other.hierarchy)
         )
-        same_use = self.retired == other.retired and self.replaced_by == other.replaced_by
-        return same_use and ours == theirs
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.names_at(range(min(len(self), 3)))))
@@ -313,6 +327,22 @@ def plain_vocabulary(ids: Array, *, has_ids: bool = True) -> LabelVocabulary:
     vocabulary = LabelVocabulary.__new__(LabelVocabulary)
     vocabulary._store(ids, has_ids)
     return vocabulary
+
+
+def starts_with(vocabulary: LabelVocabulary, old: LabelVocabulary) -> bool:
+    """Tell whether the first labels are the `old` ones, with the same names and synonyms."""
+    n_old = len(old)
+    synonyms = vocabulary._synonyms[:n_old]
+    return (
+        vocabulary.ids[:n_old].tolist() == old.ids.tolist()
+        and (vocabulary._names[:n_old] == old._names or vocabulary.names[:n_old] == old.names)
+        and (synonyms == old._synonyms or not any(synonyms + old._synonyms))
+    )
+
+
+def parents_of(vocabulary: LabelVocabulary) -> Iterator[list[Any] | None]:
+    """Go through the labels' parents without copying them. None stands for no parents."""
+    return map(vocabulary._hierarchy.get, vocabulary)
 
 
 def succession_of(vocabulary: LabelVocabulary | None) -> Succession | None:
@@ -375,8 +405,11 @@ def _as_texts(cell: Any, name: str) -> list[str]:
     return [str(entry) for entry in entries]
 
 
-def _overlay(ours: list[Any], theirs: list[Any], columns: list[int], blank: Any) -> list[Any]:
+def _overlay(ours: list[Any], theirs: list[Any], columns: Array, blank: Any) -> list[Any]:
+    """Return our cells, but their cell in `columns` wherever that is there and is not empty."""
     if not theirs:
         return ours
-    kept = ours or [blank] * len(columns)
-    return [(at >= 0 and theirs[at]) or own for own, at in zip(kept, columns, strict=True)]
+    cells, shared = list(ours or [blank] * len(columns)), np.flatnonzero(columns >= 0)
+    for place, at in zip(shared.tolist(), columns[shared].tolist(), strict=True):
+        cells[place] = theirs[at] or cells[place]
+    return cells

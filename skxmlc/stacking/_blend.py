@@ -11,7 +11,7 @@ from skxmlc._core.lanes import LANES, load, splat, store
 from skxmlc._core.pairs import Pairs
 from skxmlc._core.sparse import Rows, make_csr, stored_rows
 from skxmlc.adapter import Source, bind
-from skxmlc.labels import LabelVocabulary
+from skxmlc.labels import LabelVocabulary, parents_of
 from skxmlc.stacking._sources import OwnSource
 
 # Each relation is a matrix of labels by traits, and labels that share traits tell of each other.
@@ -28,7 +28,7 @@ def siblings_in(vocabulary: LabelVocabulary) -> Csr:
     first: dict[Any, int] = {}
     families = [
         first.setdefault(parents[0], column) if parents else column
-        for column, parents in enumerate(vocabulary.parents)
+        for column, parents in enumerate(parents_of(vocabulary))
     ]
     n_labels = len(vocabulary)
     return make_csr(np.ones(n_labels, VALUE), np.array(families), np.arange(n_labels + 1), n_labels)

@@ -19,7 +19,7 @@ from skxmlc._core.sparse import (
     stack_rows,
     stored_rows,
 )
-from skxmlc.labels import LabelVocabulary, with_inherited_names
+from skxmlc.labels import LabelVocabulary, starts_with, with_inherited_names
 from skxmlc.stacking import keep_largest, top_products, unit_rows
 from skxmlc.text._forms import Form, forms_of, main_names
 from skxmlc.text._name_kernels import MEASURES, OTHERS, count_matches, measure_forms
@@ -198,7 +198,7 @@ class NameIndex(Versioned):
             n_old <= 2 * _CONTEXT_LABELS
             or vocabulary.retired
             or own.retired
-            or (vocabulary.names[:n_old], vocabulary.synonyms[:n_old]) != (own.names, own.synonyms)
+            or not starts_with(vocabulary, own)
         ):
             return self.parse(vocabulary)
         more = self.parse(vocabulary.select(vocabulary.ids[n_old - _CONTEXT_LABELS :]))

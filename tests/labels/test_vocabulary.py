@@ -163,3 +163,12 @@ def test_a_data_frame_makes_a_vocabulary():
     table = pd.DataFrame({"id": [7, 5], "name": ["cod", None]})
     assert LabelVocabulary(table["id"], names=table["name"]).names == ["cod", "5"]
     assert LabelVocabulary([5, 7], names=table.set_index("id")["name"]).names == ["5", "cod"]
+
+
+def test_a_union_spells_old_nodes_as_the_new_labels_do():
+    old = LabelVocabulary([1, 2], names=["a", "b"], parents={1: "7"}, replaced_by={"8": 2})
+    grown = old.union([7, 8])
+    assert grown == LabelVocabulary(
+        [1, 2, 7, 8], names={1: "a", 2: "b"}, parents={1: 7}, replaced_by={8: 2}
+    )
+    assert grown.columns_of(["8", 7, "1"]).tolist() == [3, 2, 0] and 7 not in old
