@@ -2,20 +2,38 @@
 
 import os
 import re
+import secrets
+import shutil
 import signal
 import stat
 import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import IO, Any
 
 from filelock import SoftFileLock
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _LOCK_SECONDS = 10  # A process holds the lock only to compare and rename.
+_BUSY = "Windows replaces no file that is open or mapped, so close it or use a new name."
+
+
+def _is_same(path: Any, other: Any) -> bool:
+    """Tell whether a path leads to the same file as another, or as an open descriptor."""
+    with suppress(OSError, ValueError):
+        return os.path.samefile(path, other)
+    return False
+
+
+def _stream_of(path: Any) -> Any:
+    """Return the open descriptor behind a name such as /dev/stdout, a device's path, or None."""
+    numbered = re.fullmatch(r"/(?:dev|proc/\w+)/fd/(\d+)", os.path.abspath(path))
+    descriptors = [int(numbered[1])] if numbered else [1, 2]
+    device = path if os.path.exists(path) and not os.path.isfile(path) else None
+    return next((number for number in descriptors if _is_same(path, number)), device)
 
 
 def check_writable(path: Any, inputs: Iterable[Any] = ()) -> Path:
@@ -24,11 +42,13 @@ def check_writable(path: Any, inputs: Iterable[Any] = ()) -> Path:
     An input is a path, a folder of files, "-" for standard input, or None.
     """
     target = Path(path).resolve()
-    if any(_is_read_from(path, source) for source in inputs if source is not None):
-        raise FileExistsError(f"Cannot write {path}: it is also an input, which would be lost.")
+    for source in filter(None, inputs) if target.is_file() else ():
+        files = Path(source).iterdir() if os.path.isdir(source) else [source]
+        if any(_is_same(path, 0 if file == "-" else file) for file in files):
+            raise FileExistsError(f"Cannot write {path}: it is also an input, which would be lost.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
-    if _is_device(path) or _descriptor_of(path) is not None:
+    if _stream_of(path) is not None:
         return target
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
@@ -39,59 +59,26 @@ def check_writable(path: Any, inputs: Iterable[Any] = ()) -> Path:
     return target
 
 
-def _is_read_from(path: Any, source: Any) -> bool:
-    if not os.path.isfile(path):
-        return False
-    if source == "-":
-        return _is_open_as(path, 0)
-    files = Path(source).iterdir() if os.path.isdir(source) else [source]
-    return any(os.path.exists(file) and os.path.samefile(path, file) for file in files)
-
-
-def _is_open_as(path: Any, descriptor: int) -> bool:
-    with suppress(OSError):
-        return os.path.samestat(os.stat(path), os.fstat(descriptor))
-    return False
-
-
-def _descriptor_of(path: Any) -> int | None:
-    """Return the descriptor behind a name such as /dev/stdout, which the shell has opened."""
-    numbered = re.fullmatch(r"/(?:dev|proc/\w+)/fd/(\d+)", os.path.abspath(path))
-    descriptors = [int(numbered[1])] if numbered else [1, 2]
-    return next((number for number in descriptors if _is_open_as(path, number)), None)
-
-
-def _is_device(path: Any) -> bool:
-    return Path(path).exists() and not Path(path).is_file()
-
-
-def _replace(temporary: Path, target: Path) -> None:
-    try:
-        os.replace(temporary, target)
-    except PermissionError as error:
-        cause = "Windows replaces no file that is open or mapped, so close it or use a new name"
-        raise PermissionError(f"Cannot write {target}: {error.strerror}. {cause}.") from None
-
-
 @contextmanager
-def cleaning_up(clean: Callable[[], Any]) -> Iterator[None]:
-    """Call `clean` after the block, and also before a signal such as SIGTERM ends the process."""
+def draft_of(target: Path) -> Iterator[Path]:
+    """Give a path at which to make a file or a folder, and from which to rename it to `target`.
+
+    It lies in a private folder, which is removed after the block, or when SIGTERM ends the process.
+    """
+    folder = target.with_name(f".{target.name[:100]}.{secrets.token_hex(8)}.part")
 
     def clean_and_stop(number: int, frame: Any) -> None:
-        clean()
-        signal.signal(number, signal.SIG_DFL)
+        undo.close()
         signal.raise_signal(number)
 
-    may_handle = threading.current_thread() is threading.main_thread()
-    unhandled = [n for n in _STOP_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
-    for number in unhandled:
-        signal.signal(number, clean_and_stop)
-    try:
-        yield
-    finally:
-        clean()
-        for number in unhandled:
-            signal.signal(number, signal.SIG_DFL)
+    with ExitStack() as undo:
+        for number in _STOP_SIGNALS:
+            if current_thread() is main_thread() and signal.getsignal(number) == signal.SIG_DFL:
+                undo.callback(signal.signal, number, signal.signal(number, clean_and_stop))
+        undo.callback(shutil.rmtree, folder, ignore_errors=True)
+        # On Windows, what is made in a private folder stays private after it has been moved out.
+        folder.mkdir(0o777 if os.name == "nt" else 0o700)
+        yield folder / "new"
 
 
 def version_of(path: Any) -> tuple[int, ...]:
@@ -102,25 +89,17 @@ def version_of(path: Any) -> tuple[int, ...]:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def _usual_mode(target: Path, unused: Path) -> int:
-    """Return the target's permissions, or else those that a new file beside it gets."""
-    if target.exists():
-        return target.stat().st_mode
-    with cleaning_up(unused.unlink):
-        unused.touch()
-        return unused.stat().st_mode
-
-
-def _allow_as(temporary: Path, mode: int, limits: list[os.stat_result]) -> None:
-    """Give a file these permissions, less any that one of the other files denies its readers."""
-    for theirs in limits:
-        if theirs.st_gid != temporary.stat().st_gid and not theirs.st_mode & stat.S_IROTH:
+def _limit_readers(draft: Path, target: Path, made_from: Iterable[Any]) -> None:
+    """Give a draft the target's permissions, less any that one of the files denies its readers."""
+    mode = (target if target.exists() else draft).stat().st_mode
+    for theirs in map(os.stat, filter(os.path.isfile, (target, *filter(None, made_from)))):
+        if theirs.st_gid != draft.stat().st_gid and not theirs.st_mode & stat.S_IROTH:
             try:
-                os.chown(temporary, -1, theirs.st_gid)
+                os.chown(draft, -1, theirs.st_gid)
             except PermissionError:  # The same bits would open the file to another group.
                 mode &= ~stat.S_IRWXG
         mode &= theirs.st_mode | stat.S_IRWXU
-    temporary.chmod(stat.S_IMODE(mode))
+    draft.chmod(stat.S_IMODE(mode))
 
 
 @contextmanager
@@ -132,26 +111,24 @@ def whole_file(
     It is never more widely readable than the files that it is `made_from`, or the one that it
     replaces. Given a `version`, it replaces only a file that still has that version.
     """
-    target, descriptor = check_writable(path), _descriptor_of(path)
-    if descriptor is not None or _is_device(path):  # A stream is continued, and not replaced.
+    target = check_writable(path)
+    if (stream := _stream_of(path)) is not None:  # A stream is continued, and not replaced.
         sys.stdout.flush()
-        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
+        with open(os.dup(stream) if isinstance(stream, int) else stream, "wb") as file:
             yield file
         return
-    limits = [os.stat(other) for other in (target, *made_from) if os.path.isfile(other)]
-    hidden = target.with_name(f".{target.name[:100]}")
-    descriptor, name = tempfile.mkstemp(".part", hidden.name, target.parent)
-    temporary = Path(name)
-    with cleaning_up(lambda: temporary.unlink(missing_ok=True)):
-        with open(descriptor, "wb") as file:
+    with draft_of(target) as draft:
+        with open(draft, "wb") as file:
             yield file
             file.flush()
-            os.fsync(descriptor)
-        _allow_as(temporary, _usual_mode(target, Path(f"{name}.empty")), limits)
-        with nullcontext() if version is None else SoftFileLock(f"{hidden}.lock", _LOCK_SECONDS):
-            if version is not None and version_of(target) != version:
-                raise FileExistsError(
-                    f"{target} was changed by another process meanwhile, so nothing was saved. "
-                    "Try again."
-                )
-            _replace(temporary, target)
+            os.fsync(file)
+        _limit_readers(draft, target, made_from)
+        lock = target.with_name(f".{target.name[:100]}.lock")
+        with nullcontext() if version is None else SoftFileLock(lock, _LOCK_SECONDS):
+            if version not in (None, version_of(target)):
+                cause = "was changed by another process meanwhile, so nothing was saved"
+                raise FileExistsError(f"{target} {cause}. Try again.")
+            try:
+                os.replace(draft, target)
+            except PermissionError as error:
+                raise PermissionError(f"Cannot write {target}: {error.strerror}. {_BUSY}") from None

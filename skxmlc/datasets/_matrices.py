@@ -3,8 +3,6 @@
 import io
 import json
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ import scipy.sparse as sp
 
 from skxmlc._core.checks import check_count, check_probabilities
 from skxmlc._core.dtypes import MAX_INDEX, VALUE, Csr
-from skxmlc._core.files import cleaning_up
+from skxmlc._core.files import draft_of
 from skxmlc._core.saving import FORMAT_VERSION, check_format
 from skxmlc._core.select import padded_to_csr
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
@@ -306,11 +304,10 @@ def dump_candidates(
     if not isinstance(batches := X, Iterator):
         batches = (safe_indexing(X, rows) for rows in blocks(num_samples(X), size))
     parts = (as_source(model).candidates(batch, n_candidates) for batch in batches)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
-    with cleaning_up(lambda: shutil.rmtree(scratch, ignore_errors=True)):
-        (scratch / "new").mkdir()
-        _write(parts, scratch / "new")
-        (scratch / "new").rename(target)
+    with draft_of(target) as draft:
+        draft.mkdir()
+        _write(parts, draft)
+        draft.rename(target)
     return load_candidates(target)
 
 
