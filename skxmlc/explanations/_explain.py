@@ -1,5 +1,6 @@
 """Put a model's decision beside its probabilities, and beside what its sources say."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
@@ -30,6 +31,7 @@ from skxmlc.text import read_texts
 from skxmlc.tree import TreeClassifier
 
 Scores = dict[int, float]  # One row's, by column.
+Asked = dict[int, list[Evidence]]  # The columns to explain in one row, with their evidence.
 
 
 def _flatten(name: str, told: dict[str, Any] | None, n_features: int) -> Iterator[Evidence]:
@@ -49,15 +51,14 @@ def _flatten(name: str, told: dict[str, Any] | None, n_features: int) -> Iterato
         yield from _flatten(f"{name}/{inner}", part, n_features)
 
 
-def gather_evidence(
+def _gather_evidence(
     source: Source, X: Any, rows: Array, columns: Array, n_features: int
 ) -> list[list[Evidence]]:
     """Return what each source says of each pair. The outermost rules and stack are left out."""
     last = source.estimator
     if isinstance(last, MetaClassifier | Stack):
-        answers: list = last.explain_pairs(
-            source.inputs(X), rows, columns, source.feature_names(X, None)
-        )
+        names = source.feature_names(X, None)
+        answers: list = last.explain_pairs(source.inputs(X), rows, columns, names)
     else:
         answers = source.explain(X, rows, columns)
     while isinstance(last, MetaClassifier):
@@ -122,18 +123,15 @@ def explain(
     rows, columns = _pairs(ranking, labels, rows)
     if not len(rows):
         return Explanations()
-    source, found = Source(model, labels=ranking.vocabulary), []
-    texts = _texts(X, len(ranking))
-    X = source.prepared(X)
+    source, texts = Source(model, labels=ranking.vocabulary), _texts(X, len(ranking))
+    X, asked, found = source.prepared(X), defaultdict[int, Asked](dict), {}
     with quietly():  # The decision has warned of any odd rows.
-        evidence = gather_evidence(source, X, rows, columns, n_features)
-        standings = list(_standings(source, X, ranking, rows, columns, (k, exclude, min_proba)))
-    for row, standing in sorted(standings, key=lambda pair: pair[0]):
-        asked = range(*np.searchsorted(rows, [row, row + 1]))
-        for at in sorted(asked, key=lambda at: standing.order(int(columns[at]))):
-            facts = standing.facts(int(columns[at]))
-            found.append(Explanation(row=row, text=texts[row], evidence=evidence[at], **facts))
-    return Explanations(found)
+        evidence = _gather_evidence(source, X, rows, columns, n_features)
+        for row, column, told in zip(rows.tolist(), columns.tolist(), evidence, strict=True):
+            asked[row][column] = told
+        for row, *standing in _standings(source, X, ranking, asked, k, exclude, min_proba):
+            found[row] = list(_explain_row(ranking, row, texts[row], asked[row], *standing))
+    return Explanations(one for row in asked for one in found[row])
 
 
 def _texts(X: Any, n_rows: int) -> list[str | None]:
@@ -164,35 +162,37 @@ def _pairs(ranking: Ranking, labels: Any, rows: Any) -> tuple[Array, Array]:
     return np.repeat(rows, len(columns)), np.tile(columns, len(rows))
 
 
-def _row_of(matrix: Csr, row: int) -> Scores:
+def _row_of(matrix: Csr | None, row: int) -> Scores:
+    if matrix is None:
+        return {}
     stored = slice(matrix.indptr[row], matrix.indptr[row + 1])
     return dict(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
 
 
 def _standings(
-    source: Source, X: Any, ranking: Ranking, rows: Array, columns: Array, request: tuple
-) -> Iterator[tuple[int, "_Standing"]]:
-    """Yield each row's standing. A row is scored in full only for a label beyond its candidates."""
-    last, (k, *limits), candidates, beyond = source.estimator, request, None, []
+    source: Source, X: Any, ranking: Ranking, asked: dict[int, Asked], k: Any, *limits: Any
+) -> Iterator[tuple[Any, ...]]:
+    """Yield each row with its scores, the candidates if the decision saw no others, and its limits.
+
+    A row is scored in full only for a label beyond its candidates.
+    """
+    last, candidates, beyond = source.estimator, None, []
     if isinstance(last, BudgetedClassifier):
-        constraints = last._constraints(inputs := source.inputs(X), *request)
+        constraints = last._constraints(inputs := source.inputs(X), k, *limits)
         candidates = last._candidates_for(inputs, constraints)
     else:
         k = k if k is None or is_collection(k) else ranking.shape[1] or None
-        limits.append(source.excluded(X))
+        limits += (source.excluded(X),)
         constraints = make_constraints(ranking.vocabulary, len(ranking), k, *limits)
     finds_any = isinstance(last, TreeClassifier) or getattr(last, "search", None) == "tree"
 
-    def usual(row: int) -> Scores:
-        return {} if candidates is None else _row_of(candidates, row)
+    def standing(row: int, more: Scores) -> tuple[Any, ...]:
+        usual = _row_of(candidates, row)
+        offered = None if finds_any or candidates is None else usual
+        return row, more | usual, offered, constraints.take([row])
 
-    def standing(row: int, more: Scores) -> tuple[int, "_Standing"]:
-        offered = None if finds_any or candidates is None else usual(row)
-        return row, _Standing(ranking, row, more | usual(row), offered, constraints.take([row]))
-
-    for row in np.unique(rows).tolist():
-        asked = columns[slice(*np.searchsorted(rows, [row, row + 1]))]
-        if {*asked.tolist(), *ranking.indices[row].tolist()} - {-1} <= usual(row).keys():
+    for row, columns in asked.items():
+        if {*columns, *ranking.indices[row].tolist()} - {-1} <= _row_of(candidates, row).keys():
             yield standing(row, {})
         else:
             beyond.append(row)
@@ -200,64 +200,40 @@ def _standings(
         yield from (standing(row, _row_of(scores, at)) for at, row in enumerate(block.tolist()))
 
 
-class _Standing:
-    """Where each label of one row stands, by probability and in the decision."""
-
-    def __init__(
-        self,
-        ranking: Ranking,
-        row: int,
-        scores: Scores,
-        offered: Scores | None,
-        constraints: Constraints,
-    ) -> None:
-        self.vocabulary = ranking.vocabulary
-        self.has_probabilities = ranking.probabilities is not None
-        self.chosen = [column for column in ranking.indices[row].tolist() if column >= 0]
-        self.for_review = [] if ranking.review is None else ranking.review.indices[row].tolist()
-        self.scores, self.offered, self.constraints = scores, offered, constraints
-        columns = np.array(sorted(scores, key=lambda column: (-scores[column], column)), np.intp)
-        allowed = columns[~self._are_excluded(columns)].tolist()
-        self.places = {column: place for place, column in enumerate(allowed, 1)}
-
-    def _are_excluded(self, columns: Array) -> Array:
-        return self.constraints.is_excluded(np.array([0, len(columns)]), columns)
-
-    def _rank(self, column: int) -> int | None:
-        return self.chosen.index(column) + 1 if column in self.chosen else None
-
-    def order(self, column: int) -> tuple[float, float]:
-        return self._rank(column) or np.inf, -self.scores.get(column, 0.0)
-
-    def _status(self, column: int) -> str:
-        constraints = self.constraints
-        if column in self.chosen:
-            return "chosen"
-        if column in self.for_review:
-            return "review"
-        if self._are_excluded(np.array([column]))[0]:
-            gone = succession_of(self.vocabulary)
-            return "retired" if gone is not None and gone.retired[column] else "excluded"
-        if self.has_probabilities and VALUE(self.scores.get(column, 0)) < constraints.floors(
-            column
-        ):
-            return "below_min_proba"
-        if self.offered is not None and column not in self.offered:
-            return "not_a_candidate"
-        budget = constraints.row_budgets(1, len(self.vocabulary))[0]
-        return "outranked" if len(self.chosen) == budget else "declined"
-
-    def facts(self, column: int) -> dict[str, Any]:
-        rank, place, status = self._rank(column), self.places.get(column), self._status(column)
-        before = self.chosen if rank is None else self.chosen[: rank - 1]
-        lower = [other for other in before if place and self.places.get(other, np.inf) > place]
-        return {
-            "label": self.vocabulary.ids.item(column),
-            "name": self.vocabulary.names_at([column])[0],
-            "probability": self.scores.get(column, 0.0) if self.has_probabilities else None,
-            "status": status,
-            "rank": rank,
-            "rank_by_probability": place,
-            "moved": place - rank if place and rank else None,
-            "overtaken_by": self.vocabulary.names_at(lower),
+def _explain_row(
+    ranking: Ranking, row: int, text: str | None, asked: Asked, scores: Scores,
+    offered: Scores | None, limits: Constraints,
+) -> Iterator[Explanation]:  # fmt: skip
+    """Tell where each label stands, by probability and in the decision. Chosen ones come first."""
+    labels, is_probable = ranking.vocabulary, ranking.probabilities is not None
+    chosen = [column for column in ranking.indices[row].tolist() if column >= 0]
+    ranks = {column: rank for rank, column in enumerate(chosen, 1)}
+    columns = np.fromiter(scores.keys() | asked, np.intp)
+    excluded = set(columns[limits.is_excluded(np.array([0, len(columns)]), columns)].tolist())
+    allowed = sorted(scores.keys() - excluded, key=lambda column: (-scores[column], column))
+    places, gone = {column: place for place, column in enumerate(allowed, 1)}, succession_of(labels)
+    for column in sorted(asked, key=lambda at: (ranks.get(at, np.inf), -scores.get(at, 0.0))):
+        rank, place, score = ranks.get(column), places.get(column), scores.get(column, 0.0)
+        statuses = {  # The first that holds is the label's.
+            "chosen": rank,
+            "review": ranking.review is not None and column in ranking.review.indices[row],
+            "retired": column in excluded and gone is not None and gone.retired[column],
+            "excluded": column in excluded,
+            "below_min_proba": is_probable and VALUE(score) < limits.floors(column),
+            "not_a_candidate": offered is not None and column not in offered,
+            "outranked": len(chosen) == limits.row_budgets(1, len(labels))[0],
         }
+        lower = [other for other in chosen[:rank] if place and places.get(other, np.inf) > place]
+        yield Explanation(
+            row=row,
+            text=text,
+            label=labels.ids.item(column),
+            name=labels.names_at([column])[0],
+            probability=score if is_probable else None,
+            status=next(filter(statuses.get, statuses), "declined"),
+            rank=rank,
+            rank_by_probability=place,
+            moved=place - rank if place and rank else None,
+            overtaken_by=labels.names_at(lower),
+            evidence=asked[column],
+        )

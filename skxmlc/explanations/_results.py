@@ -1,6 +1,6 @@
 """What `explain` returns, and how that is shown as text and as HTML."""
 
-import math
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from html import escape
@@ -10,7 +10,7 @@ from typing import Any
 from skxmlc._core.messages import count_of, printable
 from skxmlc.tree import Step
 
-_LONGEST_TEXT = {"text": 80, "html": 600}
+_LONGEST_IN_TEXT, _LONGEST_IN_HTML = 80, 600
 _N_NEAREST = 3
 _NOTHING = "There is no label to explain."
 _WHY_NOT = {
@@ -103,7 +103,7 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain dicts and lists that JSON can hold. An infinite number becomes None."""
-        return _plain(asdict(self))
+        return json.loads(json.dumps(asdict(self), default=float), parse_constant=lambda _: None)
 
     def __repr__(self) -> str:
         return as_text([self])
@@ -130,18 +130,12 @@ class Explanations(list[Explanation]):
         return as_html(self)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(part) for part in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _heading(first: Explanation, form: str) -> str:
-    text, longest = " ".join((first.text or "").split()), _LONGEST_TEXT[form]
-    text = text if len(text) <= longest else text[: longest - 3] + "..."
-    return f"Row {first.row}" + (f": {text}" if text else "")
+def _by_row(explanations: Iterable[Explanation], longest: int) -> Iterator[tuple[str, Any]]:
+    """Yield each row's heading, with at most `longest` characters of its text, and its labels."""
+    for (row, text), group in groupby(explanations, lambda one: (one.row, one.text)):
+        text = " ".join((text or "").split())
+        text = text if len(text) <= longest else text[: longest - 3] + "..."
+        yield f"Row {row}" + (f": {text}" if text else ""), group
 
 
 def _title(one: Explanation) -> str:
@@ -165,15 +159,12 @@ def _verdict(one: Explanation) -> Iterator[str]:
         yield f"The rule preferred less probable labels: {'; '.join(one.overtaken_by)}."
 
 
-def _five_wide(probability: float) -> str:
-    return f"{probability:.0e}" if 0 < probability < 0.001 else f"{probability:.3f}"
-
-
 def _node(step: Step, is_leaf: bool) -> str:
+    chance = format(step.probability, ".0e" if 0 < step.probability < 0.001 else ".3f")
     if is_leaf:
-        return step.examples[0]
+        return f"{chance}  {step.examples[0]}"
     more = "; ..." if step.n_labels > len(step.examples) else ""
-    return f"{count_of(step.n_labels, 'label')}: {'; '.join(step.examples)}{more}"
+    return f"{chance}  {count_of(step.n_labels, 'label')}: {'; '.join(step.examples)}{more}"
 
 
 def _details(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
@@ -183,9 +174,7 @@ def _details(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
         if features:
             yield kind, [", ".join(f"{name} {amount:+.2f}" for name, amount in features)]
     for number, path in enumerate(evidence.paths, 1):
-        lines = [
-            f"{_five_wide(step.probability)}  {_node(step, step is path[-1])}" for step in path
-        ]
+        lines = [_node(step, step is path[-1]) for step in path]
         yield "Path" if len(evidence.paths) == 1 else f"Path {number}", lines
     if evidence.reasons:
         yield "Reasons", evidence.reasons
@@ -197,14 +186,10 @@ def _details(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
         yield "Nearest", [f"training rows {rows}" + (f" and {rest} more" if rest > 0 else "")]
 
 
-def _by_row(explanations: Iterable[Explanation]) -> Iterator[list[Explanation]]:
-    return (list(group) for _, group in groupby(explanations, lambda one: (one.row, one.text)))
-
-
 def as_text(explanations: Iterable[Explanation]) -> str:
     lines = []
-    for group in _by_row(explanations):
-        lines.append(_heading(group[0], "text"))
+    for heading, group in _by_row(explanations, _LONGEST_IN_TEXT):
+        lines.append(heading)
         for one in group:
             lines += [f"  {_title(one)}", *(f"    {sentence}" for sentence in _verdict(one))]
             for evidence in one.evidence:
@@ -216,26 +201,20 @@ def as_text(explanations: Iterable[Explanation]) -> str:
     return "\n".join(map(printable, lines)) or _NOTHING
 
 
-def _cell(lines: list[str], tag: str = "td") -> str:
-    content = "<br>".join(map(escape, lines))
-    return f'<{tag} style="text-align:left;vertical-align:top">{content}</{tag}>'
+def _table_row(tag: str, kind: str, lines: list[str]) -> str:
+    style, content = 'style="text-align:left;vertical-align:top"', "<br>".join(map(escape, lines))
+    return f"<tr><{tag} {style}>{escape(kind)}</{tag}><td {style}>{content}</td></tr>"
 
 
 def as_html(explanations: Iterable[Explanation]) -> str:
     parts = []
-    for group in _by_row(explanations):
-        parts.append(f"<p>{escape(_heading(group[0], 'html'))}</p>")
+    for heading, group in _by_row(explanations, _LONGEST_IN_HTML):
+        parts.append(f"<p>{escape(heading)}</p>")
         for one in group:
-            verdict = escape(" ".join(_verdict(one)))
-            parts.append(
-                f"<details><summary><b>{escape(_title(one))}.</b> {verdict}</summary><table>"
-            )
+            title, verdict = escape(_title(one)), escape(" ".join(_verdict(one)))
+            parts.append(f"<details><summary><b>{title}.</b> {verdict}</summary><table>")
             for evidence in one.evidence:
-                header = _cell([evidence.source], "th") + _cell([f"score {evidence.score:.3g}"])
-                rows = [
-                    header,
-                    *(_cell([kind]) + _cell(lines) for kind, lines in _details(evidence)),
-                ]
-                parts += [f"<tr>{row}</tr>" for row in rows]
+                parts.append(_table_row("th", evidence.source, [f"score {evidence.score:.3g}"]))
+                parts += [_table_row("td", kind, lines) for kind, lines in _details(evidence)]
             parts.append("</table></details>")
     return f"<div>{''.join(parts) or _NOTHING}</div>"

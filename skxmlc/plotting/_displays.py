@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -22,13 +23,19 @@ _LOGIT_RANGE = -7, 4
 _LEAST_HITS = 5  # Expected or real, for a bin to be worth a point.
 
 
-def named(artist: Any, name: Any) -> None:
-    """Put an artist in the legend under exactly this name."""
-    artist.set_label(str(name))
-    setattr(artist, _NAMED, True)
+def _named(artist: Any, name: Any) -> Any:
+    """Put an artist in the legend under exactly this name, if it has one."""
+    if name not in (None, ""):
+        artist.set_label(str(name))
+        setattr(artist, _NAMED, True)
+    return artist
 
 
-def literal(text: Any) -> str:
+def _line(ax: Any, x: Any, y: Any, label: Any = None, **style: Any) -> Any:
+    return _named(ax.plot(x, y, **style)[0], label)
+
+
+def _literal(text: Any) -> str:
     """Keep matplotlib from reading what stands between two dollar signs as a formula."""
     return str(text).replace("$", r"\$")
 
@@ -51,6 +58,11 @@ class Display(ABC):
         _add_legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A display's pickle names no format, so it takes the steps of all older ones."""
+        import_module("skxmlc.saving.migrations").migrate(self, state, 1)
+        vars(self).update(state)
 
 
 def _add_legend(ax: Any) -> None:
@@ -90,9 +102,7 @@ class LabelFrequencyDisplay(Display):
 
     def _draw(self, ax: Any, **style: Any) -> None:
         counts = np.sort(self.label_counts[self.label_counts > 0])[::-1]
-        (line,) = ax.loglog(np.arange(1, len(counts) + 1), counts, **style)
-        if style.get("label"):
-            named(line, style["label"])
+        _named(ax.loglog(np.arange(1, len(counts) + 1), counts, **style)[0], style.get("label"))
         ax.set(xlabel="Label, from the most frequent to the rarest", ylabel="Rows with the label")
 
 
@@ -156,18 +166,17 @@ class MetricByFrequencyDisplay(Display):
             name: [table.get(band, {}).get(metric, 0.0) for band in widest]
             for name, table in tables.items()
         }
-        return cls(bands, values, metric if np.ndim(k) or not k else f"{metric}@{k}").plot(
-            ax, **style
-        )
+        title = metric if np.ndim(k) or not k else f"{metric}@{k}"
+        return cls(bands, values, title).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         places, width = np.arange(len(self.bands)), 0.8 / len(self.values)
         for at, (name, values) in enumerate(self.values.items()):
             centres = places - 0.4 + (at + 0.5) * width
-            named(ax.bar(centres, 100 * np.asarray(values), width, **style), name)
-        ax.set_xticks(places, [literal(band) for band in self.bands])
+            _named(ax.bar(centres, 100 * np.asarray(values), width, **style), name)
+        ax.set_xticks(places, [_literal(band) for band in self.bands])
         ax.set_xlabel("Training rows with the label (number of labels)")
-        ax.set_ylabel(f"{literal(self.metric_name)} (%)")
+        ax.set_ylabel(f"{_literal(self.metric_name)} (%)")
 
 
 class TradeoffDisplay(Display):
@@ -199,14 +208,12 @@ class TradeoffDisplay(Display):
     def _draw(self, ax: Any, annotate: bool = True, **style: Any) -> None:
         curve = self.curve
         points = 100 * np.column_stack([curve.precision, curve.utility])
-        (line,) = ax.plot(*points.T, **{"marker": "o", "markersize": 4, **style})
-        if style.get("label"):
-            named(line, style["label"])
+        line = _line(ax, *points.T, **{"marker": "o", "markersize": 4, **style})
         if annotate:
             self._write_weights(ax, points, line.get_color())
         ax.margins(0.16, 0.12)
         ax.set_xlabel(f"precision@{curve.k} (%)")
-        ax.set_ylabel(f"{literal(curve.utility_name)}@{curve.k} (%)")
+        ax.set_ylabel(f"{_literal(curve.utility_name)}@{curve.k} (%)")
         ax.set_title("The trade-off, with each point's macro_weight", fontsize="medium")
 
     def _write_weights(self, ax: Any, points: Array, color: Any) -> None:
@@ -219,7 +226,7 @@ class TradeoffDisplay(Display):
                 last = point
 
 
-def judge_suggestions(y_true: Any, ranking: Ranking) -> tuple[Array, Array, int]:
+def _judge_suggestions(y_true: Any, ranking: Ranking) -> tuple[Array, Array, int]:
     """Return each suggestion's probability or score, and whether it is right.
 
     The chosen ones come first, and their number is returned too. Those for review follow.
@@ -286,7 +293,7 @@ class AcceptanceDisplay(Display):
         If the ranking has a ``review``, that counts among the suggestions, and the accepted labels
         are marked. ``target`` is a precision to draw as a line.
         """
-        scores, hits, n_chosen = judge_suggestions(y_true, ranking)
+        scores, hits, n_chosen = _judge_suggestions(y_true, ranking)
         order = np.argsort(-scores, kind="stable")
         sizes = 1 + np.flatnonzero(np.diff(scores[order], append=-np.inf))
         curve = sizes / len(hits), hits[order].cumsum()[sizes - 1] / sizes, scores[order][sizes - 1]
@@ -295,14 +302,18 @@ class AcceptanceDisplay(Display):
         return cls(*curve, accepted=accepted, target=target).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
-        (line,) = ax.plot(100 * self.shares, 100 * self.precisions, **style)
-        if style.get("label"):
-            named(line, style["label"])
+        line = _line(ax, 100 * self.shares, 100 * self.precisions, **style)
         if self.accepted is not None:
             ax.plot(*(100 * np.array(self.accepted)), "o", color=line.get_color(), label="accepted")
         if self.target is not None:
             ax.axhline(100 * self.target, color="k", linestyle=":", label="target")
         ax.set(xlabel="Suggestions accepted (%)", ylabel="Precision (%)", xlim=(0, 100))
+
+
+def _sums_by_bin(promised: Array, hits: Array, starts: Array) -> list[Array]:
+    """Return the size, the expected hits and the real hits of each bin, given where it starts."""
+    bins = np.digitize(promised, starts)
+    return [np.bincount(bins, values, len(starts) + 1)[1:] for values in (None, promised, hits)]
 
 
 class ReliabilityDisplay(Display):
@@ -323,8 +334,6 @@ class ReliabilityDisplay(Display):
     ['head (20 rows or more)', 'tail (under 20 rows)']
     """
 
-    scale = "log"  # For a pickle that has none.
-
     def __init__(self, curves: Mapping[str, tuple[Any, Any]], *, scale: str = "log") -> None:
         self.curves, self.scale = curves, scale
 
@@ -336,11 +345,11 @@ class ReliabilityDisplay(Display):
 
         Those for review count too. The bins are equally wide, and one with under five is left out.
         """
-        promised, hits, _ = judge_suggestions(y_true, ranking)
+        promised, hits, _ = _judge_suggestions(y_true, ranking)
         if ranking.probabilities is None:
             raise ValueError("The ranking has no probabilities. TailCalibrator gives a model some.")
-        bins = np.digitize(promised, np.linspace(0, 1, check_count(n_bins, "n_bins") + 1)[1:-1])
-        sizes, expected, real = (np.bincount(bins, v, n_bins) for v in (None, promised, hits))
+        edges = np.linspace(0, 1, check_count(n_bins, "n_bins"), endpoint=False)
+        sizes, expected, real = _sums_by_bin(promised, hits, edges)
         shown = sizes >= _LEAST_HITS
         curve = expected[shown] / sizes[shown], real[shown] / sizes[shown]
         return cls({"suggestions": curve}, scale="linear").plot(ax, **style)
@@ -365,22 +374,14 @@ class ReliabilityDisplay(Display):
         """
         candidates, truth, vocabulary = read_labelled(proba, y_true, classes)
         hits = look_up(rows_of(truth), candidates.indptr, candidates.indices)
-        bins = np.digitize(
-            candidates.data, expit(np.linspace(*_LOGIT_RANGE, check_count(n_bins, "n_bins")))
-        )
-        head = (
-            per_label(label_counts, vocabulary, "label_counts", missing=0)[candidates.indices]
-            >= head_count
-        )
-        curves = {}
+        edges = expit(np.linspace(*_LOGIT_RANGE, check_count(n_bins, "n_bins")))
+        counts = per_label(label_counts, vocabulary, "label_counts", missing=0)
+        head, curves = counts[candidates.indices] >= head_count, {}
         for name, kept in (
             (f"head ({head_count:g} rows or more)", head),
             (f"tail (under {head_count:g} rows)", ~head),
         ):
-            sizes, expected, real = (
-                np.bincount(bins[kept], v, n_bins + 1)[1:]
-                for v in (None, candidates.data[kept], hits[kept])
-            )
+            sizes, expected, real = _sums_by_bin(candidates.data[kept], hits[kept], edges)
             shown = (np.maximum(expected, real) >= _LEAST_HITS) & (real > 0)
             curves[name] = expected[shown] / sizes[shown], real[shown] / sizes[shown]
         return cls(curves).plot(ax, **style)
@@ -388,7 +389,6 @@ class ReliabilityDisplay(Display):
     def _draw(self, ax: Any, **style: Any) -> None:
         ax.plot([1e-3, 1], [1e-3, 1], "k:", label="perfect")
         for name, (predicted, observed) in self.curves.items():
-            (line,) = ax.plot(predicted, observed, **{"marker": "o", **style})
-            named(line, style.get("label", name))
+            _line(ax, predicted, observed, **{"marker": "o", "label": name, **style})
         ax.set(xlabel="Predicted probability", ylabel="Share that was true")
         ax.set(xscale=self.scale, yscale=self.scale)

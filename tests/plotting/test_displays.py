@@ -1,3 +1,5 @@
+import pickle
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -105,3 +107,10 @@ def test_names_of_rules_are_shown_as_they_are(tmp_path):
     display = ReliabilityDisplay({name: ([0.1], [0.2]) for name in names}).plot()
     display.figure_.savefig(tmp_path / "curves.png", dpi=30)
     assert [text.get_text() for text in display.ax_.get_legend().get_texts()] == ["perfect", *names]
+
+
+def test_a_pickle_keeps_its_scale_and_an_old_one_is_logarithmic():
+    display = ReliabilityDisplay({"a": ([0.1], [0.2])}, scale="linear")
+    assert pickle.loads(pickle.dumps(display)).scale == "linear"
+    del display.scale
+    assert pickle.loads(pickle.dumps(display)).plot().ax_.get_xscale() == "log"

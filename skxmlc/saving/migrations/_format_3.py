@@ -139,6 +139,7 @@ STEPS = {
     "FrankWolfeClassifier": _defaults(min_proba=None),
     "PrecisionThreshold": _defaults(min_proba=None),
     "TopKReweighter": _defaults(min_proba=None),
+    "ReliabilityDisplay": _defaults(scale="log"),
     "TextEncoder": _text_encoder,
     "Stack": _stack,
     "CandidateStacker": _defaults(n_trees=1),
