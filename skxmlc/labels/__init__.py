@@ -57,6 +57,7 @@ from skxmlc.labels._interactions import (
     rows_of_users,
     split_interactions,
     users_of,
+    with_values,
 )
 from skxmlc.labels._label_sets import LabelSets, is_multi_hot
 from skxmlc.labels._matching import (

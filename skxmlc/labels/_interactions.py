@@ -18,7 +18,7 @@ from skxmlc.labels._ids import preview_names
 from skxmlc.labels._label_sets import LabelSets, is_multi_hot
 from skxmlc.labels._ranking import Ranking
 from skxmlc.labels._target import CLASSES, DENSE, Target, read_target
-from skxmlc.labels._vocabulary import LabelVocabulary, succession_of
+from skxmlc.labels._vocabulary import LabelVocabulary, successors_of
 
 READ_A_LOG = "Read a table with a line per user and item by skxmlc.datasets.load_interactions."
 
@@ -56,9 +56,9 @@ class Log(NamedTuple):
 
     def in_use(self, items: LabelVocabulary) -> "Log":
         """Return the log on all these items, with its successor in place of a replaced one."""
-        succession = succession_of(items)
-        columns = np.arange(len(items)) if succession is None else succession.successors
-        return self.moved(columns, len(items))
+        if self.weights.shape[1] == len(items) and not items.replaced_by:
+            return self
+        return self.moved(successors_of(items), len(items))
 
 
 class Interactions(LabelSets):
@@ -97,7 +97,8 @@ class Interactions(LabelSets):
             if (values := getattr(self, name)) is not None and values.shape != (size,):
                 raise ValueError(f"{name} must have shape ({size},), but has {values.shape}.")
         if is_moved:  # Successors have taken the places of some items.
-            given = given if weights is None else _with_data(given, self.weights)
+            if self.weights is not None:
+                given = with_values(given, self.weights, self.weights.dtype)
             moved, self.times = Log(given, self.times).in_use(self.vocabulary)
             self.weights = None if weights is None else moved.data
 
@@ -112,7 +113,7 @@ class Interactions(LabelSets):
         return taken
 
     def _places(self) -> Csr:
-        return _with_data(self._view(), np.arange(len(self._indices)))
+        return with_values(self._view(), np.arange(len(self._indices)), np.intp)
 
     def _with_entries(self, places: Csr, users: Array) -> "Interactions":
         """Return the log of these users, from a matrix of the places of their entries."""
@@ -121,12 +122,14 @@ class Interactions(LabelSets):
         return Interactions(items, users, times=times, weights=weights, classes=self.vocabulary)
 
 
-def _with_data(matrix: Csr, values: Any) -> Csr:
+def with_values(matrix: Csr, values: Array, dtype: Any = VALUE) -> Csr:
+    """Return the same entries with other values."""
+    values = values.astype(dtype, copy=False)
     return make_csr(values, matrix.indices, matrix.indptr, matrix.shape[1])
 
 
 def ones_like(matrix: Csr, dtype: Any = VALUE) -> Csr:
-    return _with_data(matrix, np.ones(matrix.nnz, dtype))
+    return with_values(matrix, np.ones(matrix.nnz, dtype), dtype)
 
 
 def _as_times(given: Any, name: str) -> Array:
@@ -268,8 +271,7 @@ def read_log(X: Any, known: LabelVocabulary | None = None) -> tuple[Log, Target]
         )
     elif isinstance(X, Interactions) and X.weights is not None:
         _check_weights(X.weights)
-        least = np.finfo(VALUE).tiny
-        weights = _with_data(items.indicator, np.maximum(X.weights, least).astype(VALUE))
+        weights = with_values(items.indicator, np.maximum(X.weights, np.finfo(VALUE).tiny))
     else:
         weights = ones_like(items.indicator)
     _check_weights(weights.data)

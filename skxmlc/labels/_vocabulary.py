@@ -350,6 +350,12 @@ def succession_of(vocabulary: LabelVocabulary | None) -> Succession | None:
     return None if vocabulary is None else vocabulary._succession
 
 
+def successors_of(vocabulary: LabelVocabulary) -> Array:
+    """Return the column in which each label's rows count, which is mostly its own."""
+    succession = succession_of(vocabulary)
+    return np.arange(len(vocabulary)) if succession is None else succession.successors
+
+
 def column_numbers(n_labels: int) -> LabelVocabulary:
     """Return the vocabulary of a matrix whose columns have no ids."""
     return plain_vocabulary(np.arange(n_labels), has_ids=False)

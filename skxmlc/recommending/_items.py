@@ -16,8 +16,9 @@ from skxmlc._core.parallel import one_blas_thread, run_on_threads
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.select import top_k
 from skxmlc._core.sparse import as_csr, blocks, look_up, look_up_padded, make_csr, row_ids, rows_of
-from skxmlc.labels import Constraints, LabelVocabulary, Log, ones_like
-from skxmlc.recommending._log import History, LogSource, check_matrices, scaled, sizes_of
+from skxmlc.labels import Constraints, LabelVocabulary, Log, ones_like, parents_of
+from skxmlc.recommending._log import scaled
+from skxmlc.recommending._sources import History, LogSource, Told, check_shapes, sizes_of
 from skxmlc.stacking import dense_products, keep_largest, pair_products, top_products, unit_rows
 from skxmlc.text import shared_terms
 
@@ -62,16 +63,13 @@ class PopularItems(LogSource):
         out[3], out[4] = np.log1p(n_items)[pairs.rows], (fame / n_items.clip(1))[pairs.rows]
         out[5] = look_up(rows_of(log), pairs.indptr, pairs.labels)
 
-    def _explain(
-        self, X: History, rows: Array, columns: Array, *names: Any
-    ) -> list[dict[str, Any]]:
+    def _explain(self, X: History, rows: Array, columns: Array, *names: Any) -> Told:
         """Tell how many users have each item."""
         counts = self.label_counts_[columns]
         return [{"reasons": [f"{count_of(round(n_users), 'user')} had it"]} for n_users in counts]
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_crowd") and len(self._crowd) != len(self.classes_):
-            raise ValueError("its parts differ in size")
+    def _check_index(self, n_items: int) -> None:
+        check_shapes(crowd=(self._crowd, (n_items,)))
 
 
 @kernel
@@ -150,35 +148,28 @@ class Trends(LogSource):
         own = 1.01 - ends / n_events, 1 + np.bincount(users, X.ages == 0, n_users), pace + 1e-3
         out[-3:] = np.log(own).astype(VALUE).take(rows, axis=1)
 
-    def _explain(
-        self, X: History, rows: Array, columns: Array, *names: Any
-    ) -> list[dict[str, Any]]:
+    def _explain(self, X: History, rows: Array, columns: Array, *names: Any) -> Told:
         """Tell how many users had each item lately."""
         ends = np.searchsorted(self._times, X.presents[rows], "right")
         each = pairs_of(columns[:, None])
         counts = self._counts(np.vstack([ends, self._starts(ends)]), each)[1].astype(int).tolist()
         return [{"reasons": [f"{count_of(n, 'user')} had it lately"] * (n > 0)} for n in counts]
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_charts"):
-            check_saved_array(self._offsets, "offsets", OFFSET, (len(self.classes_) + 1,))
-            check_saved_array(self._places, "events", np.int64, (self._offsets[-1],))
-            check_saved_array(self._charts, "charts", INDEX, (len(self._chart_ends), None))
-            is_ordered = (np.diff(self._offsets, prepend=0) >= 0).all()
-            if not is_ordered or self._charts.max() >= len(self.classes_):
-                raise ValueError("its events do not fit its items")
+    def _check_index(self, n_items: int) -> None:
+        check_saved_array(self._offsets, "offsets", OFFSET, (n_items + 1,))
+        check_saved_array(self._places, "events", np.int64, (self._offsets[-1],))
+        check_saved_array(self._charts, "charts", INDEX, (len(self._chart_ends), None))
+        if (np.diff(self._offsets, prepend=0) < 0).any() or self._charts.max() >= n_items:
+            raise ValueError("its events do not fit its items")
 
 
 def traits_of(items: LabelVocabulary) -> Csr:
     """Return unit rows of the words that an item's name shares with others, and of its parents."""
     places: dict[Any, int] = {}
-    columns = np.array(
-        [places.setdefault(p, len(places)) for own in items.parents for p in own], int
-    )
+    above = [own or () for own in parents_of(items)]
+    columns = np.array([places.setdefault(p, len(places)) for own in above for p in own], int)
     rarity = np.log((len(items) + 1) / np.bincount(columns)).astype(VALUE)
-    parents = make_csr(
-        rarity[columns], columns, offsets_of([*map(len, items.parents)]), len(places)
-    )
+    parents = make_csr(rarity[columns], columns, offsets_of([*map(len, above)]), len(places))
     words = [shared_terms(items)[0]] * items.has_names
     traits = sp.hstack([*words, unit_rows(parents)], format="csr")
     traits.sum_duplicates()
@@ -215,23 +206,20 @@ class SimilarNames(LogSource):
         out[3] = out[1] * (self.label_counts_[pairs.labels] <= _FEW_USERS)
         out[4] = out[0] * (self.label_counts_[pairs.labels] == 0)
 
-    def _explain(
-        self, X: History, rows: Array, columns: Array, names: Any, vocabulary: LabelVocabulary
-    ) -> list[dict[str, Any]]:
+    def _explain(self, X: History, rows: Array, columns: Array, names: Any, items: Any) -> Told:
         """Name the user's item that is most like each one."""
         told = []
         for row, item in zip(rows, columns, strict=True):
             own = X.log.indices[X.log.indptr[row] : X.log.indptr[row + 1]]
             cosines = (self._traits[own] @ self._traits[[item]].T).toarray().ravel()
-            like = vocabulary.names_at(own[[cosines.argmax()]]) if cosines.any() else []
+            like = items.names_at(own[[cosines.argmax()]]) if cosines.any() else []
             told.append({"reasons": [f"it is like {name}" for name in like]})
         return told
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_traits"):
-            shape = len(self.classes_), self._traits.shape[1]
-            new, old = ((lists, shape[::-1]) for lists in self._lists)
-            check_matrices(traits=(self._traits, shape), new=new, old=old)
+    def _check_index(self, n_items: int) -> None:
+        shape = n_items, self._traits.shape[1]
+        new, old = ((lists, shape[::-1]) for lists in self._lists)
+        check_shapes(traits=(self._traits, shape), new=new, old=old)
 
 
 def leading_vectors(matrix: Csr, n_vectors: int, seed: int, n_jobs: int | None) -> Array:
@@ -290,11 +278,11 @@ class LowRank(LogSource):
         matrix = scaled(log.weights, n_items**-0.5, 1 / self._roots)
         vectors = leading_vectors(matrix, n_factors, draw_seed(self.random_state), self.n_jobs)
         ends = [0, *(int(np.ceil(share * n_factors)) for share in _BANDS.values())]
-        padding = [((0, 0), (0, (a - b) % LANES)) for a, b in pairwise(ends)]
-        self._bands = [
-            np.pad(vectors[:, a:b], pad)
-            for (a, b), pad in zip(pairwise(ends), padding, strict=True)
-        ]
+
+        def band(start: int, stop: int) -> Array:
+            return np.pad(vectors[:, start:stop], ((0, 0), (0, (start - stop) % LANES)))
+
+        self._bands = list(run_on_threads(band, pairwise(ends), self.n_jobs))
         self._lengths = _lengths(self._bands)
 
     def _places(self, log: Csr) -> list[Array]:
@@ -317,12 +305,9 @@ class LowRank(LogSource):
         signals |= {"logit": signals["fine"] - VALUE(1), "reach": np.log(of_users)[rows]}
         out[:] = [signals[name] for name in self._signals]
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_bands"):
-            for band in self._bands:
-                check_saved_array(band, "factors", VALUE, (len(self.classes_), None))
-                if band.shape[1] % LANES:
-                    raise ValueError("its parts differ in size")
+    def _check_index(self, n_items: int) -> None:
+        for band in self._bands:
+            check_saved_array(band, "factors", VALUE, (n_items, band.shape[1] // LANES * LANES))
 
 
 def _lengths(bands: list[Array]) -> Array:

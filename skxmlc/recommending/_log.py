@@ -1,18 +1,17 @@
-"""Put a log on a model's items, merge users into it, and tell the sources what time it is."""
+"""Put a log on a model's items, tell what time it is, and keep the log of the known users."""
 
-from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit
 
-from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import count_of, warn
-from skxmlc._core.pairs import Pairs
-from skxmlc._core.saving import Versioned
-from skxmlc._core.sparse import is_canonical, make_csr, row_ids
+from skxmlc._core.records import Records
+from skxmlc._core.sparse import look_up, make_csr, row_ids, rows_of
 from skxmlc.labels import (
     READ_A_LOG,
     LabelSets,
@@ -29,16 +28,11 @@ from skxmlc.labels import (
     preview_names,
     read_log,
     users_of,
+    with_values,
 )
-from skxmlc.stacking import Scorer
 
 _PATIENCE = 2.5  # A user who is silent for so many of their usual gaps has left.
-
-
-def with_values(matrix: Csr, values: Array) -> Csr:
-    return make_csr(
-        values.astype(VALUE, copy=False), matrix.indices, matrix.indptr, matrix.shape[1]
-    )
+_TELLING_ITEMS = 8  # Users with fewer often have the same ones by chance.
 
 
 def scaled(matrix: Csr, rows: Array | None = None, columns: Array | None = None) -> Csr:
@@ -47,19 +41,9 @@ def scaled(matrix: Csr, rows: Array | None = None, columns: Array | None = None)
     return with_values(matrix, values if columns is None else values * columns[matrix.indices])
 
 
-def sizes_of(log: Csr) -> tuple[Array, Array]:
-    """Return each user's number of items and each item's number of users, 1 at least."""
-    counts = np.diff(log.indptr), np.bincount(log.indices, minlength=log.shape[1])
-    return counts[0].clip(1).astype(VALUE), counts[1].clip(1).astype(VALUE)
-
-
-def damped(log: Csr) -> Csr:
-    """Put weights on a scale where a user's usual one is 1, and a far larger one is only a few."""
-    if (log.data == 1).all():
-        return log
-    rows, logs = row_ids(log), np.log(log.data)
-    usual = np.bincount(rows, logs, log.shape[0]) / np.diff(log.indptr).clip(1)
-    return with_values(log, np.logaddexp2(0, (logs - usual[rows]).clip(-5) / np.log(2)))
+def is_in(log: Csr, entries: Csr) -> Array:
+    """Mark the entries that the same row of the log has."""
+    return look_up(rows_of(log), entries.indptr, entries.indices) > 0
 
 
 # Reading.
@@ -77,8 +61,7 @@ def log_on(X: Any, known: LabelVocabulary) -> Log:
             f"over: {preview_names(unknown)}. It knows {preview_names(known)}."
             f"{hint_at_ids(unknown, known) or ' partial_fit adds items.'}"
         )
-    log = log.moved(match.columns, len(known))
-    return log.in_use(known) if known.replaced_by else log
+    return log.moved(match.columns, len(known)).in_use(known)
 
 
 def _on_joined(log: Log, items: Target, known: LabelVocabulary) -> tuple[Log, LabelVocabulary]:
@@ -126,50 +109,6 @@ def refuse_table_of_pairs(X: Any, weights: Csr) -> None:
             f"X is a table of shape {weights.shape} with hardly any zeros, so it cannot have a row "
             f"for each user and a column for each item. {READ_A_LOG}"
         )
-
-
-# Users.
-
-
-def keys_of_users(X: Any, n_users: int) -> Array:
-    """Return a 64-bit digest of each user's id, or 0 where X has no ids."""
-    if (users := users_of(X)) is None:
-        return np.zeros(n_users, np.uint64)
-    ids = (str(user).encode(errors="surrogatepass") for user in users.tolist())
-    return np.frombuffer(
-        b"".join(blake2b(one, digest_size=8).digest() for one in ids), "<u8"
-    ).copy()
-
-
-def rows_of_keys(known: Array, keys: Array) -> Array:
-    """Return the first row of `known` that has each key, or -1. The key 0 is nobody's."""
-    order = np.argsort(known, kind="stable")
-    rows = order[np.searchsorted(known, keys, sorter=order).clip(max=len(known) - 1)]
-    return np.where((known[rows] == keys) & (keys != 0), rows, -1)
-
-
-def with_new_users(known: Array, keys: Array) -> tuple[Array, Array]:
-    """Return the `known` keys followed by the new ones, and the row of each key among those."""
-    is_first = (keys == 0) | (rows_of_keys(keys, keys) == np.arange(len(keys)))
-    is_new = is_first & (rows_of_keys(known, keys) < 0)
-    everyone = np.r_[known, keys[is_new]]
-    return everyone, np.where(
-        is_new, len(known) + is_new.cumsum() - 1, rows_of_keys(everyone, keys)
-    )
-
-
-def merged(log: Log, more: Log, rows: Array, now: Any) -> Log:
-    """Add each row of `more` to one of these `rows`, which may lie past the log's end.
-
-    If only the log has times, a row's new items get the time `now`, which may differ by row.
-    """
-    old, new, times = log.weights, more.weights, None
-    if log.times is not None:
-        usual = np.broadcast_to(now, len(rows))[row_ids(new)]
-        times = np.r_[log.times, usual if more.times is None else more.times]
-    entries = np.r_[row_ids(old), rows[row_ids(new)]], np.r_[old.indices, new.indices]
-    shape = max(old.shape[0], rows.max(initial=0) + 1), new.shape[1]
-    return Log.of_entries(*entries, np.r_[old.data, new.data], times, shape)
 
 
 # Time.
@@ -223,64 +162,91 @@ def as_views(log: Log, presents: Array | None) -> dict[str, Any]:
     return {"weights": weights, "times": timed, "presents": presents}
 
 
-class History(NamedTuple):
-    """A block of users, as the sources are asked about them."""
-
-    log: Csr  # Of damped weights.
-    ages: Array  # For each entry, how many of the user's items came strictly later.
-    times: Any = None  # Of each entry.
-    presents: Any = None  # Of each user.
-
-    @classmethod
-    def of(cls, views: dict[str, Any]) -> "History":
-        log = damped(views["weights"])
-        if "times" not in views:
-            return cls(log, np.zeros(log.nnz, VALUE))
-        rows, times, ages = row_ids(log), views["times"].data, np.empty(log.nnz, VALUE)
-        order, places = np.lexsort((-times, rows)), np.arange(log.nnz)
-        is_first = (np.diff(times[order], prepend=np.inf) != 0) | (places == log.indptr[rows])
-        ages[order] = np.maximum.accumulate(places * is_first) - log.indptr[rows]
-        return cls(log, ages, times, views["presents"])
-
-    def faded(self, half_life: float) -> Csr:
-        """Return the log in which a weight is halved after so many later items, and then fades."""
-        return with_values(self.log, self.log.data / (1 + self.ages / VALUE(half_life)))
+# Users.
 
 
-class LogSource(Scorer, Versioned):
-    """Score the items that a user lacks, from their `History`.
+def keys_of_users(X: Any, n_users: int) -> Array:
+    """Return a 64-bit digest of each user's id, or 0 where X has no ids."""
+    if (users := users_of(X)) is None:
+        return np.zeros(n_users, np.uint64)
+    ids = (str(user).encode(errors="surrogatepass") for user in users.tolist())
+    digests = bytearray().join(blake2b(one, digest_size=8).digest() for one in ids)
+    return np.frombuffer(digests, "<u8")
 
-    It learns from a whole log of damped weights, and keeps only its index of that. Its "logit" is
-    a rough guess, which a stack calibrates.
+
+def _rows_of_keys(known: Array, keys: Array) -> Array:
+    """Return the first row of `known` that has each key, or -1. The key 0 is nobody's."""
+    order = np.argsort(known, kind="stable")
+    rows = order[np.searchsorted(known, keys, sorter=order).clip(max=len(known) - 1)]
+    return np.where((known[rows] == keys) & (keys != 0), rows, -1)
+
+
+def _merged(log: Log, more: Log, rows: Array, now: Any) -> Log:
+    """Add each row of `more` to one of these `rows`, which may lie past the log's end.
+
+    If only the log has times, a row's new items get the time `now`, which may differ by row.
     """
-
-    @abstractmethod
-    def _index(self, log: Log) -> None:
-        """Replace whatever the source keeps of the log."""
-
-    @abstractmethod
-    def _measure(self, found: Any, pairs: Pairs, out: Array) -> None:
-        """Fill a row of `out` for each signal."""
-
-    def _describe(self, found: Any, pairs: Pairs, out: Array) -> Array:
-        self._measure(found, pairs, out)
-        return expit(out[0])
-
-    def _learn(self, X: Log, target: Target, weights: Array | None) -> None:
-        self._remember_labels(target, None)
-        self._index(X)
-
-    _learn_more = _learn  # The recommender keeps the log, and hands over all of it each time.
-
-    def _explain(
-        self, X: History, rows: Array, columns: Array, *names: Any
-    ) -> list[dict[str, Any]]:
-        return [{} for _ in rows]
+    old, new, times = log.weights, more.weights, None
+    if log.times is not None:
+        usual = np.broadcast_to(now, len(rows))[row_ids(new)]
+        times = np.r_[log.times, usual if more.times is None else more.times]
+    entries = np.r_[row_ids(old), rows[row_ids(new)]], np.r_[old.indices, new.indices]
+    shape = max(old.shape[0], rows.max(initial=0) + 1), new.shape[1]
+    return Log.of_entries(*entries, np.r_[old.data, new.data], times, shape)
 
 
-def check_matrices(**matrices: tuple[Csr, tuple[int, ...]]) -> None:
-    """Refuse saved matrices that are corrupt, or do not have the shapes that go with them."""
-    for name, (matrix, shape) in matrices.items():
-        is_canonical(matrix, f"The saved {name}")
-        if matrix.shape != shape:
-            raise ValueError("its parts differ in size")
+def with_later(log: Log, later: Log | None) -> Log:
+    """Return both parts as one log. A later item has its user's mean weight."""
+    if later is None:
+        return log
+    lengths, new = np.diff(log.weights.indptr), later.keep(~is_in(log.weights, later.weights))
+    usual = np.where(lengths, log.weights.sum(axis=1) / lengths.clip(1), 1)
+    new = new._replace(weights=scaled(ones_like(new.weights), rows=usual))
+    now = Calendar.of(log).presents(log) if log.times is not None and log.weights.nnz else 0.0
+    return _merged(log, new, np.arange(len(lengths)), now)
+
+
+@dataclass(frozen=True, eq=False)
+class KnownUsers:
+    """The log that a model has learnt, which recognises its users by their ids or their items."""
+
+    keys: Array
+    log: Log
+
+    @cached_property
+    def calendar(self) -> Calendar | None:
+        return None if self.log.times is None else Calendar.of(self.log)
+
+    @cached_property
+    def _records(self) -> Records:
+        return Records(ones_like(self.log.weights))
+
+    def _have_twins(self, items: Csr) -> Array:
+        """Mark the rows that have the items of a known user, or nearly so."""
+        return self._records.repeats_in(ones_like(items[:, : self.log.weights.shape[1]]))
+
+    def count_known(self, X: Any, items: Csr) -> Array:
+        """Count the `items` in each row that are stored under the id that the row has in X."""
+        rows = _rows_of_keys(self.keys, keys_of_users(X, items.shape[0]))
+        counts = np.bincount(row_ids(items), is_in(self.log.weights[rows], items), len(rows))
+        return counts.astype(int) * (rows >= 0)
+
+    def recognise(self, X: Any, items: Csr) -> Array:
+        """Mark the known users: by their id and any item, or else by all their `items`."""
+        is_twin = self._have_twins(items)
+        if users_of(X) is not None and self.keys.all():
+            is_twin &= np.diff(items.indptr) >= _TELLING_ITEMS
+        return is_twin | (self.count_known(X, items) > 0)
+
+    def with_more(self, X: Any, log: Log, later: Log | None) -> tuple[Array, Log]:
+        """Return the keys and the log after further events. New users follow the known ones."""
+        keys = keys_of_users(X, log.weights.shape[0])
+        is_new = _rows_of_keys(self.keys, keys) < 0
+        is_telling = is_new & (np.diff(log.weights.indptr) >= _TELLING_ITEMS)
+        if is_telling.mean() > 0.5 and self._have_twins(log.weights)[is_telling].mean() > 0.5:
+            warn("Most of these users are in the model already, and will now count twice.")
+        is_new &= (keys == 0) | (_rows_of_keys(keys, keys) == np.arange(len(keys)))
+        everyone = np.r_[self.keys, keys[is_new]]
+        rows = np.where(is_new, len(self.keys) + is_new.cumsum() - 1, _rows_of_keys(everyone, keys))
+        now = self.calendar and self.calendar.end
+        return everyone, _merged(self.log, with_later(log, later), rows, now)

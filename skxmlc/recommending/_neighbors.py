@@ -1,6 +1,5 @@
 """The sources that let neighbours vote: similar users, similar items, and the items that follow."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,20 +7,12 @@ import numpy as np
 
 from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
 from skxmlc._core.hashing import mix
-from skxmlc._core.pairs import Pairs
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.select import keep_entries, padded_to_csr
 from skxmlc._core.sparse import blocks, longest_row, look_up, make_csr, row_ids, rows_of, stack_rows
-from skxmlc.labels import LabelVocabulary, Log, ones_like
-from skxmlc.recommending._log import (
-    History,
-    LogSource,
-    check_matrices,
-    scaled,
-    sizes_of,
-    with_values,
-)
-from skxmlc.recommending._votes import Tally, count_votes, describe_votes, signals_of, vote
+from skxmlc.labels import Log, ones_like, with_values
+from skxmlc.recommending._log import scaled
+from skxmlc.recommending._sources import History, Tally, Told, VotingSource, check_shapes, sizes_of
 from skxmlc.stacking import keep_largest, pair_products, top_products, unit_rows
 
 # These bound the work for one user or item, so that the time grows only with their number.
@@ -79,37 +70,6 @@ class Sequences(NamedTuple):
         return make_csr(data, self.items[near[is_own]], offsets_of(is_own.sum(1)), self.n_items)
 
 
-class VotingSource(LogSource):
-    """Lets each row's voters vote for the items on their lists."""
-
-    _TALLIES: dict[str, Tally]
-    _N_PROPOSALS: int
-    _sizes: Array  # Of each voter.
-
-    def __init__(self, n_neighbors: int = 200, *, n_jobs: int | None = None) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_jobs = n_jobs
-
-    @abstractmethod
-    def _voters(self, X: History) -> tuple[Csr, Array]:
-        """Return the weight of each row's voters, and the age of each."""
-
-    @abstractmethod
-    def _lists_of_voters(self) -> Csr:
-        """Return each voter's values for the items."""
-
-    def _propose(self, X: History, n_proposals: int | None) -> tuple[Array, Any]:
-        voters, width = self._voters(X), n_proposals or self._N_PROPOSALS
-        proposed, best = vote(X.log, *voters, self._lists_of_voters(), self._TALLIES, width)
-        return proposed, (voters, best)
-
-    def _measure(self, found: Any, pairs: Pairs, out: Array) -> None:
-        (voters, ages), best = found
-        lists, tallies = self._lists_of_voters(), [*self._TALLIES.values()]
-        counted = count_votes(voters, ages, lists, self._sizes, tallies, best, pairs)
-        describe_votes(*counted, pairs, out)
-
-
 class SimilarUsers(VotingSource):
     """Let the users of highest cosine vote for their items. A popular item says less of a user.
 
@@ -126,7 +86,7 @@ class SimilarUsers(VotingSource):
         "modest": Tally(2, -0.5),
         "active": Tally(2, 0.5),
     }
-    _N_PROPOSALS, _signals = 90, signals_of(_TALLIES)
+    _N_PROPOSALS = 90
 
     def _index(self, log: Log) -> None:
         self._sizes, n_users = sizes_of(log.weights)
@@ -134,6 +94,10 @@ class SimilarUsers(VotingSource):
         self._users = self._vectors(log.weights)
         self._users_of = keep_largest(self._users.T.tocsr(), _MOST_USERS)
         self._items_of = ones_like(self._users)
+
+    @property
+    def _lists(self) -> Csr:  # type: ignore[override]
+        return self._items_of
 
     def _vectors(self, log: Csr) -> Csr:
         return unit_rows(keep_largest(scaled(log, columns=self._rarity), _MOST_ITEMS))
@@ -160,12 +124,7 @@ class SimilarUsers(VotingSource):
         kept = np.flatnonzero((cosines > 0) & (cosines < 1 - 1e-5))
         return make_csr(cosines[kept], users.ravel()[kept], np.searchsorted(kept, indptr), n_users)
 
-    def _lists_of_voters(self) -> Csr:
-        return self._items_of
-
-    def _explain(
-        self, X: History, rows: Array, columns: Array, *names: Any
-    ) -> list[dict[str, Any]]:
+    def _explain(self, X: History, rows: Array, columns: Array, *names: Any) -> Told:
         """Tell how many similar users have each item, and which rows of `fit` are the nearest."""
         asked, rows = np.unique(rows, return_inverse=True)
         voters, told = self._neighbors(self._queries(X)[asked]), []
@@ -178,16 +137,10 @@ class SimilarUsers(VotingSource):
             told.append({"reasons": [reason], "nearest_rows": nearest} if len(users) else {})
         return told
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_users"):
-            shape = len(self._sizes), len(self.classes_)
-            check_matrices(
-                users=(self._users, (len(self._sizes), len(self._rarity))),
-                items=(self._items_of, shape),
-                lists=(self._users_of, shape[::-1]),
-            )
-            if self._users.shape != shape:
-                raise ValueError("its parts differ in size")
+    def _check_index(self, n_items: int) -> None:
+        shape = len(self._sizes), n_items
+        check_shapes(users=(self._users, shape), items=(self._items_of, shape))
+        check_shapes(lists=(self._users_of, shape[::-1]), rarity=(self._rarity, (n_items,)))
 
 
 class SimilarStretches(SimilarUsers):
@@ -217,10 +170,8 @@ class SimilarStretches(SimilarUsers):
         self._items_of = stretches(around, np.where(around > 0, 1, 0.7) * 0.97 ** np.abs(around))
 
     def _queries(self, X: History) -> Csr:
-        is_recent = X.ages < 10 * _HALF_LIFE
-        return keep_entries(
-            with_values(X.log, X.log.data * np.exp2(-X.ages / _HALF_LIFE)), is_recent
-        )
+        faded = with_values(X.log, X.log.data * np.exp2(-X.ages / _HALF_LIFE))
+        return keep_entries(faded, X.ages < 10 * _HALF_LIFE)
 
     def _owners_of(self, voters: Array) -> Array:
         return self._owners[voters]
@@ -241,7 +192,7 @@ class SimilarItems(VotingSource):
         "by_popular": Tally(1, 0.4),
         "sharp_by_rare": Tally(2, -0.8),
     }
-    _N_PROPOSALS, _signals = 70, signals_of(_TALLIES)
+    _N_PROPOSALS = 70
     _REASON = "because you had"
 
     def _index(self, log: Log) -> None:
@@ -274,25 +225,17 @@ class SimilarItems(VotingSource):
         )
         return with_values(kept, weights), ages
 
-    def _lists_of_voters(self) -> Csr:
-        return self._lists
-
-    def _explain(
-        self, X: History, rows: Array, columns: Array, names: Any, vocabulary: LabelVocabulary
-    ) -> list[dict[str, Any]]:
+    def _explain(self, X: History, rows: Array, columns: Array, names: Any, items: Any) -> Told:
         """Name the items of the user that give each item the most votes."""
         (voters, ages), main, told = self._voters(X), self._TALLIES["votes"], []
         voters = with_values(voters, voters.data * np.exp2(-ages / main.half_life).clip(1e-9))
         for row, item in zip(rows, columns, strict=True):
-            names = vocabulary.names_at(_votes_for(voters, self._lists, row, item)[0][:_N_REASONS])
+            names = items.names_at(_votes_for(voters, self._lists, row, item)[0][:_N_REASONS])
             told.append({"reasons": [f"{self._REASON} {', '.join(names)}"] if names else []})
         return told
 
-    def _check_loaded(self) -> None:
-        if hasattr(self, "_lists"):
-            check_matrices(lists=(self._lists, (len(self._sizes), len(self.classes_))))
-            if len(self._sizes) != len(self.classes_):
-                raise ValueError("its parts differ in size")
+    def _check_index(self, n_items: int) -> None:
+        check_shapes(lists=(self._lists, (n_items, n_items)), sizes=(self._sizes, (n_items,)))
 
 
 class RecentItems(SimilarItems):
@@ -310,7 +253,7 @@ class RecentItems(SimilarItems):
         "by_rare": Tally(1, -0.4, half_life=10),
         "by_popular": Tally(1, 0.4, half_life=10),
     }
-    _N_PROPOSALS, _signals = 20, signals_of(_TALLIES)
+    _N_PROPOSALS = 20
 
 
 class NextItems(RecentItems):
@@ -328,7 +271,7 @@ class NextItems(RecentItems):
         starts = offsets_of(np.bincount(items, minlength=events.n_items))
         latest = by_item[np.arange(len(items)) - starts[items[by_item]] < _MOST_EVENTS]
         n_latest = np.diff(starts).clip(max=_MOST_EVENTS)
-        indptr, scales = offsets_of(n_latest), self._sizes**0.4 / n_latest.clip(1)
+        indptr, scales = offsets_of(n_latest), (self._sizes**0.4 / n_latest.clip(1)).astype(VALUE)
         events = events._replace(weights=events.weights * self._sizes[items] ** VALUE(-0.35))
         strengths = (_FADING ** np.abs(_STEPS) / 2).astype(VALUE)
 
@@ -341,9 +284,7 @@ class NextItems(RecentItems):
                 return strengths * (1 + _BACKWARDS + (1 - _BACKWARDS) * way)
 
             bounds = indptr[block.start : block.stop + 1] - indptr[block.start]
-            first = make_csr(
-                scales[items[own]].astype(VALUE), np.arange(len(own)), bounds, len(own)
-            )
+            first = make_csr(scales[items[own]], np.arange(len(own)), bounds, len(own))
             return first, events.around(own, _STEPS, votes)
 
         self._keep_lists(steps_from)

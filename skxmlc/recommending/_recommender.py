@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,53 +13,39 @@ from skxmlc._core.checks import check_fitted, check_row_weights, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly, warn
 from skxmlc._core.pairs import Pairs
-from skxmlc._core.records import Records
+from skxmlc._core.parallel import run_beside
 from skxmlc._core.saving import check_saved_array, derived
 from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import Interval, fit_context
-from skxmlc._core.sparse import column_sums, look_up, row_ids, rows_of
+from skxmlc._core.sparse import column_sums, look_up, rows_of
 from skxmlc.adapter import Source
 from skxmlc.labels import (
-    NAMES,
     LabelVocabulary,
     Log,
     Ranking,
-    Target,
     choose_hidden,
     count_rows,
     joined,
     ones_like,
+    parents_of,
     parts_of,
     read_classes,
     read_log,
-    users_of,
 )
 from skxmlc.metrics import recall_at_k
 from skxmlc.model_selection import Fold, HeldOut, Training, asking_for_held_out, return_held_out
-from skxmlc.recommending._hiding import (
-    HIDDEN_SHARE,
-    MOST_USERS,
-    TO_COME,
-    Exercise,
-    exercises,
-    shortfall,
-)
+from skxmlc.recommending._hiding import HIDDEN_SHARE, TO_COME, folds_of_log, shortfall
 from skxmlc.recommending._items import LowRank, PopularItems, SimilarNames, Trends
 from skxmlc.recommending._log import (
-    Calendar,
-    History,
+    KnownUsers,
     as_views,
-    check_matrices,
-    damped,
+    is_in,
     keys_of_users,
     log_on,
-    merged,
     read_logs,
     refuse_table_of_pairs,
-    rows_of_keys,
-    scaled,
     tells_order,
-    with_new_users,
+    with_later,
 )
 from skxmlc.recommending._neighbors import (
     NextItems,
@@ -67,12 +54,19 @@ from skxmlc.recommending._neighbors import (
     SimilarStretches,
     SimilarUsers,
 )
+from skxmlc.recommending._sources import check_shapes, fit_sources, for_sources, with_history
 from skxmlc.stacking import BLANK, Findings, NetworkSize, OwnSource, Stack
 
-_CHECKED_USERS = 6000  # On whom the learner's promises are checked.
-_WITHOUT_TIMES = 10  # One in so many of the learner's users is also shown without their times.
-_TELLING_ITEMS = 8  # Users with fewer often have the same ones by chance.
 _MOST_SEEN = 100  # Of a user's own items, so many are candidates if they are not excluded.
+
+
+class _ThreadedSource(OwnSource):
+    """A source with threads of its own. The stack fits these in turn, beside the learner.
+
+    All at once, they would starve the learner's one thread, which would then go on alone.
+    """
+
+    fits_on_any_thread = False
 
 
 class Recommender(Stack):
@@ -100,16 +94,10 @@ class Recommender(Stack):
         The most singular vectors in the low-rank source. With 0 it is left out.
     final_estimator : classifier, default=None
         As for :class:`CandidateStacker`.
-    n_candidates : int, default=100
-        The most items that a user has in a sparse ``predict_proba``.
-    sparse_output : bool or "auto", default="auto"
-        Whether ``predict_proba`` is sparse. "auto" follows the form of the items in ``fit``.
-    n_jobs : int, default=None
-        The number of threads; -1 is all. Results do not depend on it.
+    n_candidates, sparse_output, n_jobs, verbose
+        As for :class:`PLTClassifier`.
     random_state : int, RandomState or None, default=None
         Seeds the hidden items, the low-rank source and the learner.
-    verbose : int, default=0
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -178,10 +166,14 @@ class Recommender(Stack):
             "users": (SimilarStretches if has_times else SimilarUsers)(**voting),
             "popular": PopularItems(),
             "trends": has_times and Trends(),
-            "names": (items.has_names or any(items.parents)) and SimilarNames(),
+            "names": (items.has_names or any(parents_of(items))) and SimilarNames(),
             "factors": self.n_factors and LowRank(self.n_factors, n_jobs=self.n_jobs),
         }
-        return [OwnSource(model, name, "log") for name, model in models.items() if model]
+        return [
+            (_ThreadedSource if hasattr(model, "n_jobs") else OwnSource)(model, name, "log")
+            for name, model in models.items()
+            if model
+        ]
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -201,23 +193,22 @@ class Recommender(Stack):
             How much each user counts for the learner. The sources count every user once.
         """
         with self._all_or_nothing():
-            log, later, items = read_logs(X, y, None)
-            refuse_table_of_pairs(X, log.weights)
-            self._fit_logs(log, later, items, keys_of_users(X, log.weights.shape[0]), sample_weight)
+            self._fit(X, y, sample_weight, None)
         return self
 
-    def _fit_logs(
-        self, log: Log, later: Log | None, items: Target, keys: Array, weights: Any
-    ) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, known: LabelVocabulary | None) -> None:
+        log, later, items = read_logs(X, y, known)
+        refuse_table_of_pairs(X, log.weights)
         if not log.weights.nnz:
             raise ValueError("No user in X has an item, so there is nothing to learn.")
-        log = log if tells_order(log) else Log(log.weights)
-        self._target_form, self._target_dtype = items.form, items.dtype
-        self._user_keys, self._had_later, self._shift = keys, later is not None, 0.0
-        views, target = self._keep_log(_with_later(log, later), items.vocabulary)
-        self.prior_scale_ = TO_COME
+        log, n_users = log if tells_order(log) else Log(log.weights), log.weights.shape[0]
+        self._user_keys, self._had_later = keys_of_users(X, n_users), later is not None
+        self._weights, self._times = whole = with_later(log, later)
+        learnt, target = for_sources(whole, items.vocabulary)
+        self._start_from(items._replace(indicator=target.indicator), None)
+        self.prior_scale_, self._shift = TO_COME, 0.0
         if later is not None:
-            later = later.keep(~_is_in(log.weights, later.weights)) if self.exclude_seen else later
+            later = later.keep(~is_in(log.weights, later.weights)) if self.exclude_seen else later
             if not later.weights.nnz:
                 raise ValueError(
                     "Every item in y is also in its row of X, so there is nothing to predict. "
@@ -225,44 +216,16 @@ class Recommender(Stack):
                 )
             self.prior_scale_ = later.weights.nnz / self._weights.nnz
         sources = self._choose_sources(items.vocabulary, log.times is not None)
-        views |= {"earlier": log, "later": later}
-        training = Training(sources, views, target, check_row_weights(weights, len(keys)))
+        views = {"log": learnt, "earlier": log, "later": later}
+        training = Training(sources, views, target, check_row_weights(sample_weight, n_users))
         with asking_for_held_out() as held_out:
             self._fit_stack(training)
         return_held_out(self, held_out.values())
         if self.calibrated_ and later is None and log.times is None:
             self._shift = self._measure_shift(training, held_out[self])
 
-    def _keep_log(self, log: Log, items: LabelVocabulary) -> tuple[dict[str, Any], Target]:
-        """Store the whole log, and return it as the sources learn it."""
-        self._weights, self._times = log
-        views, target = _for_sources(log, items)
-        self._remember_labels(target, None)
-        return views, target
-
-    def _folds(self, training: Training, *, lose_more: bool = False) -> Iterator[Fold]:
-        """Yield sources that lack some items of some users, with those items as the truth."""
-        rng, log = np.random.default_rng(training.seed), training.views["earlier"]
-        weights = np.ones(training.n_rows) if training.weights is None else training.weights
-        users = rng.permutation(np.flatnonzero(np.diff(log.weights.indptr) * weights))
-        given = [Exercise(log, training.views["later"], users)]
-        for one in given if self._had_later else exercises(log, users, rng, lose_more=lose_more):
-            if any(source.name == "names" for source in training.sources):
-                one = one.with_new_items(rng)
-            truth, presents = ones_like(one.later.weights, np.int8), one.presents()
-            asked = one.users
-            if presents is not None:  # The metrics too leave out users without later items.
-                asked = asked[np.diff(truth.indptr)[asked] > 0]
-            if not len(asked := asked[: _CHECKED_USERS if lose_more else MOST_USERS]):
-                continue
-            views, target = _for_sources(one.shown, training.target.vocabulary)
-            sources = _fit_sources(replace(training, views=views, target=target))
-            counts, everyone = column_sums(target.indicator), np.arange(len(weights))
-            fold = Fold(sources, {}, truth, weights, counts, everyone, self._read)
-            yield fold._replace(views=as_views(one.shown, presents)).take(np.sort(asked))
-            if presents is not None:
-                views = as_views(Log(one.shown.weights), presents)
-                yield fold._replace(views=views).take(np.sort(asked[::_WITHOUT_TIMES]))
+    def _folds(self, training: Training) -> Iterator[Fold]:
+        return folds_of_log(training)
 
     def _measure_shift(self, training: Training, held_out: HeldOut) -> float:
         """Return what to add to the learner's logits for users who lack no item.
@@ -272,9 +235,13 @@ class Recommender(Stack):
         """
         seed = draw_seed(self.random_state)
         training = replace(training, sources=self._sources(), seed=seed, n_jobs=self.n_jobs)
-        folds = self._folds(training, lose_more=True)
-        thinner = [part for fold in folds for part in self._scored(*self._describe_fold(fold))]
-        return shortfall([held_out]) - shortfall(thinner)
+
+        def of_thinner() -> float:
+            described = map(self._describe_fold, folds_of_log(training, lose_more=True))
+            return shortfall([part for fold in described for part in self._scored(*fold)])
+
+        thinner, (usual,) = run_beside(of_thinner, [partial(shortfall, [held_out])], self.n_jobs)
+        return usual - thinner
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -291,58 +258,47 @@ class Recommender(Stack):
         if classes is not None:
             declared = read_classes(classes, read_log(X if y is None else y, known)[1])
             known = declared if known is None else joined(known, declared)
-        log, later, items = read_logs(X, y, known)
-        keys = keys_of_users(X, log.weights.shape[0])
         with self._all_or_nothing():
             if not hasattr(self, "estimators_"):
                 self._validate_params()
-                refuse_table_of_pairs(X, log.weights)
-                self._fit_logs(log, later, items, keys, sample_weight)
+                self._fit(X, y, sample_weight, known)
                 return self
-            check_row_weights(sample_weight, len(keys))
-            is_new = rows_of_keys(self._user_keys, keys) < 0
-            is_telling = is_new & (np.diff(log.weights.indptr) >= _TELLING_ITEMS)
-            if is_telling.mean() > 0.5 and self._have_twins(log.weights)[is_telling].mean() > 0.5:
-                warn("Most of these users are in the model already, and will now count twice.")
-            self._user_keys, rows = with_new_users(self._user_keys, keys)
-            more, old = _with_later(log, later), Log(self._weights, self._times)
-            super()._grow_labels(items.vocabulary)
-            whole = merged(old, more, rows, (calendar := self._calendar()) and calendar.end)
-            self._index_again(whole)
+            log, later, items = read_logs(X, y, known)
+            check_row_weights(sample_weight, log.weights.shape[0])
+            self._user_keys, whole = self._known_users().with_more(X, log, later)
+            self._index_again(whole, items.vocabulary)
         return self
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
-        super()._grow_labels(vocabulary)
-        self._index_again(Log(self._weights, self._times))
+        self._index_again(self._known_users().log, vocabulary)
 
-    def _index_again(self, log: Log) -> None:
-        items = self.label_vocabulary_
-        views, target = self._keep_log(log.in_use(items), items)
-        training = Training(
-            self._sources(), views, target._replace(vocabulary=self._judged_labels())
-        )
-        self._keep_sources(_fit_sources(replace(training, n_jobs=self.n_jobs)))
+    def _index_again(self, log: Log, items: LabelVocabulary) -> None:
+        """Keep this log and these items in place of the old ones, and fit the sources on them."""
+        super()._grow_labels(items)
+        self._weights, self._times = log = log.in_use(items)
+        self._keep_labels(items, column_sums(ones_like(log.weights)), log.weights.shape[0])
+        self._keep_sources(fit_sources(self._sources(), log, self._judged_labels(), self.n_jobs))
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
         if hasattr(self, "estimators_"):
-            check_matrices(log=(self._weights, (len(self._user_keys), len(self.classes_))))
+            check_shapes(log=(self._weights, (len(self._user_keys), len(self.classes_))))
             if self._times is not None:
                 check_saved_array(self._times, "times", np.float64, (self._weights.nnz,))
 
     # Judging.
 
-    @derived("_times")
-    def _calendar(self) -> Calendar | None:
-        return None if self._times is None else Calendar.of(Log(self._weights, self._times))
+    @derived("_user_keys", "_weights")
+    def _known_users(self) -> KnownUsers:
+        return KnownUsers(self._user_keys, Log(self._weights, self._times))
 
     def _inputs(self, X: Any) -> dict[str, Any]:
-        log, calendar = log_on(X, self.label_vocabulary_), self._calendar()
+        log, calendar = log_on(X, self.label_vocabulary_), self._known_users().calendar
         is_blank = (np.diff(log.weights.indptr) == 0) & (calendar is None)
         return as_views(log, calendar and calendar.presents(log)) | {BLANK: is_blank}
 
     def _read(self, block: dict[str, Any]) -> dict[str, Any]:
-        return block | {"log": History.of(block)}
+        return with_history(block)
 
     def _gather(self, blend: Any, views: dict[str, Any], n_proposals: int | None) -> tuple:
         """Add a row's own items to the proposals, which never hold them, if they may be given."""
@@ -383,20 +339,20 @@ class Recommender(Stack):
         times. ``score``, our scorers and the rules' held-out rows use this, so that no model is
         judged on what it was shown.
         """
+        known = getattr(self, "label_vocabulary_", None)
         with quietly():
-            log, later, _ = read_logs(X, y, getattr(self, "label_vocabulary_", None))
-        if later is None:
-            with quietly():
-                own = read_log(X, getattr(self, "label_vocabulary_", None))[0]
+            log, later, _ = read_logs(X, y, known)
+            if later is None:
+                own = read_log(X, known)[0]
                 return parts_of(X, choose_hidden(own, HIDDEN_SHARE, np.random.default_rng(0)))
-        is_had, n_later = _is_in(log.weights, later.weights), later.weights.nnz
+        is_had, n_later = is_in(log.weights, later.weights), later.weights.nnz
         if self.exclude_seen and is_had.any():
             warn(
                 f"{is_had.sum():,} of the {n_later:,} later items are ones that their "
                 "user already had. They are never given, so they count as missed."
             )
         if hasattr(self, "estimators_"):
-            n_known = self._n_known(X, later.keep(~is_had).weights).sum()
+            n_known = self._known_users().count_known(X, later.keep(~is_had).weights).sum()
             if 10 * n_known > n_later:
                 warn(
                     f"The model was trained on {n_known:,} of the {n_later:,} later items of these "
@@ -404,31 +360,11 @@ class Recommender(Stack):
                 )
         return None
 
-    def _n_known(self, X: Any, log: Csr) -> Array:
-        """Count the items in each row that the model has stored under the same user's id."""
-        rows = rows_of_keys(self._user_keys, keys_of_users(X, log.shape[0]))
-        return np.bincount(row_ids(log), _is_in(self._weights[rows], log), len(rows)).astype(
-            int
-        ) * (rows >= 0)
-
-    @derived("_weights")
-    def _stored_users(self) -> Records:
-        return Records(ones_like(self._weights))
-
-    def _have_twins(self, log: Csr) -> Array:
-        """Mark the rows that have the items of a stored user, or nearly so."""
-        return self._stored_users().repeats_in(ones_like(log[:, : self._weights.shape[1]]))
-
     def _seen_rows(self, X: Any, only_frozen: bool) -> Array:
-        """Mark the users that it was trained on: by their id and any item, or else by all items."""
         if only_frozen:
             return np.zeros(count_rows(X), bool)
         with quietly():
-            log = log_on(X, self.label_vocabulary_).weights
-        is_twin = self._have_twins(log)
-        if users_of(X) is not None and self._user_keys.all():
-            is_twin &= np.diff(log.indptr) >= _TELLING_ITEMS
-        return is_twin | (self._n_known(X, log) > 0)
+            return self._known_users().recognise(X, log_on(X, self.label_vocabulary_).weights)
 
     def share_seen(self, X: Any) -> float:
         """Return the share of these users some of whose items the model was trained on."""
@@ -450,28 +386,3 @@ class Recommender(Stack):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only, tags.target_tags.required = True, False
         return tags
-
-
-def _fit_sources(training: Training) -> list[Source]:
-    return training.for_each_source(training.fit)[0]
-
-
-def _is_in(log: Csr, entries: Csr) -> Array:
-    """Mark the entries that the same row of the log has."""
-    return look_up(rows_of(log), entries.indptr, entries.indices) > 0
-
-
-def _for_sources(log: Log, items: LabelVocabulary) -> tuple[dict[str, Any], Target]:
-    target = Target(ones_like(log.weights, np.int8), items, NAMES)
-    return {"log": log._replace(weights=damped(log.weights))}, target
-
-
-def _with_later(log: Log, later: Log | None) -> Log:
-    """Return both parts as one log. A later item has its user's mean weight."""
-    if later is None:
-        return log
-    lengths, new = np.diff(log.weights.indptr), later.keep(~_is_in(log.weights, later.weights))
-    usual = np.where(lengths, log.weights.sum(axis=1) / lengths.clip(1), 1)
-    new = new._replace(weights=scaled(ones_like(new.weights), rows=usual))
-    now = Calendar.of(log).presents(log) if log.times is not None and log.weights.nnz else 0.0
-    return merged(log, new, np.arange(len(lengths)), now)

@@ -27,6 +27,7 @@ from skxmlc.labels import (
     count_rows,
     joined,
     newly_retired,
+    parents_of,
     succession_of,
     with_declared_labels,
     with_restored,
@@ -163,7 +164,7 @@ class Stack(PairClassifier):
         self._records = training.records and training.records.to_keep()
         training.warn_of_seen_rows(self)
         self._withheld = np.empty(0, int)
-        self._relations = self._relate(labels, relations + ("siblings",) * any(labels.parents))
+        self._relations = self._relate(labels, relations + ("siblings",) * any(parents_of(labels)))
         ways: dict[str, dict] = {}
 
         def settled(source: Source, views: dict[str, Any]) -> Source:

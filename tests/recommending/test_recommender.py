@@ -266,3 +266,9 @@ def test_later_items_must_be_new_ones_of_the_same_users(log, model):
         model.score(shown, LabelSets(log))
     with pytest.warns(UserWarning, match="count twice"):
         copy.deepcopy(model).partial_fit(log)
+
+
+def test_a_new_fit_forgets_the_changes_of_an_edition():
+    baskets = [["tea", "milk", "sugar"], ["bread", "butter", "jam"]] * 100
+    model = Recommender(k=1, random_state=0).fit(baskets).set_vocabulary(["tea", "milk", "jam"])
+    assert not hasattr(model.fit(baskets), "vocabulary_changes_")

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from skxmlc._core.pairs import pairs_in, pairs_of
 from skxmlc.labels import LabelSets, LabelVocabulary, Log, choose_hidden
 from skxmlc.recommending._items import LowRank, PopularItems, SimilarNames, Trends, leading_vectors
-from skxmlc.recommending._log import History, as_views
+from skxmlc.recommending._log import as_views
 from skxmlc.recommending._neighbors import (
     NextItems,
     RecentItems,
@@ -18,7 +18,7 @@ from skxmlc.recommending._neighbors import (
     SimilarStretches,
     SimilarUsers,
 )
-from skxmlc.recommending._votes import Tally, count_votes
+from skxmlc.recommending._sources import History, Tally, count_votes
 from skxmlc.stacking import top_products
 from tests.helpers import best_k, learnt
 
