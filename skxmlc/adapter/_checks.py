@@ -62,11 +62,8 @@ def check_source(estimator: Any, X: Any, y: Any) -> None:
     >>> from skxmlc.adapter import check_source
     >>> check_source(LabelNeighbors(), [[1, 0], [0, 1]] * 10, [["fish"], ["tax"]] * 10)
     """
-    source, target, n_rows = (
-        as_source(estimator, stacked=True),
-        read_target(y),
-        min(count_rows(X), _N_ROWS),
-    )
+    source, target = as_source(estimator, stacked=True), read_target(y)
+    n_rows = min(count_rows(X), _N_ROWS)
     few, last = take_rows(X, slice(0, n_rows)), take_rows(X, slice(n_rows - 1, n_rows))
     with _promise(source, "it can be cloned and fitted, and fit returns it"):
         fitted = source.seeded(0).fit(X, target)

@@ -70,7 +70,7 @@ def learn_more(source: Any, inputs: Any, target: Target, weights: Array | None) 
         params = {}
 
     def learn(y: Any) -> Any:
-        return changed_copy(source.model, lambda copy: copy.partial_fit(inputs, y, **params))
+        return changed_copy(source.model, last, "partial_fit", inputs, y, **params)
 
     try:
         return teach(last, target, learn, lambda model: None)
@@ -90,38 +90,28 @@ def _check_room_for_dense(estimator: Any, shape: tuple[int, int], error: Excepti
         ) from error
 
 
-def changed_copy(model: Any, change: Callable[[Any], Any]) -> Any:
-    """Return a copy whose last step has been changed, so that a failure leaves the model whole.
+def changed_copy(model: Any, layer: Any, method: str, *args: Any, **params: Any) -> Any:
+    """Return a copy of a model in which one layer has had this call, so that the model stays whole.
 
     Our own estimators replace their arrays and never write into them, so these are not copied.
     """
-    copy = (
-        shallow_copy(model)
-        if is_ours(type(model)) or isinstance(model, Pipeline)
-        else deepcopy(model)
-    )
+    copy = shallow_copy(layer) if is_ours(type(layer)) else deepcopy(layer)
+    getattr(copy, method)(*args, **params)
+    return with_estimator(model, copy, layer)
+
+
+def with_estimator(model: Any, estimator: Any, layer: Any = None) -> Any:
+    """Return a copy of a model's wrappers, around this estimator in place of one layer.
+
+    That is the innermost layer by default.
+    """
+    if model is (Wrapped(model).estimator if layer is None else layer):
+        return estimator
+    copy = shallow_copy(model)
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        copy.steps = [*model.steps[:-1], (name, changed_copy(last, change))]
+        copy.steps = [*model.steps[:-1], (name, with_estimator(last, estimator, layer))]
     else:
-        change(copy)
-    return copy
-
-
-def with_estimator(model: Any, estimator: Any) -> Any:
-    """Return a copy of a model's wrappers, around another innermost estimator."""
-    if isinstance(model, Pipeline):
-        copy, (name, last) = shallow_copy(model), model.steps[-1]
-        copy.steps = [*model.steps[:-1], (name, with_estimator(last, estimator))]
-    elif isinstance(model, FrozenEstimator) or hasattr(model, "best_estimator_"):
-        copy = shallow_copy(model)
         inner = "estimator" if isinstance(model, FrozenEstimator) else "best_estimator_"
-        setattr(copy, inner, with_estimator(getattr(model, inner), estimator))
-    else:
-        copy = estimator
+        setattr(copy, inner, with_estimator(getattr(model, inner), estimator, layer))
     return copy
-
-
-def changed_inside(model: Any, change: Callable[[Any], Any]) -> Any:
-    """Return a copy of a model and its wrappers, in which the innermost estimator is changed."""
-    return with_estimator(model, changed_copy(Wrapped(model).estimator, change))

@@ -45,9 +45,8 @@ class Precomputed(Source):
 
     def align(self, X: Any, target: Target) -> Target:
         if is_scored_rows(X) and target.form == NAMES:  # The pairs may name labels that y lacks.
-            return target.on_labels(
-                read_scores(X, None, self.output_name, width_of=target.vocabulary)[1]
-            )
+            _, labels = read_scores(X, None, self.output_name, width_of=target.vocabulary)
+            return target.on_labels(labels)
         if (own := self.vocabulary(X)) is None:
             return target
         if not own.has_ids and target.form != NAMES and len(own) != len(target.vocabulary):

@@ -8,13 +8,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import InnerWarning, fitting_a_part, quietly, warn
 from skxmlc._core.saving import is_ours
-from skxmlc._core.sparse import as_csr, blocks, stack_rows
-from skxmlc.adapter._fitting import changed_copy, changed_inside, learn_more, teach
+from skxmlc._core.select import keep_top
+from skxmlc._core.sparse import as_csr, blocks, row_lengths, stack_rows
+from skxmlc.adapter._fitting import changed_copy, learn_more, teach
 from skxmlc.adapter._wrapped import Wrapped, as_matrix, best_scores, in_blocks
 from skxmlc.labels import (
     CLASSES,
@@ -26,8 +28,7 @@ from skxmlc.labels import (
     Succession,
     Target,
     count_rows,
-    fetch_in_use,
-    match_labels,
+    deepen,
     move_columns,
     rows_in_use,
     shares_labels,
@@ -89,15 +90,24 @@ class Source(Wrapped):
             if not (fitted := Source(model)).offers("predict_candidates"):
                 next(fitted.score_blocks(take_rows(X, slice(0, 2))))
 
-        return self._taught(
-            teach(self.model, self._form_of(target), learn, probe), target.vocabulary
-        )
+        model = teach(self.model, self._form_of(target), learn, probe)
+        return self._taught(model, target.vocabulary)
 
     def given(self, weights: Array | None, groups: Any, params: dict[str, Any]) -> Self:
         """Return the source with these arguments for its `fit`, if it takes the first two."""
-        return replace(
-            self, params=params | self.weight_params(weights) | self.group_params(groups)
+        last, params = self.last_step, dict(params)
+        prefix = "".join(
+            f"{outer.steps[-1][0]}__" for outer in self._layers[: self._layers.index(last)]
         )
+        if weights is not None and not self.is_fixed:
+            if has_fit_parameter(last, "sample_weight"):
+                params[f"{prefix}sample_weight"] = np.array(weights)
+            else:
+                name = type(last).__name__
+                warn(f"{name}.fit takes no sample_weight, so the weights reach only what wraps it.")
+        if groups is not None and not self.is_fixed and has_fit_parameter(last, "groups"):
+            params[f"{prefix}groups"] = groups
+        return replace(self, params=params)
 
     def _form_of(self, target: Target) -> Target:
         """In a stack, turn one class per row into sets, so that no fold loses a column."""
@@ -107,12 +117,7 @@ class Source(Wrapped):
     def _taught(self, model: Any, labels: LabelVocabulary) -> Self:
         """Return the source with a model that was given these labels, and may keep others."""
         own = Source(model).ids(None)
-        differs = (
-            own is not None
-            and own is not labels
-            and shares_labels(own, labels)
-            and not np.array_equal(own.ids, labels.ids)
-        )
+        differs = own and not np.array_equal(own.ids, labels.ids) and shares_labels(own, labels)
         return replace(self, model=model, labels=labels, own=own if differs else None, params={})
 
     def partial_fit(self, X: Any, target: Target, weights: Array | None) -> Self:
@@ -142,13 +147,13 @@ class Source(Wrapped):
         """Return a copy with these labels, if it can take them, and else with its old ones."""
         if not self.offers("add_labels"):
             return self.under(vocabulary)
-        model = changed_copy(self.model, lambda last: last.add_labels(vocabulary))
+        model = changed_copy(self.model, self.last_step, "add_labels", vocabulary)
         return self._taught(model, vocabulary)
 
     def set_vocabulary(self, labels: LabelVocabulary, *, even_if_frozen: bool = False) -> Self:
         """Return a copy under a new edition. If it cannot take one, its answers are translated."""
         if self.offers("set_vocabulary") and (even_if_frozen or not self.is_frozen):
-            model = changed_inside(self.model, lambda last: last.set_vocabulary(labels))
+            model = changed_copy(self.model, self.estimator, "set_vocabulary", labels)
             return replace(self, model=model, labels=labels, own=None)
         return self.add_labels(labels)
 
@@ -156,7 +161,7 @@ class Source(Wrapped):
         """Return a frozen source as a copy that also has these labels, if it can take them."""
         if not (self.is_frozen and self.own and self.bare.offers("add_labels")):
             return self
-        model = changed_inside(self.model, lambda last: last.add_labels(new))
+        model = changed_copy(self.model, self.estimator, "add_labels", new)
         return replace(self, model=model, own=Source(model).vocabulary())
 
     # Whose columns are whose.
@@ -196,7 +201,7 @@ class Source(Wrapped):
             return None
         columns = np.arange(len(self.own))  # Unless they share ids, `align` went by position.
         if shares_labels(self.own, self.labels):
-            columns = match_labels(self.own, self.labels, self.name, "ids").columns
+            columns = self.labels.columns_of(self.own.ids)
         return None if np.array_equal(columns, np.arange(len(self.labels))) else columns
 
     @cached_property
@@ -222,15 +227,27 @@ class Source(Wrapped):
         return in_blocks(lambda rows: as_matrix(score(rows), last, self.gives_margins), X)
 
     def candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        """Return each row's best scores, of the labels that are in use."""
-        return fetch_in_use(self._listed, X, n_candidates, self.succession, self._kind)
+        """Return each row's best scores, with successors in place of the retired labels.
+
+        A row that falls short through this is asked about again. Without a number, it is short once
+        it has lost half of its candidates.
+        """
+        found, succession, n = self._listed(X, n_candidates), self.succession, n_candidates
+        if succession is None or not succession.retired[found.indices].any():
+            return found
+        lengths = row_lengths(found)  # A row that is shorter than `n` has listed all that it has.
+        wanted = np.where(lengths >= n, n, 0) if n else (lengths + 1) // 2
+        in_use = partial(succession.scores, kind=self._kind)
+        n_retired = np.full(len(lengths), succession.retired.sum())
+        found = deepen(
+            self._listed, X, found, wanted, n_retired, lambda part, _: row_lengths(in_use(part))
+        )
+        return keep_top(in_use(found), n) if n else in_use(found)
 
     def _listed(self, X: Any, n_candidates: int | None) -> Csr:
-        if is_ours(type(self.estimator)):  # Its answer needs no checks.
-            check_fitted(self.estimator)
-            scores = self.estimator._candidates(
-                self.estimator._prepared(self.inputs(X)), n_candidates
-            )
+        if is_ours(type(last := self.estimator)):  # Its answer needs no checks.
+            check_fitted(last)
+            scores = last._candidates(last._prepared(self.inputs(X)), n_candidates)
         else:
             found = self.score_blocks(X, n_candidates)
             scores = stack_rows([best_scores(one, n_candidates, self.output_name) for one in found])
@@ -312,11 +329,8 @@ class Source(Wrapped):
 
     def _in_owners_columns(self, excluded: Any, n_rows: int) -> Csr:
         excluded = as_csr(excluded, "The excluded labels", bool)
-        shape = (
-            n_rows,
-            len(self.own or self.labels or self.vocabulary() or range(excluded.shape[1])),
-        )
-        if excluded.shape != shape:
+        own = self.own or self.labels or self.vocabulary()
+        if excluded.shape != (shape := (n_rows, len(own) if own else excluded.shape[1])):
             raise ValueError(f"The excluded labels have shape {excluded.shape}, and not {shape}.")
         if self.columns is not None:
             excluded = move_columns(excluded, self.columns, len(self.labels or ()))

@@ -11,10 +11,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from skxmlc._core.dtypes import VALUE, Array, Csr
-from skxmlc._core.messages import warn
 from skxmlc._core.select import keep_top, without_zeros
 from skxmlc._core.sklearn_private import safe_indexing
 from skxmlc._core.sparse import as_csr, blocks, row_blocks, stack_rows
@@ -136,9 +134,8 @@ class Wrapped:
         """The budget of its own decision, fitted or not; 5 if it makes none."""
         if hasattr(self.estimator, "_own_k"):
             return self.estimator._own_k()
-        return (
-            getattr(self.estimator, "k", DEFAULT_K) if self.offers("predict_ranking") else DEFAULT_K
-        )
+        decides = self.offers("predict_ranking")
+        return getattr(self.estimator, "k", DEFAULT_K) if decides else DEFAULT_K
 
     def vocabulary(self, X: Any = None) -> LabelVocabulary | None:
         """Return the label of each of its columns, if it tells them."""
@@ -174,27 +171,6 @@ class Wrapped:
             if name.split("__")[-1] == "random_state" and value is None
         ]
         return replace(self, model=model.set_params(**dict.fromkeys(unset, seed)))
-
-    def weight_params(self, weights: Array | None) -> dict[str, Any]:
-        """Return the arguments that take row weights to the last step's `fit`."""
-        if weights is None or self.is_fixed:
-            return {}
-        if not has_fit_parameter(self.last_step, "sample_weight"):
-            name = type(self.last_step).__name__
-            warn(f"{name}.fit takes no sample_weight, so the weights reach only what wraps it.")
-            return {}
-        return {self._argument("sample_weight"): np.array(weights)}
-
-    def group_params(self, groups: Array | None) -> dict[str, Any]:
-        """Return the arguments that take groups to the last step's `fit`, if that has any use."""
-        takes = (
-            groups is not None and not self.is_fixed and has_fit_parameter(self.last_step, "groups")
-        )
-        return {self._argument("groups"): groups} if takes else {}
-
-    def _argument(self, name: str) -> str:
-        outer = self._layers[: self._layers.index(self.last_step)]
-        return "".join(f"{pipeline.steps[-1][0]}__" for pipeline in outer) + name
 
     def inputs_of_fold(self, X: Any, train: Array) -> Any:
         """Return X. If it is a kernel or distances, keep only the columns of the `train` rows."""

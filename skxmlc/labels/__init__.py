@@ -10,7 +10,7 @@ from skxmlc.labels._constraints import (
     read_floors,
     read_label_choice,
 )
-from skxmlc.labels._deepening import fetch_again, fetch_enough, fetch_in_use, likely_depth
+from skxmlc.labels._deepening import deepen, fetch_again, fetch_enough, likely_depth
 from skxmlc.labels._editions import (
     has_far_fewer_labels,
     joined,
@@ -63,8 +63,6 @@ from skxmlc.labels._label_sets import LabelSets, is_multi_hot
 from skxmlc.labels._matching import (
     hint_at_ids,
     match_labels,
-    move_columns,
-    rows_in_use,
     shares_labels,
     unknown_among,
     with_ids_for_names,
@@ -87,7 +85,15 @@ from skxmlc.labels._scores import (
     read_scores,
     take_rows,
 )
-from skxmlc.labels._succession import EXCLUSIVE, MARGINS, PROBABILITIES, Succession
+from skxmlc.labels._succession import (
+    EXCLUSIVE,
+    MARGINS,
+    PROBABILITIES,
+    Succession,
+    move_columns,
+    rows_in_use,
+    succession_of,
+)
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
@@ -97,7 +103,6 @@ from skxmlc.labels._vocabulary import (
     parents_of,
     plain_vocabulary,
     starts_with,
-    succession_of,
 )
 
 __all__ = ["LabelSets", "LabelVocabulary", "Ranking"]

@@ -16,10 +16,11 @@ from skxmlc._core.sparse import Rows, as_csr, make_csr, row_blocks
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, per_label, unwrap_rows
 from skxmlc.labels._ids import is_collection
 from skxmlc.labels._label_sets import LabelSets, flatten_rows, is_multi_hot
-from skxmlc.labels._matching import Kind, match_labels, refuse_unknown, rows_in_use, shares_labels
+from skxmlc.labels._matching import Kind, match_labels, refuse_unknown, shares_labels
 from skxmlc.labels._ranking import Ranking, make_ranking
+from skxmlc.labels._succession import rows_in_use, with_retired
 from skxmlc.labels._target import read_target
-from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, succession_of
+from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary
 
 DEFAULT_K = 5
 
@@ -263,9 +264,8 @@ def make_constraints(
         )
     floors = read_floors(min_proba, vocabulary)
     barred, excluded = read_exclusions(exclude, vocabulary, n_rows)
-    if (succession := succession_of(vocabulary)) is not None:  # A replaced id means its successor.
-        barred = succession.retired | (False if barred is None else succession.totals(barred) > 0)
-        excluded = None if excluded is None else rows_in_use(excluded, vocabulary)
+    barred = with_retired(barred, vocabulary)
+    excluded = None if excluded is None else rows_in_use(excluded, vocabulary)
     if never is not None and never.nnz:
         excluded = never if excluded is None else excluded.astype(bool) + never
     if barred is not None and excluded is not None:

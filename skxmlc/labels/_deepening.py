@@ -7,22 +7,15 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc._core.messages import quietly
-from skxmlc._core.select import keep_top
 from skxmlc._core.sparse import row_ids, row_lengths, stack_rows
 from skxmlc.labels._constraints import Constraints
 from skxmlc.labels._scores import take_rows
-from skxmlc.labels._succession import Succession
 
 Fetch = Callable[[Any, Any], Csr]  # Takes rows and a depth; gives each row's best labels.
 _MAX_GROWTH = 16  # The depth grows by at most this factor from one request to the next.
 _DEPTHS_PER_DOUBLING = 4  # Depths are rounded up, so that many rows share one request.
 _SAMPLE_SIZE = 64
 _SAMPLE_SHARE = 32  # A sample is taken only if it is at most one in this many rows.
-
-
-def _count_allowed(found: Csr, constraints: Constraints) -> Array:
-    allowed = np.flatnonzero(~constraints.is_excluded(found.indptr, found.indices))
-    return np.diff(np.searchsorted(allowed, found.indptr))
 
 
 def fetch_again(fetch: Fetch, X: Any, found: Csr, rows: Array, depths: Array) -> Csr:
@@ -62,34 +55,13 @@ def fetch_enough(
         wanted = np.maximum(wanted, (row_lengths(found) + 1) // 2)
 
     def count_allowed(part: Csr, rows: Array) -> Array:
-        return _count_allowed(part, constraints.take(rows))
+        allowed = np.flatnonzero(~constraints.take(rows).is_excluded(part.indptr, part.indices))
+        return np.diff(np.searchsorted(allowed, part.indptr))
 
-    return _deepen(fetch, X, found, wanted, constraints.count_excluded(n_rows), count_allowed)
-
-
-def fetch_in_use(
-    fetch: Fetch, X: Any, depth: int | None, succession: Succession | None, kind: str
-) -> Csr:
-    """Return `fetch(X, depth)` with successors in place of the retired labels.
-
-    A row that falls short through this is fetched again. Without a depth, it is short once it has
-    lost half of its candidates. `kind` says how the scores of merged labels add up.
-    """
-    found = fetch(X, depth)
-    if succession is None or not succession.retired[found.indices].any():
-        return found
-    lengths = row_lengths(found)  # A row that is shorter than `depth` has listed all that it has.
-    wanted = np.where(lengths >= depth, depth, 0) if depth else (lengths + 1) // 2
-
-    def count_in_use(part: Csr, rows: Array) -> Array:
-        return row_lengths(succession.scores(part, kind))
-
-    n_retired = np.full(len(lengths), succession.retired.sum())
-    kept = succession.scores(_deepen(fetch, X, found, wanted, n_retired, count_in_use), kind)
-    return keep_top(kept, depth) if depth else kept
+    return deepen(fetch, X, found, wanted, constraints.count_excluded(n_rows), count_allowed)
 
 
-def _deepen(
+def deepen(
     fetch: Fetch, X: Any, found: Csr, wanted: Array, n_useless: Array,
     count_useful: Callable[[Csr, Array], Array],
 ) -> Csr:  # fmt: skip

@@ -8,13 +8,16 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.messages import warn
+from skxmlc._core.saving import shallow_copy
 from skxmlc.labels._ids import is_numbering, preview_names, warn_of_twins
-from skxmlc.labels._matching import hint_at_ids, match_labels, move_columns
+from skxmlc.labels._matching import hint_at_ids, match_labels
+from skxmlc.labels._succession import merge_columns
 from skxmlc.labels._target import CLASSES, Target, read_target
 from skxmlc.labels._vocabulary import (
     LabelVocabulary,
     as_vocabulary,
     column_numbers,
+    overlay,
     plain_vocabulary,
 )
 
@@ -43,14 +46,14 @@ def joined(known: LabelVocabulary, more: LabelVocabulary) -> LabelVocabulary:
 def on_joined_labels(target: Target, known: LabelVocabulary) -> Target:
     """Return the target with the columns of `known`, followed by its own other labels."""
     own = target.vocabulary
-    if own.has_ids and known.replaced_by:  # An id that only `replaced_by` knows needs no column.
-        is_new = known._columns_in_use(own.ids) < 0
-        labels = joined(known, plain_vocabulary(own.ids[is_new])).described_by(own)
-        match = match_labels(own, labels, "y", "ids").with_successors()
-        return target.on_vocabulary(match.move_rows(target.indicator), labels)
     if own.has_ids and (known.has_ids or target.form == CLASSES or own.ids.dtype.kind in "iu"):
-        vocabulary = joined(known, own)
-        columns = vocabulary.columns_of(own.ids)
+        more = own
+        if known.replaced_by:  # An id that only `replaced_by` knows needs no column.
+            more = own.select(
+                own.ids[(known.columns_of(own) >= 0) | (known._columns_in_use(own.ids) < 0)]
+            )
+        vocabulary = joined(known, more)
+        columns = vocabulary._columns_in_use(own.ids)
     elif len(own) == len(known):
         vocabulary, columns = known, match_labels(own, known, "One side").columns
     elif not own.has_ids and len(own) > len(known) and is_numbering(known.ids):
@@ -61,7 +64,7 @@ def on_joined_labels(target: Target, known: LabelVocabulary) -> Target:
             "ids to match them by. Give y all the model's columns, in order, or name the columns "
             "of both with LabelSets(y, classes=...)."
         )
-    indicator = move_columns(target.indicator, columns, len(vocabulary))
+    indicator = merge_columns(target.indicator, columns, len(vocabulary))
     return target.on_vocabulary(indicator, vocabulary)
 
 
@@ -119,7 +122,7 @@ def read_chunk(
 
 def has_far_fewer_labels(target: Target, weights: Array | None, usual: float) -> bool:
     """Tell whether rows have far fewer labels than the `usual` number each, and not by chance."""
-    lengths = np.diff(target.indicator.indptr)[slice(None) if weights is None else weights > 0]
+    lengths = target.row_lengths(weights)
     expected = usual * len(lengths)
     return lengths.sum() < min(_FAR_FEWER * expected, expected - 3 * np.sqrt(expected))
 
@@ -128,7 +131,7 @@ def warn_of_fewer_labels(target: Target, weights: Array | None, usual: float) ->
     """Say how far the labels of an update fall short of the `usual` number, and what to do."""
     if not has_far_fewer_labels(target, weights, usual):
         return
-    lengths = np.diff(target.indicator.indptr)[slice(None) if weights is None else weights > 0]
+    lengths = target.row_lengths(weights)
     n_empty = int((lengths == 0).sum())
     empty = f" {n_empty:,} of the {len(lengths):,} rows have no label." if n_empty else ""
     warn(
@@ -153,17 +156,13 @@ def under_edition(known: LabelVocabulary, edition: Any) -> tuple[LabelVocabulary
     is_gone = np.isin(columns, [-1, *edition.columns_of(edition.retired)])
     if is_gone.all():
         raise ValueError("The new edition retires every label, so none could be suggested.")
-    moved = plain_vocabulary(labels.ids)
-    moved._names, moved._synonyms = list(labels._names), list(labels._synonyms)
+    in_use, moved = plain_vocabulary(labels.ids[~is_gone]), shallow_copy(labels)
     if any(edition._synonyms):
-        for place in np.flatnonzero(columns >= 0).tolist():
-            moved._synonyms[place] = edition._synonyms[columns[place]]
-    for place in np.flatnonzero(is_gone[: len(old)]).tolist():
-        if old._names and old._names[place]:
-            moved._names[place] = old._names[place]
-        if old._synonyms and old._synonyms[place]:
-            moved._synonyms[place] = old._synonyms[place]
-    in_use, moved._hierarchy = plain_vocabulary(labels.ids[~is_gone]), labels._hierarchy
+        own = zip(labels._synonyms, columns.tolist(), strict=True)
+        moved._synonyms = [cell if at < 0 else edition._synonyms[at] for cell, at in own]
+    gone = np.where(is_gone, old.columns_of(labels.ids), -1)
+    moved._names = overlay(moved._names, old._names, gone, "")
+    moved._synonyms = overlay(moved._synonyms, old._synonyms, gone, [])
     if any(edition._hierarchy.values()):  # A label in use then has only the edition's parents.
         kept = {node: above for node, above in old._hierarchy.items() if node not in in_use}
         moved._hierarchy = kept | plain_vocabulary(labels.ids).described_by(edition)._hierarchy
@@ -222,24 +221,25 @@ def published_vocabulary(
     return result
 
 
+def _retiring(labels: LabelVocabulary, retired: list[Any], replaced_by: dict) -> LabelVocabulary:
+    """Return a copy in which only these labels are retired or replaced."""
+    copy = shallow_copy(labels)
+    copy._retire(retired, replaced_by)
+    return copy
+
+
 def without_retirements(vocabulary: LabelVocabulary) -> LabelVocabulary:
     """Return the same labels and names, with all of them in use."""
-    if not (vocabulary.retired or vocabulary.replaced_by):
-        return vocabulary
-    result = plain_vocabulary(vocabulary.ids)
-    result._names, result._synonyms = vocabulary._names, vocabulary._synonyms
-    result._hierarchy = vocabulary._hierarchy
-    return result
+    is_plain = not (vocabulary.retired or vocabulary.replaced_by)
+    return vocabulary if is_plain else _retiring(vocabulary, [], {})
 
 
 def with_restored(vocabulary: LabelVocabulary, columns: Array) -> LabelVocabulary:
     """Return the vocabulary with the retired labels of these columns in use again."""
     if not len(columns):
         return vocabulary
-    result, restored = without_retirements(vocabulary), set(vocabulary.ids[columns].tolist())
-    still = [label for label in vocabulary.retired if label not in restored]
-    result._retire(still, vocabulary.replaced_by)
-    return result
+    still = set(vocabulary.retired) - set(vocabulary.ids[columns].tolist())
+    return _retiring(vocabulary, list(still), vocabulary.replaced_by)
 
 
 def newly_retired(old: LabelVocabulary, new: LabelVocabulary) -> Array:
@@ -259,13 +259,14 @@ def only_additions(listed: LabelVocabulary, known: LabelVocabulary) -> LabelVoca
 
 def with_inherited_names(vocabulary: LabelVocabulary) -> LabelVocabulary:
     """Return the names to look for in a text, where a replaced label's now mean its successor."""
-    if (succession := vocabulary._succession) is None:
+    if not (retired := vocabulary.retired):
         return vocabulary
     names, synonyms, result = vocabulary.names, vocabulary.synonyms, without_retirements(vocabulary)
-    for column in vocabulary.columns_of(vocabulary.retired).tolist():
+    gone, heirs = vocabulary.columns_of(retired), vocabulary._columns_in_use(retired)
+    for column, heir in zip(gone, heirs, strict=True):
         is_code = names[column] == str(vocabulary.ids[column]) and vocabulary.has_names
-        if (heir := succession.heirs[column]) >= 0:
-            synonyms[heir] += [names[column]] * (not is_code) + synonyms[column]
+        synonyms[heir] += [names[column]] * (not is_code) + synonyms[column]
+    for column in gone:
         names[column], synonyms[column] = "-", []  # It has no word to be found by.
     result._names, result._synonyms = names, synonyms
     return result

@@ -1,4 +1,4 @@
-"""Label ids: arrays of them, and finding them whether they are written as numbers or as text."""
+"""Label ids: arrays of them, finding them as numbers or as text, and chains of replaced ones."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 
 from skxmlc._core.checks import normal_form
 from skxmlc._core.dtypes import INDEX, Array
-from skxmlc._core.messages import warn
+from skxmlc._core.messages import count_of, warn
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -135,3 +135,45 @@ def find_ids(ids: Any, index: dict[Any, int]) -> Array:
 def is_numbering(ids: Array) -> bool:
     """Tell whether the ids are just 0, 1, 2, ..., as the columns of an indicator are."""
     return ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
+
+
+def last_successors(replaced_by: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Return the end of each chain of replacements, and refuse a chain that has none."""
+    last: dict[Any, Any] = {}
+    for label in replaced_by:
+        chain: dict[Any, None] = {}
+        while label in replaced_by and label not in last:
+            if label in chain:
+                circle = list(chain)[list(chain).index(label) :]
+                raise ValueError(
+                    f"replaced_by goes in a circle through {preview_names(circle)}. One of these "
+                    "labels must stay in use."
+                )
+            chain[label], label = None, replaced_by[label]
+        last |= dict.fromkeys(chain, last.get(label, label))
+    return last
+
+
+def single_successors(cells: dict[Any, list[Any]]) -> dict[Any, Any]:
+    """Return the successor of each label that has exactly one.
+
+    Nothing says to which part of a split label its rows belong, so it gets no successor.
+    """
+    if split := [label for label, successors in cells.items() if len(successors) > 1]:
+        warn(
+            f"{count_of(len(split), 'label')} with several successors will be retired without "
+            f"one: {preview_names(split)}."
+        )
+    return {label: successors[0] for label, successors in cells.items() if len(successors) == 1}
+
+
+def listed_ids(retired: Any, ids: list[Any]) -> list[Any]:
+    """Return the ids that `retired` means, be it one id, several, or a flag for each label."""
+    if isinstance(retired, Mapping):
+        raise ValueError("retired must list ids. Pass their successors as replaced_by.")
+    listed = list(retired) if is_collection(retired) else [retired]
+    if not listed or not all(isinstance(entry, bool | np.bool_) for entry in listed):
+        return listed
+    if len(listed) != len(ids):
+        raise ValueError(f"retired has {len(listed)} flags, but there are {len(ids)} ids.")
+    return [label for label, flag in zip(ids, listed, strict=True) if flag]

@@ -17,8 +17,9 @@ from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwr
 from skxmlc.labels._ids import preview_names
 from skxmlc.labels._label_sets import LabelSets, is_multi_hot
 from skxmlc.labels._ranking import Ranking
-from skxmlc.labels._target import CLASSES, DENSE, Target, read_target
-from skxmlc.labels._vocabulary import LabelVocabulary, successors_of
+from skxmlc.labels._succession import columns_in_use
+from skxmlc.labels._target import CLASSES, DENSE, SPARSE_ARRAY, SPARSE_MATRIX, Target, read_target
+from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers
 
 READ_A_LOG = "Read a table with a line per user and item by skxmlc.datasets.load_interactions."
 
@@ -58,7 +59,7 @@ class Log(NamedTuple):
         """Return the log on all these items, with its successor in place of a replaced one."""
         if self.weights.shape[1] == len(items) and not items.replaced_by:
             return self
-        return self.moved(successors_of(items), len(items))
+        return self.moved(columns_in_use(items), len(items))
 
 
 class Interactions(LabelSets):
@@ -254,16 +255,13 @@ def read_log(X: Any, known: LabelVocabulary | None = None) -> tuple[Log, Target]
     elif isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype.kind in "OU"):
         _refuse_pairs(X, known)
     if sp.issparse(X) or is_frame(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
-        values = frame_values(X)
+        values, form = frame_values(X), DENSE
         if sp.issparse(values):
             check_intact(values, "X")
+            form = SPARSE_MATRIX if isinstance(values, sp.spmatrix) else SPARSE_ARRAY
         weights = _weights_in(values)
-        if sp.issparse(values):
-            kind = sp.csr_matrix if isinstance(values, sp.spmatrix) else sp.csr_array
-            items = read_target(kind(ones_like(weights, np.int32)), "X")
-        else:
-            items = read_target(ones_like(weights, np.int32), "X")._replace(form=DENSE)
-        items = items._replace(vocabulary=frame_vocabulary(X) or items.vocabulary)
+        vocabulary = frame_vocabulary(X) or column_numbers(weights.shape[1])
+        items = Target(ones_like(weights, np.int8), vocabulary, form)
     elif X is None or isinstance(X, str | dict) or (items := read_target(X, "X")).form == CLASSES:
         raise ValueError(
             "X must have a row of items for each user: a sparse matrix, LabelSets or a list of "

@@ -15,7 +15,8 @@ from skxmlc._core.sparse import as_csr, is_canonical, make_csr
 from skxmlc.labels._carriers import carried_vocabulary
 from skxmlc.labels._frames import frame_values, frame_vocabulary, is_frame, unwrap_rows
 from skxmlc.labels._ids import is_collection, preview_names, sorted_ids
-from skxmlc.labels._matching import hint_at_ids, match_labels, rows_in_use, without_unknown
+from skxmlc.labels._matching import hint_at_ids, match_labels, without_unknown
+from skxmlc.labels._succession import rows_in_use
 from skxmlc.labels._vocabulary import LabelVocabulary, as_vocabulary, plain_vocabulary
 
 

@@ -2,21 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from skxmlc._core.checks import normal_form
-from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
+from skxmlc._core.dtypes import INDEX, Array, Csr
 from skxmlc._core.messages import count_of, warn
-from skxmlc._core.sparse import make_csr
 from skxmlc.labels._ids import are_numbers, as_number, is_numbering, preview_names
-from skxmlc.labels._succession import merge_columns
+from skxmlc.labels._succession import merge_columns, move_columns
 from skxmlc.labels._vocabulary import LabelVocabulary, hint_at_ids, refuse_unknown
 
 Rows = list[list[Any]]
 Kind = Literal["labels", "ids", "keys", "headings", "renamed"]
+_spelt = partial(normal_form, "NFC")
 
 
 def unknown_among(labels: Iterable[Any], vocabulary: LabelVocabulary) -> list[Any]:
@@ -24,10 +25,6 @@ def unknown_among(labels: Iterable[Any], vocabulary: LabelVocabulary) -> list[An
     labels = list(dict.fromkeys(labels))
     columns = vocabulary._columns_in_use(labels).tolist()
     return [label for label, column in zip(labels, columns, strict=True) if column < 0]
-
-
-def _spelt(name: str) -> str:
-    return normal_form("NFC", name)
 
 
 def _ids_of_names(names: list[str], vocabulary: LabelVocabulary) -> dict[str, Any]:
@@ -149,9 +146,11 @@ class Match(NamedTuple):
 
     def move_rows(self, indicator: Csr) -> Csr:
         """Like `move`, for an indicator of which several columns may be the same label."""
-        if self.is_identity or not self.known.replaced_by:
-            return self.move(indicator)
-        return merge_columns(indicator, self.columns, len(self.known))
+        return (
+            indicator
+            if self.is_identity
+            else merge_columns(indicator, self.columns, len(self.known))
+        )
 
 
 def match_labels(
@@ -212,14 +211,6 @@ def _may_be_in_order(by_id: Match, kind: Kind) -> bool:
     return kind == "headings" or (is_numbering(known) and all(words))
 
 
-def rows_in_use(indicator: Csr, vocabulary: LabelVocabulary) -> Csr:
-    """Return an indicator in which the rows of each replaced label have its successor instead."""
-    succession = vocabulary._succession
-    if succession is None or not succession.retired[indicator.indices].any():
-        return indicator
-    return merge_columns(indicator, succession.successors, len(vocabulary))
-
-
 def shares_labels(given: LabelVocabulary, known: LabelVocabulary) -> bool:
     """Tell whether both sides have ids, and some of them are the same."""
     return given.has_ids and known.has_ids and bool((known.columns_of(given.ids) >= 0).any())
@@ -251,12 +242,3 @@ def _warn_of_numbers_sorted_as_text(vocabulary: LabelVocabulary) -> bool:
             "integers."
         )
     return are_so
-
-
-def move_columns(matrix: Csr, columns: Array, n_columns: int) -> Csr:
-    """Return a copy whose column j has moved to `columns[j]`, or is dropped where that is -1."""
-    indices = columns[matrix.indices]
-    kept = indices >= 0
-    moved = make_csr(matrix.data[kept], indices[kept], offsets_of(kept)[matrix.indptr], n_columns)
-    moved.sort_indices()
-    return moved

@@ -1,61 +1,18 @@
-"""Follow chains of replaced labels, and hand their rows, counts and scores to their successors."""
+"""Apply an edition: hand the rows, counts and scores of replaced labels to their successors."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, offsets_of
-from skxmlc._core.messages import count_of, warn
+from skxmlc._core.saving import derived
 from skxmlc._core.sparse import make_csr, row_ids
-from skxmlc.labels._ids import is_collection, preview_names
+from skxmlc.labels._vocabulary import LabelVocabulary
 
 PairScorer = Callable[[Array, Array], Array]  # Takes rows and columns; gives each pair's score.
 # What scores are, which says how those of merged labels add up; see `combine`.
 PROBABILITIES, EXCLUSIVE, MARGINS = "probabilities", "exclusive", "margins"
-
-
-def last_successors(replaced_by: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Return the end of each chain of replacements, and refuse a chain that has none."""
-    last: dict[Any, Any] = {}
-    for label in replaced_by:
-        chain: dict[Any, None] = {}
-        while label in replaced_by and label not in last:
-            if label in chain:
-                circle = list(chain)[list(chain).index(label) :]
-                raise ValueError(
-                    f"replaced_by goes in a circle through {preview_names(circle)}. One of these "
-                    "labels must stay in use."
-                )
-            chain[label], label = None, replaced_by[label]
-        last |= dict.fromkeys(chain, last.get(label, label))
-    return last
-
-
-def single_successors(cells: dict[Any, list[Any]]) -> dict[Any, Any]:
-    """Return the successor of each label that has exactly one.
-
-    Nothing says to which part of a split label its rows belong, so it gets no successor.
-    """
-    if split := [label for label, successors in cells.items() if len(successors) > 1]:
-        warn(
-            f"{count_of(len(split), 'label')} with several successors will be retired without "
-            f"one: {preview_names(split)}."
-        )
-    return {label: successors[0] for label, successors in cells.items() if len(successors) == 1}
-
-
-def listed_ids(retired: Any, ids: list[Any]) -> list[Any]:
-    """Return the ids that `retired` means, be it one id, several, or a flag for each label."""
-    if isinstance(retired, Mapping):
-        raise ValueError("retired must list ids. Pass their successors as replaced_by.")
-    listed = list(retired) if is_collection(retired) else [retired]
-    if not listed or not all(isinstance(entry, bool | np.bool_) for entry in listed):
-        return listed
-    if len(listed) != len(ids):
-        raise ValueError(f"retired has {len(listed)} flags, but there are {len(ids)} ids.")
-    return [label for label, flag in zip(ids, listed, strict=True) if flag]
 
 
 class Succession(NamedTuple):
@@ -113,8 +70,38 @@ class Succession(NamedTuple):
         return best
 
 
-def make_succession(successors: Array, retired: Array) -> Succession:
+def succession_of(vocabulary: LabelVocabulary | None) -> Succession | None:
+    """Return what has become of each label, or None if all are in use."""
+    return None if vocabulary is None or not vocabulary._retired else _succession_of(vocabulary)
+
+
+@derived("_retired")
+def _succession_of(vocabulary: LabelVocabulary) -> Succession:
+    retired = np.zeros(len(vocabulary), bool)
+    retired[vocabulary.columns_of(vocabulary._retired)] = True
+    successors = vocabulary._columns_in_use(vocabulary.ids)
     return Succession(successors, retired, np.where(retired[successors], -1, successors))
+
+
+def columns_in_use(vocabulary: LabelVocabulary) -> Array:
+    """Return the column in which each label's rows count, which is mostly its own."""
+    succession = succession_of(vocabulary)
+    return np.arange(len(vocabulary)) if succession is None else succession.successors
+
+
+def rows_in_use(indicator: Csr, vocabulary: LabelVocabulary) -> Csr:
+    """Return an indicator in which the rows of each replaced label have its successor instead."""
+    succession = succession_of(vocabulary)
+    if succession is None or not succession.retired[indicator.indices].any():
+        return indicator
+    return merge_columns(indicator, succession.successors, len(vocabulary))
+
+
+def with_retired(barred: Array | None, vocabulary: LabelVocabulary) -> Array | None:
+    """Add the retired labels to a mask, in which a replaced label means its successor."""
+    if (succession := succession_of(vocabulary)) is None:
+        return barred
+    return succession.retired | (False if barred is None else succession.totals(barred) > 0)
 
 
 def combine(values: Array, groups: Array, n_groups: int, kind: str) -> Array:
@@ -137,11 +124,18 @@ def combine(values: Array, groups: Array, n_groups: int, kind: str) -> Array:
     return np.where((sizes > 1) & (n_outside == 0), any_of, highest)
 
 
+def move_columns(matrix: Csr, columns: Array, n_columns: int) -> Csr:
+    """Return a copy whose column j has moved to `columns[j]`, or is dropped where that is -1."""
+    indices = columns[matrix.indices]
+    kept = indices >= 0
+    moved = make_csr(matrix.data[kept], indices[kept], offsets_of(kept)[matrix.indptr], n_columns)
+    moved.sort_indices()
+    return moved
+
+
 def merge_columns(indicator: Csr, columns: Array, n_columns: int) -> Csr:
-    """Return an indicator whose column j has joined `columns[j]`, or is dropped for a -1."""
-    kept = np.flatnonzero(columns >= 0)
-    shape = len(columns), n_columns
-    moves = sp.csr_array((np.ones(len(kept), bool), (kept, columns[kept])), shape)
-    merged = indicator.astype(bool) @ moves
-    merged.sort_indices()
-    return make_csr(merged.data.astype(indicator.dtype), merged.indices, merged.indptr, n_columns)
+    """Like `move_columns`, for an indicator of which several columns may become one."""
+    merged = move_columns(indicator, columns, n_columns)
+    merged.sum_duplicates()
+    merged.data[:] = 1
+    return merged

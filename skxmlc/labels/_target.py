@@ -20,11 +20,11 @@ from skxmlc.labels._matching import (
     Match,
     hint_at_ids,
     match_labels,
-    rows_in_use,
     shares_labels,
     warn_of_position,
 )
 from skxmlc.labels._ranking import Ranking
+from skxmlc.labels._succession import rows_in_use
 from skxmlc.labels._vocabulary import LabelVocabulary, column_numbers, plain_vocabulary
 
 # These strings are part of the saved format.
@@ -46,9 +46,13 @@ class Target(NamedTuple):
     def take(self, rows: Array) -> "Target":
         return self._replace(indicator=self.indicator[rows])
 
+    def row_lengths(self, weights: Array | None) -> Array:
+        """Return the number of labels in each row that has a weight."""
+        return np.diff(self.indicator.indptr)[slice(None) if weights is None else weights > 0]
+
     def warn_of_rows_without_labels(self, weights: Array | None) -> None:
         """Say how many rows of a fit have no label, if they are many. Only the user knows why."""
-        lengths = np.diff(self.indicator.indptr)[slice(None) if weights is None else weights > 0]
+        lengths = self.row_lengths(weights)
         n_empty = int((lengths == 0).sum())
         if n_empty > max(_MANY_UNLABELLED * len(lengths), 9) and not is_fitting_a_part():
             warn(

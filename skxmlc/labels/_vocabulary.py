@@ -17,13 +17,9 @@ from skxmlc.labels._ids import (
     id_array,
     index_ids,
     is_collection,
-    preview_names,
-)
-from skxmlc.labels._succession import (
-    Succession,
     last_successors,
     listed_ids,
-    make_succession,
+    preview_names,
     single_successors,
 )
 
@@ -171,14 +167,6 @@ class LabelVocabulary(Versioned):
     def _index(self) -> dict[Any, int]:
         return index_ids(self.ids)
 
-    @cached_property
-    def _succession(self) -> Succession | None:
-        if not self._retired:
-            return None
-        retired = np.zeros(len(self), bool)
-        retired[self.columns_of(self._retired)] = True
-        return make_succession(self._columns_in_use(self.ids), retired)
-
     def _columns_in_use(self, ids: Any) -> Array:
         """Return the column in which the rows of each id count: its successor's, or its own."""
         columns = self.columns_of(ids)
@@ -190,8 +178,7 @@ class LabelVocabulary(Versioned):
         return np.where(successors >= 0, successors, columns)
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "_index", "_succession"
-        return {key: value for key, value in super().__getstate__().items() if key not in cached}
+        return {key: value for key, value in super().__getstate__().items() if key != "_index"}
 
     @property
     def has_names(self) -> bool:
@@ -280,8 +267,8 @@ class LabelVocabulary(Versioned):
             return self
         columns, result = other.columns_of(self.ids), plain_vocabulary(self.ids)
         result._index = self._index
-        result._names = _overlay(self._names, other._names, columns, "")
-        result._synonyms = _overlay(self._synonyms, other._synonyms, columns, [])
+        result._names = overlay(self._names, other._names, columns, "")
+        result._synonyms = overlay(self._synonyms, other._synonyms, columns, [])
         result._hierarchy = self._hierarchy | self._respelt(other._hierarchy)
         result._retire([*self._retired, *other._retired], self._replaced_by | other._replaced_by)
         return result
@@ -345,17 +332,6 @@ def parents_of(vocabulary: LabelVocabulary) -> Iterator[list[Any] | None]:
     return map(vocabulary._hierarchy.get, vocabulary)
 
 
-def succession_of(vocabulary: LabelVocabulary | None) -> Succession | None:
-    """Return what has become of each label, or None if all are in use."""
-    return None if vocabulary is None else vocabulary._succession
-
-
-def successors_of(vocabulary: LabelVocabulary) -> Array:
-    """Return the column in which each label's rows count, which is mostly its own."""
-    succession = succession_of(vocabulary)
-    return np.arange(len(vocabulary)) if succession is None else succession.successors
-
-
 def column_numbers(n_labels: int) -> LabelVocabulary:
     """Return the vocabulary of a matrix whose columns have no ids."""
     return plain_vocabulary(np.arange(n_labels), has_ids=False)
@@ -411,7 +387,7 @@ def _as_texts(cell: Any, name: str) -> list[str]:
     return [str(entry) for entry in entries]
 
 
-def _overlay(ours: list[Any], theirs: list[Any], columns: Array, blank: Any) -> list[Any]:
+def overlay(ours: list[Any], theirs: list[Any], columns: Array, blank: Any) -> list[Any]:
     """Return our cells, but their cell in `columns` wherever that is there and is not empty."""
     if not theirs:
         return ours
