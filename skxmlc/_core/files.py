@@ -89,10 +89,9 @@ def version_of(path: Any) -> tuple[int, ...]:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def _limit_readers(draft: Path, target: Path, made_from: Iterable[Any]) -> None:
-    """Give a draft the target's permissions, less any that one of the files denies its readers."""
-    mode = (target if target.exists() else draft).stat().st_mode
-    for theirs in map(os.stat, filter(os.path.isfile, (target, *filter(None, made_from)))):
+def _allow_as(draft: Path, mode: int, others: Iterable[Any]) -> None:
+    """Give a draft these permissions, less any that one of the other files denies its readers."""
+    for theirs in map(os.stat, filter(os.path.isfile, filter(None, others))):
         if theirs.st_gid != draft.stat().st_gid and not theirs.st_mode & stat.S_IROTH:
             try:
                 os.chown(draft, -1, theirs.st_gid)
@@ -119,10 +118,12 @@ def whole_file(
         return
     with draft_of(target) as draft:
         with open(draft, "wb") as file:
+            mode = (target if target.exists() else draft).stat().st_mode
+            draft.chmod(0o600)
             yield file
             file.flush()
             os.fsync(file)
-        _limit_readers(draft, target, made_from)
+        _allow_as(draft, mode, (target, *made_from))
         lock = target.with_name(f".{target.name[:100]}.lock")
         with nullcontext() if version is None else SoftFileLock(lock, _LOCK_SECONDS):
             if version not in (None, version_of(target)):

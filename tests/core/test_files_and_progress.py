@@ -54,6 +54,7 @@ def test_permissions_are_the_usual_ones_less_what_a_source_denies(tmp_path):
     source.touch(0o640)
     with whole_file(new), whole_file(derived, made_from=[source]):
         assert {path.stat().st_mode & 0o777 for path in tmp_path.glob(".*")} == {0o700}
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.glob(".*/*")} == {0o600}
     assert new.stat().st_mode == usual.stat().st_mode
     assert derived.stat().st_mode == source.stat().st_mode
     assert len(list(tmp_path.iterdir())) == 4
