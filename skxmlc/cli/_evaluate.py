@@ -4,49 +4,34 @@ import io
 import sys
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from skxmlc import datasets, metrics
 from skxmlc._core.files import whole_file
-from skxmlc._core.messages import format_table, quietly, require, warn
+from skxmlc._core.messages import format_table, quietly, require
 from skxmlc._core.parallel import progress
-from skxmlc.adapter import Source
 from skxmlc.cli import _models as models
 from skxmlc.cli._inputs import (
     describe_reading,
     named_by_flag,
     read_classes,
-    read_data,
     read_excluded,
-    read_for,
     read_scores,
-    warn_of_unknown_labels,
+    reader_of,
 )
-from skxmlc.cli._logs import earlier_items, exposure_of, with_disliked, with_history
 from skxmlc.cli._main import RULES, make_parser
 from skxmlc.cli._outputs import check_output, output_format, show, tell, write_records
-from skxmlc.datasets import Exclusions, Expected, make_extreme_classification, suffix_of
-from skxmlc.labels import (
-    Constraints,
-    LabelSets,
-    Ranking,
-    make_constraints,
-    make_ranking,
-    read_exclusions,
-)
-from skxmlc.metrics import (
-    LabelReport,
-    Report,
-    label_propensities,
-    label_report,
-    report_at_k,
-    uninformative_metrics,
-)
+from skxmlc.datasets import Exclusions, Served
+from skxmlc.labels import Constraints, LabelSets, Ranking, make_constraints, read_exclusions
+from skxmlc.metrics import LabelReport, Report
 from skxmlc.plotting import TradeoffDisplay
 
 _N_WORST = 5
+_EXPOSURE = {"catalog_coverage": metrics.catalog_coverage_at_k, "gini": metrics.gini_at_k}
 _COLUMNS = {
     "precision": "P", "recall": "R", "micro_precision": "micro-P", "micro_recall": "micro-R",
     "psp": "PSP", "macro_precision": "macro-P", "macro_recall": "macro-R", "macro_f1": "macro-F1",
@@ -80,60 +65,39 @@ class Trial(NamedTuple):
     counts: Any  # Each label's number of training rows, or None.
     n_train_rows: float
     exclude: Any
-    is_log: bool = False
+
+    def report(self, constants: Any) -> Report:
+        """Measure each k's own ranking. Without training counts, there are no propensities."""
+        y, rankings, counts, n_rows, exclude = self
+        known = {"label_counts": counts, "exclude": exclude}
+        if counts is not None:
+            known["propensities"] = metrics.label_propensities(counts, n_rows, constants=constants)
+        whole, *others = (metrics.report_at_k(y, one, k=k, **known) for k, one in rankings.items())
+        for report in others:
+            whole.by_frequency.extend(report.by_frequency)
+            whole.given.update(report.given)  # type: ignore[union-attr, arg-type]
+            for name, values in report.metrics.items():
+                whole.metrics.setdefault(name, {}).update(values)
+        return whole
 
 
-def _make_report(trial: Trial, constants: Any) -> Report:
-    """Measure each k's own ranking. Without training counts, there are no propensities."""
-    y, rankings, counts, n_rows, exclude, is_log = trial
-    known = counts is not None
-    propensities = label_propensities(counts, n_rows, constants=constants) if known else None
-    metrics: dict[str, Any] = {}
-    given: dict[Any, Any] = {}
-    bands = []
-    for k, ranking in rankings.items():
-        report = report_at_k(
-            y, ranking, k=k, label_counts=counts, propensities=propensities, exclude=exclude
-        )
-        bands += report.by_frequency
-        given |= report.given or {}
-        for name, values in report.metrics.items():
-            metrics.setdefault(name, {}).update(values)
-    metrics |= exposure_of(y, rankings) if is_log else {}
-    return Report(metrics, bands, given)
-
-
-def _warn_of_training_rows(path: str, estimator: Any, X: Any, n_rows: int) -> None:
-    """Say how many of the rows the model was trained on. Of features it can only estimate that."""
-    if not models.recommends(estimator) and (
-        n_seen := round(Source(estimator).share_seen(X) * n_rows)
-    ):
-        warn(
-            f"{path}: the model was trained on {'about ' * (not isinstance(X, list))}{n_seen:,} of "
-            f"these {n_rows:,} rows, so the figures flatter it. Measure on rows that it never saw."
-        )
-
-
-def _from_model(args: Namespace) -> Trial:
+def _from_model(args: Namespace) -> tuple[Trial, bool]:
+    """Return the trial, and whether the model is a recommender."""
     if args.train or args.classes:
         raise ValueError("--train and --classes go with --scores; a model has its own labels.")
-    model = models.with_cap(args, models.read_model(args))
-    models.tell_promise(args, Source(model).estimator)
-    data = with_history(args, model, read_for(args, model))
-    X, estimator = Source(model).inputs(data.X), Source(model).estimator
-    warn_of_unknown_labels(args.data, data.y, estimator.label_vocabulary_)
-    models.warn_of_blank_rows(args.data, X)
-    _warn_of_training_rows(args.data, estimator, X, len(data.y))
-    labels = named_by_flag(args, estimator.label_vocabulary_)
-    excluded = read_excluded(args, len(data.y), labels, models.label_width(model), data.y)
-    limits = {"exclude": with_disliked(model, data, excluded.for_rule), "min_proba": args.min_proba}
-    rankings = {}
+    served = models.serve(args)
+    tell(args, models.promise_of(estimator := served.estimator)[1])
+    data = served.read_held_out(args.data, args.history)
+    served.warn_of_training_rows(data, X := served.inputs(data))
+    labels, rankings = named_by_flag(args, served.labels), {}
+    excluded = read_excluded(args, len(data.y), labels, served.width, data.y)
+    limits = {"exclude": served.with_disliked(data, excluded.for_rule), "min_proba": args.min_proba}
     for k in sorted(set(args.k or ())) or [None]:
         ranking = estimator.predict_ranking(X, k or "auto", **limits)
         ranking.classes = labels
-        rankings[k or Source(estimator).k] = ranking
+        rankings[k or served.source.k] = ranking
     counts, n_rows = estimator.label_counts_, estimator.n_samples_fit_
-    return Trial(data.y, rankings, counts, n_rows, excluded.for_metrics, models.recommends(model))
+    return Trial(data.y, rankings, counts, n_rows, excluded.for_metrics), served.kind == "log"
 
 
 def _from_scores(args: Namespace) -> Trial:
@@ -144,15 +108,14 @@ def _from_scores(args: Namespace) -> Trial:
     if args.propensity != "default" and not args.train:
         raise ValueError("--propensity needs the training rows' label counts: give --train DATA.")
     budgets = sorted(set(args.k or (1, 3, 5)))
-    [scores], labels, counts, n_rows, width, y = read_scores(
-        args, budgets[-1], [args.scores], args.data
-    )
-    warn_of_unknown_labels(args.data, y, labels)
+    found = read_scores(args, budgets[-1], [args.scores], args.data)
+    [scores], labels, counts, n_rows, width, y = found
+    datasets.warn_of_unknown_labels(args.data, y, labels)
     if args.min_proba is not None:
         models.require_probabilities(args, scores, "--min-proba needs probabilities.")
     excluded, k = read_excluded(args, len(y), labels, width, y), min(budgets[-1], len(labels))
     limits = make_constraints(labels, len(y), k, excluded.for_rule, args.min_proba)
-    rankings = dict.fromkeys(budgets, make_ranking(*limits.best(scores), None, labels, k))
+    rankings = dict.fromkeys(budgets, limits.rank(scores, labels, fill=False, probable=False))
     return Trial(y, rankings, counts, n_rows, excluded.for_metrics)
 
 
@@ -160,14 +123,16 @@ def evaluate(args: Namespace) -> None:
     form = output_format(args, args.by_label, args.model)
     if args.by_label == "-":
         raise ValueError("--by-label takes a file, since the report goes to standard output.")
-    trial = _from_scores(args) if args.scores else _from_model(args)
+    trial, is_log = (_from_scores(args), False) if args.scores else _from_model(args)
     with warnings.catch_warnings():  # The command has said so, and named its flags.
         warnings.filterwarnings("ignore", "Most labels in y_true are unknown")
-        report = _make_report(trial, args.propensity)
-    y, rankings, counts, _, exclude, _ = trial
+        report = trial.report(args.propensity)
+    y, rankings, counts, _, exclude = trial
     k, widest = list(rankings.items())[-1]
     with quietly():  # The report has given the same warnings.
-        by_label = label_report(y, widest, k=k, label_counts=counts, exclude=exclude)
+        by_label = metrics.label_report(y, widest, k=k, label_counts=counts, exclude=exclude)
+        for name, metric in _EXPOSURE.items() if is_log else ():
+            report.metrics[name] = {k: metric(y, one, k=k) for k, one in rankings.items()}
     if args.by_label:
         columns = by_label.to_dict()
         for share in "precision", "recall", "f1":
@@ -183,7 +148,7 @@ def evaluate(args: Namespace) -> None:
 def _as_table(k: int, figures: dict[str, Any], given: dict[str, Any]) -> str:
     """Where rows got fewer than k labels, the table also tells how many, and micro averages."""
     full = all(one["full"] for one in given.values())
-    hidden = uninformative_metrics([*given.values()])
+    hidden = metrics.uninformative_metrics([*given.values()])
     hidden += ("recall",) * ("precision" in hidden)
     columns = {metric: title for metric, title in _COLUMNS.items() if metric not in hidden}
     rows = [[name, *(100 * own[metric] for metric in columns)] for name, own in figures.items()]
@@ -197,27 +162,20 @@ def _as_table(k: int, figures: dict[str, Any], given: dict[str, Any]) -> str:
 def _compare_rules(
     args: Namespace, rules: dict[str, Any], X: Any, y: Any, excluded: Exclusions
 ) -> None:
-    figures, given = {}, {}
+    figures, given, k = {}, {}, args.k
     for name, rule in rules.items():
-        ranking = rule.predict_ranking(
-            X, args.k, exclude=excluded.for_rule, min_proba=args.min_proba
-        )
-        counts, n_rows = rule.label_counts_, rule.n_samples_fit_
-        trial = Trial(y, {args.k: ranking}, counts, n_rows, excluded.for_metrics)
-        report = _make_report(trial, args.propensity).to_dict()
-        figures[name] = {metric: values[args.k] for metric, values in report["metrics"].items()}
-        given[name] = report["given"][args.k]
-    table = _as_table(args.k, figures, given)
-    show(args, {"k": args.k, "rules": figures, "given": given}, table)
+        ranking = rule.predict_ranking(X, k, exclude=excluded.for_rule, min_proba=args.min_proba)
+        known = rule.label_counts_, rule.n_samples_fit_, excluded.for_metrics
+        report = Trial(y, {k: ranking}, *known).report(args.propensity).to_dict()
+        figures[name] = {metric: values[k] for metric, values in report["metrics"].items()}
+        given[name] = report["given"][k]
+    show(args, {"k": k, "rules": figures, "given": given}, _as_table(k, figures, given))
 
 
-def _fit_rules(args: Namespace, X: Any, y: Any, of_texts: bool) -> dict[str, Any]:
+def _fit_rules(args: Namespace, X: Any, y: Any, kind: Any) -> dict[str, Any]:
     """Frank-Wolfe fits the base on all rows, and the other rules share that fit."""
-    is_tree = args.plain_tree or args.no_calibration
-    refits = ", and five more to tune Frank-Wolfe" if is_tree else ""
-    tuned = models.make_rule(
-        args, "frank-wolfe", models.make_base(args, X, not args.quiet), of_texts
-    )
+    refits = ", and five more to tune Frank-Wolfe" if args.plain_tree or args.no_calibration else ""
+    tuned = models.make_rule(args, "frank-wolfe", models.make_base(args, kind), kind)
     with progress(f"Fitting the model{refits}", 0, not args.quiet):
         tuned.set_params(verbose=not args.quiet).fit(X, y)
     models.set_verbose(tuned, False)
@@ -229,34 +187,33 @@ def _fit_rules(args: Namespace, X: Any, y: Any, of_texts: bool) -> dict[str, Any
 
 
 def compare(args: Namespace) -> None:
-    models.check_rule_flags(args)
+    models.check_goal(args)
     if args.plot:
         check_output(args, args.plot)
         figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
-        ending = suffix_of(args.plot)[1:] or "png"
+        ending = datasets.suffix_of(args.plot)[1:] or "png"
         figure.savefig(io.BytesIO(), format=ending)  # Refuses an unknown ending now.
-    classes = read_classes(args)
-    train = read_data(args, args.train, args.labels, classes=classes)
-    is_log = train.reading["format"] == "log"
-    kind = "log" if is_log else "texts" if isinstance(train.X, list) else "features"
-    n_features = train.X.shape[1] if kind == "features" else None
-    expected = Expected(train.reading, kind, n_features=n_features)
-    test = read_data(args, args.test, args.test_labels, classes=classes, expected=expected)
+    classes, reader = read_classes(args), reader_of(args)
+    train = reader.read(args.train, classes=classes)
+    reader = replace(reader, labels=args.test_labels, like=train.reading, kind=train.kind)
+    reader = replace(reader, n_features=train.X.shape[1]) if train.kind == "features" else reader
+    test = reader.read(args.test, classes=classes)
     X, y, X_test, y_test = train.X, train.y, test.X, test.y
-    models.check_trainable(args.train, y)
+    datasets.check_trainable(train)
     width = train.reading.get("n_label_numbers")
     excluded = read_excluded(args, len(y_test), y.vocabulary, width, y_test)
-    tell(args, describe_reading(args.train, train))
-    if is_log:
-        train = earlier_items(train, y_test, args.train)
+    tell(args, describe_reading(train))
+    if train.kind == "log":
+        train = datasets.earlier_items(train, y_test)
         X_test = train.X
-    elif kind == "texts" and not models.uses_tagger(args, X):
+    elif train.kind == "texts" and (args.plain_tree or args.no_calibration):
         tell(args, f"Turning {len(X) + len(X_test):,} texts into TF-IDF features.")
         vectorizer = models.make_vectorizer(X)
         X, X_test = vectorizer.fit_transform(X), vectorizer.transform(X_test)
-    rules = _fit_rules(args, X, y, kind == "texts")
-    excluded = excluded._replace(for_rule=with_disliked(rules["bca"], train, excluded.for_rule))
-    _warn_of_training_rows(args.test, rules["bca"], X_test, len(y_test))
+    rules = _fit_rules(args, X, y, train.kind)
+    served = Served(rules["bca"], reader)
+    excluded = excluded._replace(for_rule=served.with_disliked(train, excluded.for_rule))
+    served.warn_of_training_rows(test, X_test)
     _compare_rules(args, rules, X_test, y_test, excluded)
     if args.plot:
         bca, known = rules["bca"], y_test.vocabulary
@@ -280,6 +237,6 @@ def demo(args: Namespace) -> None:
         stream = sys.stderr if args.json else sys.stdout
         print(f"Generated data, not a real corpus: {sizes}.", file=stream, flush=True)
     tell(args, "The first run also compiles the kernels, which later runs reuse.")
-    X, Y = make_extreme_classification(n_train + n_test, n_labels=n_labels, random_state=args.seed)
-    rules = _fit_rules(args, X[:n_train], Y[:n_train], of_texts=False)
+    X, Y = datasets.make_extreme_classification(n_train + n_test, n_labels=n_labels, random_state=0)
+    rules = _fit_rules(args, X[:n_train], Y[:n_train], "features")
     _compare_rules(args, rules, X[n_train:], Y[n_train:], Exclusions())

@@ -114,14 +114,15 @@ _CHOOSING = "choosing labels", [
     _flag("--weighting NAME", "how --rule reweight weighs the labels (default: propensity)",
           default="propensity"),
     _flag("--at-most", "leave out the labels that gain nothing"),
-    _flag("--seed SEED", "seeds all random choices (default: 0)", type=int, default=0),
+    _flag("--seed SEED", "seeds all random choices (default: 0)", type=int, default=0,
+          dest="random_state"),
     _CLASSES,
 ]
 _RULE = _flag("--rule", "bca decides for a whole file, and the others for each row (default: "
               "frank-wolfe in train, but top-k for a log with times; bca in rerank)",
               choices=RULES)
 _REVIEW = _flag("--review N", "how many labels a row gets for review, after its accepted ones "
-                "(default: the model's, or 3)", type=_COUNT)
+                "(default: the model's, or 3)", type=_COUNT, dest="n_review")
 _PROMISE = "promising a precision", [
     _flag("--precision P", "in place of a rule, accept up to k labels a row of which this share "
           "is right, such as 0.8", type=_SHARE),
@@ -142,13 +143,13 @@ _CONSTRAINTS = "limiting labels", [
 ]
 _TRUST = _flag("--trust-pickle", "open a model even if it is a pickle, which runs code")
 _TRAINING = "training", [
-    _flag("--trees N", "trees to average (default: 1)", type=_POSITIVE, default=1),
+    _flag("--trees N", "trees to average (default: 1)", type=_POSITIVE, default=1, dest="n_trees"),
     _flag("--base FILE", "a saved model of texts to build on; it is not changed"),
     _flag("--encoder MODEL", "also read texts by meaning, with a sentence-transformers model's "
           "name or folder"),
     _flag("--plain-tree", "a calibrated tree in place of the tagger or the stack"),
     _flag("--no-calibration", "use the plain tree's own probabilities"),
-    _flag("--jobs N", "threads (default: all cores)", type=_POSITIVE, default=-1),
+    _flag("--jobs N", "threads (default: all cores)", type=_POSITIVE, default=-1, dest="n_jobs"),
     _TRUST,
 ]
 _WRITING = "writing labels", [

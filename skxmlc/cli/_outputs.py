@@ -38,8 +38,8 @@ def as_json(value: Any) -> str:
 
 
 def tell(args: Namespace, message: str) -> None:
-    if not args.quiet:
-        print(printable(message, "\n"), file=sys.stderr, flush=True)
+    if message and not args.quiet:
+        print(printable(message.rstrip("\n"), "\n"), file=sys.stderr, flush=True)
 
 
 def show(args: Namespace, figures: Any, text: str) -> None:

@@ -7,39 +7,45 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skxmlc import explanations
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import num_samples
-from skxmlc.adapter import Source
 from skxmlc.cli import _models as models
-from skxmlc.cli._inputs import Scores, named_by_flag, read_excluded, read_for, read_scores
-from skxmlc.cli._logs import with_disliked
+from skxmlc.cli._inputs import named_by_flag, read_excluded, read_scores
 from skxmlc.cli._outputs import as_json, output_format, records_of, tell, write_labels
-from skxmlc.datasets import read_records, row_of_record
-from skxmlc.explanations import Explanation, Explanations
+from skxmlc.datasets import Data, Scores, Served, read_records, row_of_record
 from skxmlc.inference import block_coordinate_ascent, label_weighting, reweighted_top_k
 from skxmlc.labels import LabelVocabulary, Ranking, is_collection, preview_names
-from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, TailCalibrator
+from skxmlc.meta import BCAPredictor, FrankWolfeClassifier, PrecisionThreshold, TailCalibrator
 from skxmlc.stacking import CandidateStacker
 
 
+def _decision(args: Namespace, served: Served, data: Data, labels: Any) -> dict[str, Any]:
+    """Return the budget and the limits that the flags ask for, on these rows."""
+    exclude = read_excluded(args, num_samples(data.X), labels, served.width).for_rule
+    exclude = served.with_disliked(data, exclude)
+    return {"k": args.k or "auto", "exclude": exclude, "min_proba": args.min_proba}
+
+
 def predict(args: Namespace) -> None:
-    form = output_format(args, args.output, args.model)
-    model = models.with_cap(args, models.read_model(args))
-    estimator = Source(model).estimator
-    models.set_review(args, estimator)
-    models.tell_promise(args, estimator)
+    form, served = output_format(args, args.output, args.model), models.serve(args)
+    estimator = served.estimator
+    if args.n_review is not None:
+        if not isinstance(estimator, PrecisionThreshold):
+            needs = "--review needs a model that was trained or tuned with --precision"
+            raise ValueError(f"{needs}, but {args.model} holds a {type(estimator).__name__}.")
+        estimator.set_params(n_review=args.n_review)
+    tell(args, models.promise_of(estimator)[1])
     if args.stream:
-        return _serve(args, model)
-    data = read_for(args, model, "rows")
-    X, labels = Source(model).inputs(data.X), named_by_flag(args, estimator.label_vocabulary_)
-    models.warn_of_blank_rows(args.data, X)
-    models.set_verbose(estimator, not args.quiet and num_samples(X) > 10_000)
-    exclude = read_excluded(args, num_samples(X), labels, models.label_width(model)).for_rule
-    limits = {"exclude": with_disliked(model, data, exclude), "min_proba": args.min_proba}
-    ranking = estimator.predict_ranking(X, args.k or "auto", **limits)
-    write_labels(args.output, form, ranking, labels, data.ids, models.label_width(model))
+        return _answer_lines(args, served)
+    data, labels = served.read(args.data, "rows"), named_by_flag(args, served.labels)
+    models.set_verbose(estimator, not args.quiet and num_samples(data.X) > 10_000)
+    X, decision = served.inputs(data), _decision(args, served, data, labels)
+    ranking = estimator.predict_ranking(X, **decision)
+    write_labels(args.output, form, ranking, labels, data.ids, served.width)
 
 
 def _decider(args: Namespace, estimator: Any) -> Callable[..., Ranking]:
@@ -51,16 +57,15 @@ def _decider(args: Namespace, estimator: Any) -> Callable[..., Ranking]:
     return lambda X, k, **limits: stream.predict(estimator.predict_candidates(X), k, **limits)
 
 
-def _serve(args: Namespace, model: Any) -> None:
+def _answer_lines(args: Namespace, served: Served) -> None:
     """Write one JSON answer for each line of the input, and an error for a bad one."""
     if args.output not in (None, "-") or args.format not in (None, "jsonl"):
         raise ValueError("--stream writes JSON Lines to standard output, so drop -o and --format.")
-    source, id_key = Source(model), args.id_column or "id"
-    estimator, decide = source.estimator, _decider(args, source.estimator)
-    n_features = None if source.transformers else getattr(estimator, "n_features_in_", None)
-    keys = ["text", *(args.text_column or models.read_options_of(model).get("text_column") or [])]
-    keys = ["items"] if models.recommends(model) else ["features"] if n_features else keys
-    labels = named_by_flag(args, estimator.label_vocabulary_)
+    source, id_key, decide = served.source, args.id_column or "id", _decider(args, served.estimator)
+    n_features = None if source.transformers else served.reader.n_features
+    keys = ["text", *(args.text_column or served.options.get("text_column") or [])]
+    keys = ["items"] if served.kind == "log" else ["features"] if n_features else keys
+    labels = named_by_flag(args, served.labels)
     barred = read_excluded(args, 0, labels, None).for_rule
 
     def answer(record: dict[str, Any]) -> dict[str, Any]:
@@ -100,56 +105,31 @@ def _id_of(label: str, vocabulary: LabelVocabulary) -> Any:
     return ids[0]
 
 
-def _count_from_one(one: Explanation, is_libsvm: bool) -> Explanation:
-    """Number the rows as the commands do, and the features as LIBSVM does."""
-
-    def shifted(pushes: list[tuple[str, float]]) -> list[tuple[str, float]]:
-        return [(f"x{int(name[1:]) + 1}", push) for name, push in pushes] if is_libsvm else pushes
-
-    evidence = [
-        replace(
-            part,
-            nearest_rows=[(row + 1, similarity) for row, similarity in part.nearest_rows],
-            paths=[
-                [replace(s, contributions=shifted(s.contributions)) for s in p] for p in part.paths
-            ],
-            features_for=shifted(part.features_for),
-            features_against=shifted(part.features_against),
-        )
-        for part in one.evidence
-    ]
-    return replace(one, row=one.row + 1, evidence=evidence)
-
-
 def explain(args: Namespace) -> None:
-    model = models.with_cap(args, models.read_model(args))
-    estimator, data = Source(model).estimator, read_for(args, model, "rows")
-    labels = estimator.label_vocabulary_ = named_by_flag(args, estimator.label_vocabulary_)
+    served = models.serve(args)
+    model, data = served.model, served.read(args.data, "rows")
+    labels = served.estimator.label_vocabulary_ = named_by_flag(args, served.labels)
     n_rows, last = num_samples(data.X), max((span[-1] for span in args.row or ()), default=0)
     if last > n_rows:
         raise ValueError(f"--row asks for row {last:,}, but {args.data} has {n_rows:,} rows.")
-    exclude = read_excluded(args, n_rows, labels, models.label_width(model)).for_rule
-    found = explanations.explain(
-        model,
-        data.X,
-        args.label and list(dict.fromkeys(_id_of(label, labels) for label in args.label)),
-        k=args.k or "auto",
-        exclude=with_disliked(model, data, exclude),
-        min_proba=args.min_proba,
-        rows=args.row and [row - 1 for span in args.row for row in span],
-        n_features=args.features,
-    )
-    is_libsvm = data.reading["format"] == "libsvm" and not hasattr(model, "feature_names_in_")
-    is_libsvm &= model is estimator  # A pipeline's steps name the features in their own way.
-    numbered = [_count_from_one(one, is_libsvm) for one in found]
-    for at, one in enumerate(numbered):
-        key = {"row": one.row, "id": data.ids[one.row - 1]} if data.ids else {}
+    is_named = model is not served.estimator or hasattr(model, "feature_names_in_")
+    if data.reading["format"] == "libsvm" and not is_named:  # Its features count from 1.
+        names = [f"x{column + 1}" for column in range(data.X.shape[1])]
+        model = make_pipeline(FunctionTransformer(feature_names_out=lambda *_: names), model)
+    asked = args.label and list(dict.fromkeys(_id_of(label, labels) for label in args.label))
+    rows = args.row and [row - 1 for span in args.row for row in span]
+    options = _decision(args, served, data, labels) | {"rows": rows}
+    found = explanations.explain(model, data.X, asked, n_features=args.features, **options)
+    for at, one in enumerate(found):  # A command counts all rows from 1.
+        for part in one.evidence:
+            part.nearest_rows[:] = [(row + 1, similarity) for row, similarity in part.nearest_rows]
+        key = {"row": one.row + 1} | ({"id": data.ids[one.row]} if data.ids else {})
         if args.json:
-            print(as_json(key | one.to_dict()))
-        elif key:
-            numbered[at] = replace(one, text=f"[{key['id']}] {one.text or ''}".rstrip())
+            print(as_json(key | one.to_dict() | key))
+        text = f"[{key['id']}] {one.text or ''}".rstrip() if data.ids else one.text
+        found[at] = replace(one, row=key["row"], text=text)
     if not args.json:
-        print(Explanations(numbered))
+        print(found)
 
 
 def _choose(args: Namespace, scores: Scores) -> Ranking:
@@ -159,34 +139,27 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
     limits = {"exclude": exclude, "min_proba": args.min_proba}
     if args.rule == "precision":  # On the scores themselves: a calibrator would have seen the rows.
         rule = models.make_rule(args, args.rule, "precomputed").fit(held_out[0], y)
-        models.tell_promise(args, rule)
+        tell(args, str(rule.promise_))
         return rule.predict_ranking(proba, **limits)
     if held_out:
         kind = CandidateStacker if args.blend else TailCalibrator
         X, X_held_out = (new_rows, held_out) if args.blend else (proba, held_out[0])
-        calibrator = kind("precomputed", label_counts=counts, random_state=args.seed)
+        calibrator = kind("precomputed", label_counts=counts, random_state=args.random_state)
         proba, classes = calibrator.fit(X_held_out, y).predict_proba(X), y.vocabulary
         if counts is None:
             counts, n_rows = calibrator.label_counts_, len(y)
-    models.require_probabilities(
-        args, proba, "Give --held-out SCORES DATA to make probabilities of them."
-    )
-    goal = {"k": args.k, "at_most": args.at_most}
-    utility = {
-        "utility": args.utility,
-        "macro_weight": args.macro_weight,
-        "random_state": args.seed,
-    }
+    advice = "Give --held-out SCORES DATA to make probabilities of them."
+    models.require_probabilities(args, proba, advice)
     if args.rule == "frank-wolfe":
-        rule = FrankWolfeClassifier(FrozenEstimator(calibrator), **goal, **utility)
-        return rule.fit(X_held_out, y).predict_ranking(X, **limits)
-    limits |= goal | {"classes": classes}
+        rule = FrankWolfeClassifier(FrozenEstimator(calibrator))
+        models.with_flags(args, rule, min_proba=None).fit(X_held_out, y)
+        return rule.predict_ranking(X, **limits)
+    limits |= {"k": args.k, "at_most": args.at_most, "classes": classes}
     if args.rule == "bca":
-        limits |= {"priors": None if counts is None else counts / n_rows}
-        limits["max_per_label"] = args.max_per_label
-        return block_coordinate_ascent(proba, **utility, **limits).ranking
-    if args.rule not in ("top-k", "reweight"):
-        raise models.unknown_rule(args.rule)
+        own = "utility", "macro_weight", "max_per_label", "random_state"
+        limits |= {name: vars(args)[name] for name in own}
+        priors = None if counts is None else counts / n_rows
+        return block_coordinate_ascent(proba, priors=priors, **limits).ranking
     is_plain = args.rule == "top-k"
     slopes, offsets = (1, 0) if is_plain else label_weighting(args.weighting, counts, n_rows)
     return reweighted_top_k(proba, slopes=slopes, offsets=offsets, **limits)
@@ -194,7 +167,7 @@ def _choose(args: Namespace, scores: Scores) -> Ranking:
 
 def rerank(args: Namespace) -> None:
     form = output_format(args, args.output)
-    models.check_rule_flags(args)
+    models.settle_rule(args, "bca")
     learners = {"frank-wolfe": "--rule frank-wolfe", "precision": "--precision"}
     if not args.held_out and (flag := learners.get(args.rule, "--blend" * bool(args.blend))):
         raise ValueError(f"{flag} needs --held-out SCORES DATA to learn from.")

@@ -1,18 +1,19 @@
-"""Readers and writers for the field's file formats, and a generator of data."""
+"""Readers and writers for the field's file formats, and a generator of data.
+
+A reader's ``path`` is a path or an open file, plain or compressed.
+"""
 
 from skxmlc.datasets._arff import load_arff
 from skxmlc.datasets._description import SETTINGS, Data
-from skxmlc.datasets._files import File, create_bytes, fault, naming, opened, parse_json, suffix_of
+from skxmlc.datasets._files import File, create_bytes, fault, naming, parse_json, suffix_of
 from skxmlc.datasets._generator import make_extreme_classification
 from skxmlc.datasets._inputs import (
-    Exclusions,
-    Expected,
+    Reader,
+    Scores,
     files_beside,
-    keep_columns,
-    labels_of_scores,
+    open_input,
     read_classes,
-    read_data,
-    read_excluded,
+    read_scores,
 )
 from skxmlc.datasets._interactions import describe_interactions, load_interactions
 from skxmlc.datasets._matrices import (
@@ -26,6 +27,15 @@ from skxmlc.datasets._matrices import (
     load_matrices,
     load_scores,
     load_xmlc,
+)
+from skxmlc.datasets._served import (
+    Exclusions,
+    Served,
+    check_trainable,
+    earlier_items,
+    layers_of,
+    read_excluded,
+    warn_of_unknown_labels,
 )
 from skxmlc.datasets._stream import read_records, row_of_record
 from skxmlc.datasets._table import describe_table, dump_table, load_table, load_texts

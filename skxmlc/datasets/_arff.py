@@ -11,7 +11,7 @@ from skxmlc._core.dtypes import VALUE, Csr, offsets_of
 from skxmlc._core.messages import require
 from skxmlc._core.sparse import make_csr
 from skxmlc.datasets._cells import as_flag
-from skxmlc.datasets._files import File, caution, fault, opened
+from skxmlc.datasets._files import File, caution, fault, naming, opened
 from skxmlc.labels import LabelSets, preview_names
 
 _PART = re.compile(r"[-_.](train|test|valid|dev)\w*$", re.IGNORECASE)
@@ -32,22 +32,19 @@ def _parse(path: File) -> dict[str, Any]:
     """Each row maps attributes to values. A nominal value is its place among the declared ones."""
     arff, text = require("arff", "arff"), path.text
     is_sparse = re.search(r"^[ \t]*@data\s*+(%.*+\s*+)*+\{", text, re.IGNORECASE | re.MULTILINE)
-    try:
+    errors = arff.ArffException, ValueError, IndexError, OverflowError
+    with naming(path, "this is not a readable ARFF file ({})", errors):
         content = arff.loads(text, True, arff.LOD if is_sparse else arff.DENSE_GEN)
         if not is_sparse:
             content["data"] = [{at: v for at, v in enumerate(r) if v != 0} for r in content["data"]]
-    except (arff.ArffException, ValueError, IndexError, OverflowError) as error:
-        raise fault(path, None, f"this is not a readable ARFF file ({error})") from None
     if not content["data"]:
         raise fault(path, None, "there are no rows below @data.")
     return content
 
 
 def _names_in_xml(path: Any) -> set[str]:
-    try:
+    with naming(path, "this is not a readable XML file ({}).", ElementTree.ParseError):
         elements = ElementTree.fromstring(File(path).content).iterfind(".//{*}label")
-    except ElementTree.ParseError as error:
-        raise fault(path, None, f"this is not a readable XML file ({error}).") from None
     return {element.get("name", "") for element in elements}
 
 
@@ -150,8 +147,6 @@ def load_arff(
 
     Parameters
     ----------
-    path : path or open file
-        Plain or compressed.
     labels : path or int, default=None
         Mulan's XML file; or how many attributes are labels, the first ones if positive and the
         last ones if negative. By default it is MEKA's ``-C`` after a colon in the relation's name,

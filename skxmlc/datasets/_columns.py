@@ -16,7 +16,7 @@ import narwhals.stable.v1 as narwhals
 from skxmlc._core.checks import MAX_TEXT_LENGTH
 from skxmlc._core.messages import require
 from skxmlc.datasets._description import Description, Role, listed, role_of, tidy
-from skxmlc.datasets._files import File, caution, fault, opened, parse_json
+from skxmlc.datasets._files import File, caution, fault, naming, opened, parse_json
 from skxmlc.labels import preview_names
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()  # A key that an object lacks.
@@ -262,14 +262,12 @@ def sheets_of(file: File) -> dict[str, tuple[Any, bool]]:
     """Return a workbook's sheets that have content, and whether each is visible."""
     if "sheets" not in file.parsed:
         calamine, sheets = require("python_calamine", "excel"), {}
-        try:
+        cause = "this is not a readable workbook ({}). Export it as CSV."
+        with naming(file, cause, (calamine.CalamineError, TypeError)):
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(file.content))
             for about in book.sheets_metadata:
                 if (sheet := book.get_sheet_by_name(about.name, load_merged_cells=False)).height:
                     sheets[about.name] = sheet, about.visible == calamine.SheetVisibleEnum.Visible
-        except (calamine.CalamineError, TypeError) as error:
-            cause = f"this is not a readable workbook ({error}). Export it as CSV."
-            raise fault(file, None, cause) from None
         file.parsed["sheets"] = sheets
     return file.parsed["sheets"]
 
@@ -288,13 +286,12 @@ def _read_frame(file: File, is_parquet: bool, n_rows: int | None) -> Columns:
     table = file.content
     if is_parquet:
         parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
-        try:
+        errors = arrow.ArrowException, OSError, TypeError
+        with naming(file, "this is not a readable Parquet file ({}).", errors):
             if isinstance(table, Path):
                 table = parquet.read_table(table)
             else:
                 table = parquet.ParquetFile(arrow.BufferReader(table)).read()
-        except (arrow.ArrowException, OSError, TypeError) as error:
-            raise fault(file, None, f"this is not a readable Parquet file ({error}).") from None
     if hasattr(table, "iloc") and any(name is not None for name in table.index.names):
         table = table.reset_index(allow_duplicates=True)  # A named index often holds the ids.
     if type(table).__module__.startswith("pyarrow") and hasattr(table, "schema"):
@@ -325,10 +322,8 @@ def _read_document(path: Path, encoding: str | None, labelled: bool) -> tuple[An
     """Return the id, text and labels of a .txt or .json document of Annif's."""
     text = opened(path, encoding).text
     if path.suffix.lower() == ".json":
-        try:
+        with naming(path, "this is not valid JSON ({})."):
             document = parse_json(text)
-        except ValueError as error:
-            raise fault(path, None, f"this is not valid JSON ({error}).") from None
         if not isinstance(document, dict) or "text" not in document:
             caution(path, None, "it has no key 'text', so it is skipped.")
             return None

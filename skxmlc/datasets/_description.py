@@ -155,6 +155,8 @@ class Data(NamedTuple):
     reading: dict[str, Any]  # How the file was read, which `like` takes.
     description: Any = None  # That of a table or a log.
     had: Any = None  # The log with all its lines, if dislikes or low ratings were left out of X.
+    path: Any = None  # A `Reader` adds this, and the kind: "texts", "features" or "log".
+    kind: str | None = None
 
 
 class Description(SimpleNamespace):

@@ -32,6 +32,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
 }
 # A compressed file may unpack to this many times its size, and in any case to this many bytes.
 _MOST_GROWTH, _ALWAYS_UNPACKED = 200, 1 << 24
+_DAMAGE = EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.error, zlib.error
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _OF_ZIPPED_FORMAT = re.compile(r"\[Content_Types\]\.xml|mimetype|format\.npy")  # xlsx, ods, npz
 _NO_DATA = re.compile(r"(?i)__MACOSX/.*|(.*/)?(\..*|(readme|licen[cs]e)[^/]*|)")
@@ -52,12 +53,12 @@ def fault(source: Any, line: int | None, cause: str) -> ValueError:
 
 
 @contextmanager
-def naming(source: Any) -> Iterator[None]:
-    """Put the file's name before an error of code that does not know it."""
+def naming(source: Any, cause: str = "{}", errors: Any = ValueError) -> Iterator[None]:
+    """Word the errors of code that does not know the file's name. They go into `cause` at {}."""
     try:
         yield
-    except ValueError as error:
-        raise fault(source, None, str(error)) from None
+    except errors as error:
+        raise fault(source, None, cause.format(error)) from None
 
 
 def caution(source: Any, line: int | None, doubt: str, setting: str = "") -> None:
@@ -101,17 +102,8 @@ class File:
         if self.path:
             self.content = self.path if self.path.is_dir() else self.path.read_bytes()
         if isinstance(self.content, bytes):
-            try:
+            with naming(self, "the file is damaged or cut short ({}).", _DAMAGE):
                 self._unpack(max(_MOST_GROWTH * len(self.content), _ALWAYS_UNPACKED))
-            except (
-                EOFError,
-                OSError,
-                RuntimeError,
-                lzma.LZMAError,
-                zipfile.error,
-                zlib.error,
-            ) as e:
-                raise fault(self, None, f"the file is damaged or cut short ({e}).") from None
 
     def __str__(self) -> str:
         return self.name
@@ -133,10 +125,8 @@ class File:
         names = [name for name in archive.namelist() if not _NO_DATA.fullmatch(name)]
         if self.suffix != ".npz" and not any(map(_OF_ZIPPED_FORMAT.fullmatch, names)):
             if len(names) != 1:
-                cause = (
-                    f"it holds {len(names)} files of data ({preview_names(names)}), and not one."
-                )
-                raise fault(self, None, f"{cause} Unpack it, and name the one to read.")
+                cause = f"it holds {len(names)} files of data ({preview_names(names)}), and not"
+                raise fault(self, None, f"{cause} one. Unpack it, and name the one to read.")
             self.content, self.suffix = archive.open(names[0]).read(most), suffix_of(names[0])
 
     @cached_property

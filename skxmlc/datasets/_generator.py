@@ -1,8 +1,8 @@
 """Text-like data with a long tail of labels."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -36,45 +36,39 @@ def _zipf(uniform: Array, n_items: Any, exponent: float) -> Array:
     return np.minimum(ranks.astype(np.int64) - 1, n_items - 1)
 
 
-def _own_words(owners: Array, n_words: Any, key: int, rng: np.random.Generator) -> Array:
-    """Draw a word of each owner's vocabulary, which a hash defines so that none is stored."""
-    picks = owners * n_words + _zipf(rng.random(len(owners)), n_words, 0.5) + (key << 31)
-    return (mix(picks.astype(np.uint64)) >> np.uint64(11)) / 2.0**53
-
-
 def _count(rows: Array, columns: Array, shape: tuple[int, int]) -> Csr:
     entries = np.ones(len(rows), VALUE), (rows.astype(INDEX), columns.astype(INDEX))
     return sp.coo_array(entries, shape).tocsr()  # Sums repeats, in every SciPy.
 
 
-class _Shape(NamedTuple):
-    n_samples: int
+@dataclass
+class _FlatTopics:
+    """Draws rows. A label's topic is its number modulo the number of topics."""
+
     n_features: int
     n_labels: int
     labels_per_row: float
     words_per_row: float
-    zipf_exponent: float
+    exponent: float
+    key: int
 
-    def block_sizes(self) -> Iterator[int]:
-        size = int(_WORDS_PER_BLOCK / max(self.words_per_row, self.labels_per_row))
-        return (block.stop - block.start for block in blocks(self.n_samples, size))
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(self.key)
 
-
-def _to_matrices(
-    labelled: tuple[Array, Array], worded: tuple[Array, Array], n_rows: int, shape: _Shape
-) -> tuple[Csr, Csr]:
-    """Turn rows with their labels, and rows with their words, into features and an indicator."""
-    counts = _count(*worded, (n_rows, shape.n_features))
-    counts.data = ((1 + np.log(counts.data)) * np.log(counts.indices + 2.0)).astype(VALUE)
-    return normalize(counts), _count(*labelled, (n_rows, shape.n_labels)).sign().astype(np.int32)
-
-
-def _flat_blocks(shape: _Shape, key: int) -> Iterator[tuple[Csr, Csr]]:
-    n_labels, n_features, exponent = shape.n_labels, shape.n_features, shape.zipf_exponent
-    rng, n_topics = np.random.default_rng(key), max(1, n_labels // _LABELS_PER_TOPIC)
-    for n_rows in shape.block_sizes():
-        sizes = 1 + rng.poisson(shape.labels_per_row - 1, n_rows)
+    def draw(self, n_rows: int) -> tuple[Csr, Csr]:
+        """Return the features and the indicator of some more rows."""
+        sizes = 1 + self.rng.poisson(self.labels_per_row - 1, n_rows)
         label_rows, firsts = np.repeat(np.arange(n_rows), sizes), np.cumsum(sizes) - sizes
+        labels, rows, words = self._fill(sizes, label_rows, firsts)
+        X = _count(rows, words, (n_rows, self.n_features))
+        X.data = ((1 + np.log(X.data)) * np.log(X.indices + 2.0)).astype(VALUE)
+        Y = _count(label_rows, labels, (n_rows, self.n_labels))
+        return normalize(X), Y.sign().astype(np.int32)
+
+    def _fill(self, sizes: Array, label_rows: Array, firsts: Array) -> tuple[Array, Array, Array]:
+        """Return the labels of rows with so many each, each word's row, and the words."""
+        n_labels, exponent, rng = self.n_labels, self.exponent, self.rng
+        n_topics, n_rows = max(1, n_labels // _LABELS_PER_TOPIC), len(sizes)
         labels = _zipf(rng.random(len(label_rows)), n_labels, exponent)
         topics = labels[firsts][label_rows] % n_topics
         in_topic = _zipf(rng.random(len(labels)), (n_labels - 1 - topics) // n_topics + 1, exponent)
@@ -82,35 +76,41 @@ def _flat_blocks(shape: _Shape, key: int) -> Iterator[tuple[Csr, Csr]]:
         follows[firsts] = False
         labels = np.where(follows, topics + n_topics * in_topic, labels)
 
-        rows = np.repeat(np.arange(n_rows), 1 + rng.poisson(shape.words_per_row - 1, n_rows))
+        rows = np.repeat(np.arange(n_rows), 1 + rng.poisson(self.words_per_row - 1, n_rows))
         about = labels[firsts[rows] + rng.integers(sizes[rows])]
         source = rng.random(len(rows))
-        words = _zipf(rng.random(len(rows)), n_features, 1.0)
+        words = _zipf(rng.random(len(rows)), self.n_features, 1.0)
         for chosen, owners, n_words in (
             (source < _LABEL_SHARE, about, _LABEL_WORDS),
             (source > 1 - _TOPIC_SHARE, n_labels + about % n_topics, _TOPIC_WORDS),
         ):
-            words[chosen] = _zipf(_own_words(owners[chosen], n_words, key, rng), n_features, 0.7)
-        yield _to_matrices((label_rows, labels), (rows, words), n_rows, shape)
+            words[chosen] = self._own_words(owners[chosen], n_words)
+        return labels, rows, words
+
+    def _own_words(self, owners: Array, n_words: Any) -> Array:
+        """Draw a word of each owner's vocabulary, which a hash defines so that none is stored."""
+        ranks = _zipf(self.rng.random(len(owners)), n_words, 0.5)
+        picks = (owners * n_words + ranks + (self.key << 31)).astype(np.uint64)
+        return _zipf((mix(picks) >> np.uint64(11)) / 2.0**53, self.n_features, 0.7)
 
 
-class _NestedTopics:
+class _NestedTopics(_FlatTopics):
     """The labels stand in a line, in random order, and each topic is a run of places in it."""
 
-    def __init__(self, shape: _Shape, key: int) -> None:
-        self.shape, self.key, self.rng = shape, key, np.random.default_rng(key)
-        self.labels = self.rng.permutation(shape.n_labels)  # By place.
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.labels = self.rng.permutation(self.n_labels)  # By place.
         # The floor keeps the rarest labels from being lost in the rounding of the running sum.
-        weights = np.maximum((self.labels + 1.0) ** -shape.zipf_exponent, 1e-12)
+        weights = np.maximum((self.labels + 1.0) ** -self.exponent, 1e-12)
         self.weight_before = np.concatenate(([0], np.cumsum(weights)))
-        self.top = math.ceil(math.log(shape.n_labels + 1, _BRANCHING))
+        self.top = math.ceil(math.log(self.n_labels + 1, _BRANCHING))
         self.widths = _BRANCHING ** np.arange(self.top + 1, dtype=np.int64)
 
     def _draw_near(self, places: Array, levels: Array) -> Array:
         """Draw a label's place, by weight, from each given place's topic of the given level."""
         widths = self.widths[np.minimum(levels, self.top)]
         starts = places - places % widths
-        stops = np.minimum(starts + widths, self.shape.n_labels)
+        stops = np.minimum(starts + widths, self.n_labels)
         weights = self.rng.uniform(self.weight_before[starts], self.weight_before[stops])
         return np.minimum(np.searchsorted(self.weight_before, weights, "right"), stops) - 1
 
@@ -131,29 +131,20 @@ class _NestedTopics:
         """Draw a word of each label, or of one of its topics below the last level."""
         levels = (self.rng.geometric(1 - _WIDER_WORD, len(places)) - 1) % self.top
         topics = places // self.widths[levels] * self.top + levels
-        n_words = (_NARROWEST_WORDS * _WORD_GROWTH**levels).astype(np.int64)
-        picks = _own_words(topics, n_words, self.key, self.rng)
-        return _zipf(picks, self.shape.n_features, 0.7)
+        return self._own_words(topics, (_NARROWEST_WORDS * _WORD_GROWTH**levels).astype(np.int64))
 
-    def draw(self, n_rows: int) -> tuple[Csr, Csr]:
-        shape, rng = self.shape, self.rng
-        sizes = 1 + rng.poisson(shape.labels_per_row - 1, n_rows)
-        label_rows, firsts = np.repeat(np.arange(n_rows), sizes), np.cumsum(sizes) - sizes
-        places = self._draw_places(label_rows, firsts)
-        lengths = 1 + rng.poisson((shape.words_per_row - 1) * rng.gamma(3, 1 / 3, n_rows))
+    def _fill(self, sizes: Array, label_rows: Array, firsts: Array) -> tuple[Array, Array, Array]:
+        rng, n_rows, places = self.rng, len(sizes), self._draw_places(label_rows, firsts)
+        lengths = 1 + rng.poisson((self.words_per_row - 1) * rng.gamma(3, 1 / 3, n_rows))
         rows = np.repeat(np.arange(n_rows), lengths)
-        words = _zipf(rng.random(len(rows)), shape.n_features, 1.0)
+        words = _zipf(rng.random(len(rows)), self.n_features, 1.0)
         on_topic = rng.random(len(rows)) < rng.beta(*_ON_TOPIC_WORDS, n_rows)[rows]
         about = firsts[rows[on_topic]] + rng.integers(sizes[rows[on_topic]])
         words[on_topic] = self._draw_words(places[about])
-        return _to_matrices((label_rows, self.labels[places]), (rows, words), n_rows, shape)
+        return self.labels[places], rows, words
 
 
-def _nested_blocks(shape: _Shape, key: int) -> Iterator[tuple[Csr, Csr]]:
-    return map(_NestedTopics(shape, key).draw, shape.block_sizes())
-
-
-_TOPICS = {"flat": _flat_blocks, "nested": _nested_blocks}
+_TOPICS = {"flat": _FlatTopics, "nested": _NestedTopics}
 
 
 def make_extreme_classification(
@@ -210,6 +201,8 @@ def make_extreme_classification(
         )
     if not isinstance(topics, str) or topics not in _TOPICS:
         raise ValueError(f"topics must be one of {tuple(_TOPICS)}, not {topics!r}.")
-    shape = _Shape(n_samples, n_features, n_labels, labels_per_row, words_per_row, zipf_exponent)
-    features, indicators = zip(*_TOPICS[topics](shape, draw_seed(random_state)), strict=True)
+    shape = n_features, n_labels, labels_per_row, words_per_row, zipf_exponent
+    source = _TOPICS[topics](*shape, draw_seed(random_state))
+    parts = blocks(n_samples, int(_WORDS_PER_BLOCK / max(words_per_row, labels_per_row)))
+    features, indicators = zip(*(source.draw(b.stop - b.start) for b in parts), strict=True)
     return stack_rows(list(features)), stack_rows(list(indicators))

@@ -1,7 +1,9 @@
-"""Read a file of any kind for a command: texts, features, a log, scores or excluded labels."""
+"""Read a file of any kind for a command: texts, features, a log, or another system's scores."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,36 +11,26 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
-from skxmlc._core.sparse import make_csr
+from skxmlc._core.sparse import column_sums, make_csr
 from skxmlc.datasets._arff import mulan_labels_file, read_arff
 from skxmlc.datasets._description import SETTINGS, Data
-from skxmlc.datasets._files import File, caution, fault, naming, one_warning, suffix_of
+from skxmlc.datasets._files import File, caution, fault, naming, one_warning, opened, suffix_of
 from skxmlc.datasets._guess import refuse_other_format
 from skxmlc.datasets._interactions import looks_like_log, read_interactions
-from skxmlc.datasets._matrices import (
-    as_label_matrix,
-    load_filter,
-    load_libsvm,
-    load_matrices,
-    load_scores,
-    load_xmlc,
-)
+from skxmlc.datasets._matrices import as_labels, load_libsvm, load_matrices, load_scores, load_xmlc
 from skxmlc.datasets._table import read_table
-from skxmlc.datasets._vocabulary import load_vocabulary
 from skxmlc.labels import (
     LabelSets,
     LabelVocabulary,
     as_number,
     column_numbers,
-    hint_at_ids,
-    is_numbering,
     move_columns,
-    preview_names,
+    read_target,
 )
 
 _FEATURE_LINE = re.compile(r"\d+ \d+ \d+|([\d, ]* )?\d+:[-+.\deE]+( \d+:[-+.\deE]+)*")
 _PAIRS = re.compile(r"\d+:[-+.\deE]*( \d+:[-+.\deE]*)*( \d+)?")
-_TWO_NUMBERS = re.compile(r"[0-9]+[ \t]+[0-9]+")
+TWO_NUMBERS = re.compile(r"[0-9]+[ \t]+[0-9]+")
 # How the repository, and PECOS, name the labels of a feature matrix.
 _LABEL_FILES = (r"X_Xf(?=\.)", "X_Y"), (r"^X(?=[._])", "Y"), (r"(?<=[._])X(?=\.)", "Y")
 # A file may number this many more labels, or columns of scores, than it has entries. Beyond that
@@ -46,17 +38,14 @@ _LABEL_FILES = (r"X_Xf(?=\.)", "X_Y"), (r"^X(?=[._])", "Y"), (r"(?<=[._])X(?=\.)
 _MOST_UNUSED_LABELS, _MOST_UNUSED_COLUMNS = 100_000, 1_000_000
 
 
-class Expected(NamedTuple):
-    """What a model, or an earlier file, tells of the next file."""
-
-    like: Mapping[str, Any] = {}  # How the earlier file was read.
-    kind: str | None = None  # What the model takes: "texts", "features" or "log".
-    labels: LabelVocabulary | None = None
-    n_features: int | None = None
+def open_input(path: str, encoding: str | None = None) -> File:
+    """Open a path, or standard input for "-"."""
+    stdin = getattr(sys.stdin, "buffer", sys.stdin)
+    return opened(File(stdin, "standard input") if path == "-" else path, encoding)
 
 
-def _sparse_format(file: File, expected: Expected, has_labels: bool) -> str | None:
-    """Return "xmlc", "libsvm", "matrix" or "arff" for a file of features, and else None."""
+def _sparse_format(file: File, expects_texts: bool, of_rows: str) -> str | None:
+    """Return "matrix", "arff" or, for sparse rows, the format `of_rows`; None for other files."""
     if by_name := {".npz": "matrix", ".npy": "matrix", ".arff": "arff"}.get(file.suffix):
         return by_name
     if file.container:
@@ -65,10 +54,10 @@ def _sparse_format(file: File, expected: Expected, has_labels: bool) -> str | No
     lines = [line.split(maxsplit=6) for line in start.splitlines() if line.strip()]
     # Only the start of a line is judged, since the last one may be cut short.
     first, *later = [" ".join(line[:6]) for line in lines if line[0][0] not in "#%"][:4] or [""]
-    expects_texts, has_pairs = expected.kind == "texts", any(":" in line for line in later)
+    has_pairs = any(":" in line for line in later)
     if first.lower().startswith("@relation") and not expects_texts:
         return "arff"
-    if _TWO_NUMBERS.fullmatch(first) and all(map(_PAIRS.fullmatch, later)):
+    if TWO_NUMBERS.fullmatch(first) and all(map(_PAIRS.fullmatch, later)):
         return "matrix" if has_pairs or not expects_texts else None
     is_numeric = all(re.fullmatch(r"[-+.,:\deE ]*", line.partition("#")[0]) for line in later)
     if not is_numeric or not _FEATURE_LINE.fullmatch(first.partition(" #")[0]):
@@ -77,20 +66,7 @@ def _sparse_format(file: File, expected: Expected, has_labels: bool) -> str | No
         return None  # A log of numbers.
     if expects_texts and not (has_pairs and re.search(r":\S+ \d+:|\d \d+:", " | ".join(later))):
         return None  # Such as the text "12:30".
-    return (
-        "matrix" if has_labels else "libsvm" if expected.like.get("format") == "libsvm" else "xmlc"
-    )
-
-
-def _kind_of(file: File, settings: Mapping[str, Any], expected: Expected, has_labels: bool) -> str:
-    """Return "table", "log" or a sparse format: by the settings, the model, or the content."""
-    is_log = expected.kind == "log" or expected.like.get("format") == "log"
-    if is_log or settings.keys() & (SETTINGS["log"].keys() - SETTINGS["rows"].keys()):
-        return "log"
-    if "format" not in settings and (form := _sparse_format(file, expected, has_labels)):
-        return form
-    is_open = not (expected.kind or expected.like) and settings.keys() <= SETTINGS["log"].keys()
-    return "log" if is_open and looks_like_log(file, settings) else "table"
+    return of_rows
 
 
 def files_beside(path: Any) -> list[Path]:
@@ -117,154 +93,124 @@ def _read_matrices(file: File, labels: Any, needs: str) -> tuple[Any, Any]:
     if needs == "labels" and not any(re.search(features, name) for features, _ in _LABEL_FILES):
         matrix = load_scores(file)
         if re.search(r"(^|[._])Y[._]", name) or (matrix.data == 1).all():
-            return None, as_label_matrix(file, matrix)
+            return None, as_labels(file, matrix)
     cause = "this is one matrix, with no labels beside it. Name the matrix of labels (--labels)."
     raise fault(file, None, cause)
 
 
-def _label_sets(file: File, Y: Csr, classes: Any, expected: Expected) -> LabelSets:
-    """Name a matrix's columns by `classes`, or else by a model's labels if they fit."""
-    own, width = expected.labels, Y.shape[1]
-    if classes is not None:
-        if width != len(classes):
-            raise fault(file, None, f"it has {width} labels, but {len(classes)} are listed.")
-        return LabelSets(Y, classes)
-    # A model that kept only the used label numbers is matched by those numbers.
-    if own is not None and max(width, expected.like.get("n_label_numbers") or 0) <= len(own):
-        Y.resize(Y.shape[0], len(own))
-        return LabelSets(Y, own)
-    if width <= _MOST_UNUSED_LABELS + Y.nnz:
-        return LabelSets(Y)
-    used = np.unique(Y.indices)
-    warn(
-        f"{file} numbers {width:,} labels, but uses only {len(used):,}. The rest are left out, and "
-        "the used ones keep their numbers."
-    )
-    return LabelSets(keep_columns(Y, used), used)
+@dataclass(frozen=True)
+class Reader:
+    """Reads any file of rows: as the user says, and else as a model or an earlier file suggests."""
 
+    settings: dict[str, Any]
+    form: str = "auto"  # Or "table", "log", "xmlc", "libsvm", "matrix" or "arff".
+    labels: str | None = None  # Names the labels of a matrix or of an ARFF file.
+    like: Mapping[str, Any] = field(default_factory=dict)  # How the earlier file was read.
+    kind: str | None = None  # What the model takes: "texts", "features" or "log".
+    known: LabelVocabulary | None = None  # The model's labels.
+    n_features: int | None = None
 
-def _read_features(
-    file: File, form: str, settings: Any, needs: str, classes: Any, expected: Expected, labels: Any
-) -> Data:
-    reading: dict[str, Any] = {"format": form}
-    if "id_column" in settings and needs == "rows":
-        raise fault(file, None, "--id-column is for tables, and this file holds features.")
-    if form == "matrix":
-        X, y = _read_matrices(file, labels, needs)
-    elif form == "arff":
-        labels = int(labels) if labels and re.fullmatch(r"-?\d+", labels) else labels
-        X, y = read_arff(file, labels, needs != "rows", expected.like.get("label_attributes"))
-        reading["label_attributes"] = y and y.classes.tolist()
+    @one_warning()
+    def read(self, path: str, needs: str = "both", classes: Any = None) -> Data:
+        """Read a file whose "rows", "labels" or "both" a command `needs`."""
+        file, settings = open_input(path, self.settings.get("encoding")), self.settings
+        form = self._form_of(file) if self.form == "auto" or self.kind == "log" else self.form
+        kind = {"table": "texts", "log": "log"}.get(form, "features")
+        if self.kind not in (None, kind):
+            cause = f"the model was trained on {self.kind}, but this does not look like that"
+            raise fault(file, None, f"{cause} (see --input-format).")
+        if self.labels is not None and form not in ("matrix", "arff"):
+            raise fault(file, None, "--labels is for a matrix or ARFF file, and this is neither.")
+        if kind == "features":
+            data = self._read_features(file, form, needs, classes)
+        elif wrong := settings.keys() - SETTINGS["log" if kind == "log" else "rows"].keys():
+            flags = "--user-column and --item-column" if kind == "log" else "--text-column"
+            cause = f"a {form} has no {min(wrong).replace('_', ' ')}."
+            raise fault(file, None, f"{cause} Name its columns with {flags}.")
+        elif kind == "log":
+            data = read_interactions(file, settings, classes, like=self.like)
+        else:
+            data = self._read_texts(file, needs != "rows", classes)
+        return data._replace(path=path, kind=kind)
+
+    def _form_of(self, file: File) -> str:
+        """Tell the format by the settings, the model, or the content."""
+        keys, earlier = self.settings.keys(), self.like.get("format")
+        if "log" in (self.kind, earlier) or keys & (SETTINGS["log"].keys() - SETTINGS["rows"]):
+            return "log"
+        of_rows = "matrix" if self.labels else "libsvm" if earlier == "libsvm" else "xmlc"
+        if "format" not in keys and (form := _sparse_format(file, self.kind == "texts", of_rows)):
+            return form
+        is_open = not (self.kind or self.like) and keys <= SETTINGS["log"].keys()
+        return "log" if is_open and looks_like_log(file, self.settings) else "table"
+
+    def _read_texts(self, file: File, labelled: bool, classes: Any) -> Data:
+        given = self.settings | ({} if labelled else {"label_column": None})
+        try:
+            return read_table(file, given, classes, labelled, self.like, self.known)
+        except ValueError as error:
+            if self.kind or looks_like_log(file, {}) is False:
+                raise
+            advice = "If it is a log of users and items, add --input-format log."
+            raise ValueError(f"{error} {advice}") from None
+
+    def _read_features(self, file: File, form: str, needs: str, classes: Any) -> Data:
+        reading, labels = dict[str, Any](format=form), self.labels
+        if "id_column" in self.settings and needs == "rows":
+            raise fault(file, None, "--id-column is for tables, and this file holds features.")
+        if form == "matrix":
+            X, y = _read_matrices(file, labels, needs)
+        elif form == "arff":
+            told = int(labels) if labels and re.fullmatch(r"-?\d+", labels) else labels
+            X, y = read_arff(file, told, needs != "rows", self.like.get("label_attributes"))
+            reading["label_attributes"] = y and y.classes.tolist()
+            if classes is not None:
+                y = LabelSets(y, classes, drop_unknown=bool(self.settings.get("drop_unknown")))
+        else:
+            load: Any = load_xmlc if form == "xmlc" else load_libsvm
+            X, y = load(file, n_labels=classes and len(classes))
+        if width := self.n_features:
+            if X.shape[1] > width:
+                found = f"{file} has {X.shape[1]:,} features, but training had {width:,}."
+                warn(f"{found} The rest are ignored.")
+            X.resize(X.shape[0], width)
+        if needs != "rows" and not isinstance(y, LabelSets):
+            reading["n_label_numbers"] = y.shape[1] if classes is None else None
+            y = self._label_sets(file, y, classes)
+        return Data(X, None if needs == "rows" else y, None, reading)
+
+    def _label_sets(self, file: File, Y: Csr, classes: Any) -> LabelSets:
+        """Name a matrix's columns by `classes`, or else by a model's labels if they fit."""
+        own, width = self.known, Y.shape[1]
         if classes is not None:
-            y = LabelSets(y, classes, drop_unknown=bool(settings.get("drop_unknown")))
-    else:
-        load: Any = load_xmlc if form == "xmlc" else load_libsvm
-        X, y = load(file, n_labels=classes and len(classes))
-    if width := expected.n_features:
-        if X.shape[1] > width:
-            found = f"{file} has {X.shape[1]:,} features, but training had {width:,}."
-            warn(f"{found} The rest are ignored.")
-        X.resize(X.shape[0], width)
-    if needs != "rows" and not isinstance(y, LabelSets):
-        reading["n_label_numbers"] = y.shape[1] if classes is None else None
-        y = _label_sets(file, y, classes, expected)
-    return Data(X, None if needs == "rows" else y, None, reading)
+            if width != len(classes):
+                raise fault(file, None, f"it has {width} labels, but {len(classes)} are listed.")
+            return LabelSets(Y, classes)
+        # A model that kept only the used label numbers is matched by those numbers.
+        if own is not None and max(width, self.like.get("n_label_numbers") or 0) <= len(own):
+            Y.resize(Y.shape[0], len(own))
+            return LabelSets(Y, own)
+        if width <= _MOST_UNUSED_LABELS + Y.nnz:
+            return LabelSets(Y)
+        used = np.unique(Y.indices)
+        warn(
+            f"{file} numbers {width:,} labels, but uses only {len(used):,}. The rest are left out, "
+            "and the used ones keep their numbers."
+        )
+        return LabelSets(keep_columns(Y, used), used)
 
 
-@one_warning()
-def read_data(
-    file: File, form: str, settings: dict[str, Any], needs: str, classes: Any, expected: Expected,
-    labels: str | None,
-) -> Data:  # fmt: skip
-    """Read a file whose "rows", "labels" or "both" a command `needs`.
-
-    `form` is what `_kind_of` returns, or "auto". `labels` names a matrix's or ARFF file's labels.
-    """
-    if form == "auto" or expected.kind == "log":
-        form = _kind_of(file, settings, expected, labels is not None)
-    kind = {"table": "texts", "log": "log"}.get(form, "features")
-    if expected.kind not in (None, kind):
-        cause = f"the model was trained on {expected.kind}, but this does not look like that"
-        raise fault(file, None, f"{cause} (see --input-format).")
-    if labels is not None and form not in ("matrix", "arff"):
-        raise fault(file, None, "--labels is for a matrix or an ARFF file, and this is neither.")
-    if kind == "features":
-        return _read_features(file, form, settings, needs, classes, expected, labels)
-    if wrong := settings.keys() - SETTINGS["log" if kind == "log" else "rows"].keys():
-        columns = "--user-column and --item-column" if kind == "log" else "--text-column"
-        cause = f"a {form} has no {min(wrong).replace('_', ' ')}. Name its columns with {columns}."
-        raise fault(file, None, cause)
-    if kind == "log":
-        return read_interactions(file, settings, classes, like=expected.like)
-    given = settings | ({"label_column": None} if needs == "rows" else {})
-    try:
-        return read_table(file, given, classes, needs != "rows", expected.like, expected.labels)
-    except ValueError as error:
-        if expected.kind or looks_like_log(file, {}) is False:
-            raise
-        advice = "If it is a log of users and items, add --input-format log."
-        raise ValueError(f"{error} {advice}") from None
-
-
-def _filled_lines(file: File) -> list[str]:
+def filled_lines(file: File) -> list[str]:
     return list(filter(None, map(str.strip, file.text.split("\n"))))
 
 
 def read_classes(file: File) -> LabelVocabulary:
     """Read every label from a line of its own, just as it stands."""
     refuse_other_format(file, "A vocabulary goes with --vocabulary.")
-    if not (ids := _filled_lines(file)):
+    if not (ids := filled_lines(file)):
         raise fault(file, None, "the file is empty. List every label, one per line.")
     with naming(file):
         return LabelVocabulary(ids)
-
-
-class Exclusions(NamedTuple):
-    """Values for `exclude`. The metrics also know the labels that only the true rows have."""
-
-    for_rule: Any = None
-    for_metrics: Any = None
-
-
-def _read_filter(file: File, n_rows: int, labels: Any, known: Any, width: int) -> Exclusions:
-    """The file's numbers are the ids of labels that were read as numbers, and otherwise columns."""
-    numbers = [as_number(label) for label in known]
-    all_numbers = all(type(number) is int and number >= 0 for number in numbers)
-    if all_numbers and (width or is_numbering(np.array(numbers[: len(labels)]))):
-        pairs = load_filter(file, (n_rows, max(width, max(numbers) + 1)))
-        used = np.unique(pairs.indices)
-        pairs = move_columns(keep_columns(pairs, used), known.columns_of(used), len(known))
-    else:
-        pairs = load_filter(file, (n_rows, len(labels)))
-        pairs.resize(n_rows, len(known))
-        if all_numbers:
-            warn(
-                f"The label numbers of {file} are read as columns from 0, and not as the labels' "
-                f"own ids. Column 0 is the label {labels.ids.item(0)!r}."
-            )
-    return Exclusions(pairs[:, : len(labels)], LabelSets(pairs, known))
-
-
-def read_excluded(
-    file: File, n_rows: int, labels: LabelVocabulary, truth: LabelSets | None, width: int | None
-) -> Exclusions:
-    """Read a list, a vocabulary or a filter file, for these rows and a model's `labels`.
-
-    `width` is that of the matrix whose column numbers the labels are, if they are.
-    """
-    known = labels if truth is None else labels.union(truth.vocabulary)
-    ids = None if file.container else _filled_lines(file)
-    if ids is None or not all(line in known for line in ids):
-        # A vocabulary may start with an id, a tab and a year, but its ids hold no spaces.
-        if ids and all(map(_TWO_NUMBERS.fullmatch, ids if "\t" in ids[0] else ids[:1])):
-            return _read_filter(file, n_rows, labels, known, width or 0)
-        ids = list(load_vocabulary(file))
-    if unknown := [label for label in ids if label not in known]:
-        examples = f" Labels go by their ids, such as {preview_names(labels.ids[:3])}."
-        advice = hint_at_ids(unknown, known) or examples
-        raise fault(file, None, f"cannot exclude unknown labels: {preview_names(unknown)}.{advice}")
-    barred = known.ids[np.unique(known.columns_of(ids))].tolist() if ids else None
-    return Exclusions(barred and [label for label in barred if label in labels], barred)
 
 
 def _as_columns(file: Any, y: LabelSets, scores: Any, width: int) -> list[int] | None:
@@ -278,7 +224,7 @@ def _as_columns(file: Any, y: LabelSets, scores: Any, width: int) -> list[int] |
     return None
 
 
-def labels_of_scores(
+def _labels_of_scores(
     scores: Any, matrices: Sequence[Csr], files: Sequence[tuple[Any, LabelSets]], k: int
 ) -> LabelVocabulary:
     """Name the columns of score matrices: by numbers, or by the sorted labels of the first file."""
@@ -301,3 +247,52 @@ def labels_of_scores(
         "counted as labels, and they keep their numbers."
     )
     return LabelVocabulary(kept)
+
+
+class Scores(NamedTuple):
+    """Other systems' scores, with what further files say of their columns."""
+
+    matrices: list[Csr]  # For each system its scores, and then any of held-out rows.
+    labels: LabelVocabulary
+    counts: Any  # Each label's number of training rows, or None.
+    n_train_rows: int
+    width: int | None  # The file's number of columns, if only the used ones were kept.
+    truth: Any  # The LabelSets of the held-out rows, or else of the scored ones, or None.
+
+
+def read_scores(
+    reader: Reader, paths: list[str], labels: Any, train: str | None, truth: str | None, k: int
+) -> Scores:
+    """Read score matrices and their system's `train` file, whose columns `labels` may name.
+
+    The file `truth` labels the second matrix, or else the only one.
+    """
+    matrices = [load_scores(open_input(paths[0]), n_labels=labels and len(labels))]
+    width, is_held_out = matrices[0].shape[1], len(paths) > 1
+    matrices += [load_scores(path, n_labels=width) for path in paths[1:]]
+    files, main = [], train if is_held_out else truth or train
+    for path in filter(None, (train, truth)):
+        # Test rows may have labels that the system lacks. They count as misses.
+        listed = labels if is_held_out or path == train else None
+        own = reader if path == main else replace(reader, labels=None)
+        _, y, _, reading, *_ = own.read(path, "labels", listed)
+        if labels is not None and reading.get("n_label_numbers"):
+            if (last := y.classes.max(initial=0)) >= len(labels):
+                raise ValueError(f"{path} has labels up to {last}, but {len(labels)} are listed.")
+            y = LabelSets(move_columns(y.to_indicator(), y.classes, len(labels)), labels)
+        files.append((path, y))
+        reader = replace(reader, like=reading)
+    sizes = [(path, matrix.shape[0]) for path, matrix in zip(paths, matrices, strict=True)]
+    pairs = [(sizes[is_held_out], (truth, len(y)))] if truth else []
+    for (one, n), (other, m) in pairs + list(zip(sizes[2:], sizes, strict=False)):
+        if n != m:
+            raise ValueError(f"{one} has {n} rows, but {other} has {m}.")
+    labels = labels or _labels_of_scores(paths[0], matrices, files, min(k, width))
+    if len(labels) < width:
+        matrices = [keep_columns(matrix, labels.ids) for matrix in matrices]
+    counts, n_rows = None, 0
+    if train:
+        known = read_target(files[0][1]).on_labels(labels)
+        labels, counts, n_rows = known.vocabulary, column_sums(known.indicator), len(files[0][1])
+    y = read_target(y).on_labels(labels).as_label_sets() if is_held_out else truth and y
+    return Scores(matrices, labels, counts, n_rows, width if len(labels) < width else None, y)

@@ -18,8 +18,8 @@ from skxmlc._core.select import padded_to_csr
 from skxmlc._core.sklearn_private import num_samples, safe_indexing
 from skxmlc._core.sparse import as_csr, blocks, is_canonical, make_csr
 from skxmlc.adapter import as_source
-from skxmlc.datasets._files import File, create_bytes, fault, opened, suffix_of
-from skxmlc.datasets._sparse_text import MAX_SIZE, read_sparse_text, size_of, write_sparse_text
+from skxmlc.datasets._files import File, create_bytes, fault, naming, opened, suffix_of
+from skxmlc.datasets._sparse_text import MAX_SIZE, SparseText, size_of, write_sparse_text
 from skxmlc.labels import Ranking, frame_values, read_target
 
 _MOST_EMPTY_ROWS = 10_000_000  # A binary file can claim any number of them at no cost.
@@ -37,8 +37,6 @@ def load_xmlc(
 
     Parameters
     ----------
-    path : path or open file
-        Plain or compressed.
     n_features, n_labels : int, default=None
         The shape of a file without a header; by default just enough for its ids.
 
@@ -54,7 +52,7 @@ def load_xmlc(
     >>> Y.toarray().tolist()
     [[1, 0, 1, 0], [0, 0, 0, 0]]
     """
-    text = read_sparse_text(path, takes_labels=True)
+    text = SparseText(path, takes_labels=True)
     sizes = text.header[1:] if text.header else (size_of(text.columns), size_of(text.labels))
     for noun, asked, found in ("features", n_features, sizes[0]), ("labels", n_labels, sizes[1]):
         if text.header and asked not in (None, found):
@@ -90,7 +88,7 @@ def load_libsvm(
     """
     if not paths:
         raise ValueError("load_libsvm needs at least one file.")
-    texts = [read_sparse_text(path, takes_labels=True) for path in paths]
+    texts = [SparseText(path, takes_labels=True) for path in paths]
     if headed := [text.source for text in texts if text.header]:
         raise fault(headed[0], None, "LIBSVM files have no header; this is one for load_xmlc.")
     n_features = n_features or max(1, *(size_of(text.columns) - 1 for text in texts))
@@ -129,8 +127,6 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
 
     Parameters
     ----------
-    path : path or open file
-        Plain or compressed.
     n_labels : int, default=None
         The number of columns, for a text without a header.
 
@@ -148,7 +144,7 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     if (file := opened(path)).suffix in (".npz", ".npy"):
         scores = _load_binary(file)
     else:
-        text = read_sparse_text(file, takes_labels=False)
+        text = SparseText(file, takes_labels=False)
         width = text.header[1] if text.header else n_labels or size_of(text.columns)
         scores = text.value_matrix(width, "column")
     if n_labels not in (None, width := scores.shape[1]):
@@ -156,7 +152,7 @@ def load_scores(path: Any, *, n_labels: int | None = None) -> Csr:
     return scores
 
 
-def as_label_matrix(path: Any, matrix: Csr) -> Csr:
+def as_labels(path: Any, matrix: Csr) -> Csr:
     """Every positive value, such as a relevance, marks a label."""
     if (matrix.data < 0).any():
         raise fault(path, None, "it has negative values, so it is not a matrix of labels.")
@@ -184,7 +180,7 @@ def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
     ([[0.0, 0.0, 0.5]], [[0, 1]])
     """
     features, labels = opened(features), opened(labels)
-    X, Y = load_scores(features), as_label_matrix(labels, load_scores(labels))
+    X, Y = load_scores(features), as_labels(labels, load_scores(labels))
     if X.shape[0] != Y.shape[0]:
         cause = f"it has {Y.shape[0]} rows, but {features} has {X.shape[0]}."
         raise fault(labels, None, cause)
@@ -193,12 +189,11 @@ def load_matrices(features: Any, labels: Any) -> tuple[Csr, Csr]:
 
 def _load_binary(path: File) -> Csr:
     load: Any = sp.load_npz if (suffix := path.suffix) == ".npz" else np.load  # No pickles.
-    try:
+    # Damage surfaces from zipfile, zlib, NumPy and SciPy alike.
+    with naming(path, f"this is not a readable {suffix} matrix ({{}}).", Exception):
         matrix = load(io.BytesIO(path.content))
         is_known = getattr(matrix, "format", "csr") in ("csr", "csc", "coo")
         usable = is_known and matrix.dtype.kind in "biuf"
-    except Exception as error:  # Damage surfaces from zipfile, zlib, NumPy and SciPy alike.
-        raise fault(path, None, f"this is not a readable {suffix} matrix ({error}).") from None
     if not usable or matrix.ndim != 2 or max(matrix.shape) > MAX_SIZE:
         cause = f"expected a dense, CSR, CSC or COO matrix of numbers with sides up to {MAX_SIZE:,}"
         raise fault(path, None, f"{cause}, but found {matrix.dtype} of shape {matrix.shape}.")
@@ -240,8 +235,6 @@ def load_filter(path: Any, shape: tuple[int, int]) -> Csr:
 
     Parameters
     ----------
-    path : path or open file
-        Plain or compressed.
     shape : (int, int)
         The number of rows and of labels, such as ``Y_test.shape``. The file does not tell them.
 

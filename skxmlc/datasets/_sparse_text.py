@@ -5,6 +5,7 @@ A compiled parser takes lines of the form `label,label column:value column:value
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,44 +116,6 @@ def parse_lines(text: Array, takes_labels: bool, out: Parsed) -> int:
     return -1
 
 
-class SparseText(NamedTuple):
-    source: Any
-    header: list[int] | None
-    lines: Array  # The line number of each row.
-    label_starts: Array
-    labels: Array
-    value_starts: Array
-    columns: Array
-    values: Array
-
-    def _check_range(self, starts: Array, ids: Array, low: int, high: int, noun: str) -> None:
-        if len(ids) and (ids.min() < low or ids.max() >= high):
-            at = np.argmax((ids < low) | (ids >= high))
-            line = self.lines[np.searchsorted(starts, at, side="right") - 1]
-            cause = f"{noun} {ids[at]} is outside the range {low} to {high - 1}."
-            raise fault(self.source, line, cause)
-
-    def label_matrix(self, n_labels: int) -> Csr:
-        self._check_range(self.label_starts, self.labels, 0, n_labels, "label")
-        ones = np.ones(len(self.labels), np.int32)
-        matrix = make_csr(ones, self.labels, self.label_starts, n_labels)
-        matrix.sum_duplicates()
-        matrix.data[:] = 1
-        return matrix
-
-    def value_matrix(self, n_columns: int, noun: str, first: int = 0) -> Csr:
-        self._check_range(self.value_starts, self.columns, first, n_columns + first, noun)
-        columns = self.columns - first if first else self.columns
-        matrix = make_csr(self.values, columns, self.value_starts, n_columns)
-        matrix.sort_indices()
-        if not is_canonical(matrix, noun):
-            rows = row_ids(matrix)
-            at = np.argmax((np.diff(matrix.indices) == 0) & (np.diff(rows) == 0))
-            cause = f"{noun} {matrix.indices[at] + first} has two values."
-            raise fault(self.source, self.lines[rows[at]], cause)
-        return matrix
-
-
 def _chunks(content: bytes) -> Iterator[bytes]:
     """Yield runs of whole lines, each ending in a newline."""
     start = 0
@@ -206,33 +169,59 @@ def _find_rows(source: Any, parsed: Parsed, header: list[int] | None, empty_is_r
     raise fault(source, None, cause)
 
 
-def read_sparse_text(source: Any, *, takes_labels: bool) -> SparseText:
-    """The header has three numbers in a file with labels, and two in one without."""
-    header, parts = None, list[Parsed]()
-    first_line = line = 1
-    file = opened(source)
-    for text in _chunks(file.utf8()):
-        start = 0
-        if not parts:
-            header, start = _take_header(file, text, 3 if takes_labels else 2)
-            has_two_numbers = _TWO_NUMBERS.match(text)
-            first_line = line = 1 + text.count(b"\n", 0, start)
-        parts.append(_parse(file, text[start:], line, takes_labels))
-        line += len(parts[-1].kinds)
-    source = file.name
-    del file  # Free the content before the parts are joined.
-    if not parts:
-        raise fault(source, None, "the file is empty.")
-    parsed = Parsed(*map(np.concatenate, zip(*parts, strict=True)))
-    # A matrix's header reads as a row with two labels, but no other row would have any.
-    if takes_labels and has_two_numbers and len(parsed.labels) == 2 and len(parsed.kinds) > 1:
-        cause = "this is one matrix with the header 'rows columns', and not features with labels."
-        advice = "Read it with load_scores, or with its label matrix by load_matrices (--labels)."
-        raise fault(source, None, f"{cause} {advice}")
-    rows = _find_rows(source, parsed, header, empty_is_row=not takes_labels)
-    labels = offsets_of(parsed.n_labels[rows]), parsed.labels
-    values = offsets_of(parsed.n_values[rows]), parsed.columns, parsed.values
-    return SparseText(source, header, rows + first_line, *labels, *values)
+class SparseText:
+    """A file's rows. Its header has three numbers if the rows have labels, and else two."""
+
+    def __init__(self, source: Any, *, takes_labels: bool) -> None:
+        chunks = _chunks((file := opened(source)).utf8())
+        self.source, parts = file.name, list[Parsed]()
+        del file  # So the content is freed before the parts are joined.
+        if not (top := next(chunks, b"")):
+            raise fault(self.source, None, "the file is empty.")
+        self.header, start = _take_header(self.source, top, 3 if takes_labels else 2)
+        first_line = line = 1 + top.count(b"\n", 0, start)
+        for text in chain([top[start:]], chunks):
+            parts.append(_parse(self.source, text, line, takes_labels))
+            line += len(parts[-1].kinds)
+        parsed = Parsed(*map(np.concatenate, zip(*parts, strict=True)))
+        *_, self.labels, self.columns, self.values = parsed
+        # A matrix's header reads as a row with two labels, but no other row would have any.
+        if len(self.labels) == 2 and len(parsed.kinds) > 1 and _TWO_NUMBERS.match(top):
+            raise ValueError(
+                f"{self.source}: this is one matrix with the header 'rows columns', and not "
+                "features with labels. Read it with load_scores, or with its label matrix by "
+                "load_matrices (--labels)."
+            )
+        rows = _find_rows(self.source, parsed, self.header, empty_is_row=not takes_labels)
+        self.lines, self.label_starts = rows + first_line, offsets_of(parsed.n_labels[rows])
+        self.value_starts = offsets_of(parsed.n_values[rows])
+
+    def _check_range(self, starts: Array, ids: Array, low: int, high: int, noun: str) -> None:
+        if len(ids) and (ids.min() < low or ids.max() >= high):
+            at = np.argmax((ids < low) | (ids >= high))
+            line = self.lines[np.searchsorted(starts, at, side="right") - 1]
+            cause = f"{noun} {ids[at]} is outside the range {low} to {high - 1}."
+            raise fault(self.source, line, cause)
+
+    def label_matrix(self, n_labels: int) -> Csr:
+        self._check_range(self.label_starts, self.labels, 0, n_labels, "label")
+        ones = np.ones(len(self.labels), np.int32)
+        matrix = make_csr(ones, self.labels, self.label_starts, n_labels)
+        matrix.sum_duplicates()
+        matrix.data[:] = 1
+        return matrix
+
+    def value_matrix(self, n_columns: int, noun: str, first: int = 0) -> Csr:
+        self._check_range(self.value_starts, self.columns, first, n_columns + first, noun)
+        columns = self.columns - first if first else self.columns
+        matrix = make_csr(self.values, columns, self.value_starts, n_columns)
+        matrix.sort_indices()
+        if not is_canonical(matrix, noun):
+            rows = row_ids(matrix)
+            at = np.argmax((np.diff(matrix.indices) == 0) & (np.diff(rows) == 0))
+            cause = f"{noun} {matrix.indices[at] + first} has two values."
+            raise fault(self.source, self.lines[rows[at]], cause)
+        return matrix
 
 
 def size_of(ids: Array) -> int:

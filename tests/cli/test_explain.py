@@ -1,6 +1,7 @@
 """`explain` gives the library's explanations, numbered as the files are."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,13 @@ def test_ids_and_libsvm_numbers(skxmlc):
     skxmlc("train a.svm --input-format libsvm --model m.skxmlc -k 1 --no-calibration --rule top-k")
     (one,) = records(skxmlc("explain a.svm --model m.skxmlc --row 2 --json"))
     assert [name for name, _ in one["evidence"][0]["features_for"]] == ["x7"]
+
+
+def test_every_source_counts_libsvms_features_from_one(skxmlc):
+    skxmlc("train train.svm --input-format libsvm --model svm.skxmlc --rule top-k --jobs 1")
+    skxmlc("train train.txt --model txt.skxmlc --rule top-k --jobs 1")
+    svm, txt = (skxmlc(f"explain test.{e} --model {e}.skxmlc --row 1").out for e in ("svm", "txt"))
+    assert "had it" in svm and svm == re.sub(r"\bx(\d+)", lambda x: f"x{int(x[1]) + 1}", txt)
 
 
 @pytest.mark.parametrize(

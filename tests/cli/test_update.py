@@ -52,6 +52,9 @@ def test_rows_are_read_like_the_training_file(skxmlc):
     Path("b.csv").write_text("text;tags\ncod eel;fish, salted|law\nrye;oats, rolled\n")
     skxmlc("update b.csv --model m.skxmlc")
     assert load_model("m.skxmlc").classes_.tolist()[3:] == ["oats, rolled"]
+    Path("b.csv").write_text("text;tags\ncod eel;law,sea\nrye;bread\n")
+    skxmlc("update b.csv --model m.skxmlc --read-as label_separator=,")
+    assert load_model("m.skxmlc").classes_.tolist()[4:] == ["sea"]
 
 
 def test_label_numbers_keep_their_meaning(skxmlc):
@@ -174,7 +177,7 @@ def test_of_two_overlapping_updates_the_later_one_fails(skxmlc, monkeypatch):
     def learn_while_another_runs(*arguments):
         monkeypatch.setattr(_train, "_learn", learn)
         skxmlc("update b.csv --model plain.skxmlc")
-        learn(*arguments)
+        return learn(*arguments)
 
     monkeypatch.setattr(_train, "_learn", learn_while_another_runs)
     assert "changed by another process" in skxmlc("update a.csv --model plain.skxmlc", 1).err
