@@ -34,7 +34,6 @@ from skxmlc.labels._frames import (
     is_frame,
     keyed_like,
     per_label,
-    unwrap_rows,
     without_keys,
 )
 from skxmlc.labels._ids import (
@@ -59,7 +58,7 @@ from skxmlc.labels._interactions import (
     users_of,
     with_values,
 )
-from skxmlc.labels._label_sets import LabelSets, is_multi_hot
+from skxmlc.labels._label_sets import LabelSets
 from skxmlc.labels._matching import (
     hint_at_ids,
     match_labels,
@@ -90,6 +89,7 @@ from skxmlc.labels._succession import (
     MARGINS,
     PROBABILITIES,
     Succession,
+    largest_predecessors,
     move_columns,
     rows_in_use,
     succession_of,

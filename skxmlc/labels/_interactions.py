@@ -103,15 +103,8 @@ class Interactions(LabelSets):
             moved, self.times = Log(given, self.times).in_use(self.vocabulary)
             self.weights = None if weights is None else moved.data
 
-    def __getitem__(self, key: Any) -> Any:
-        part = super().__getitem__(key)
-        key = key[0] if isinstance(key, tuple) else key
-        if isinstance(key, Integral):
-            return part
-        rows = np.arange(len(self))[key]
-        taken = self._with_entries(self._places()[rows], self.users[rows])
-        taken._budget = self._budget
-        return taken
+    def _take(self, rows: Array) -> "Interactions":
+        return self._with_entries(self._places()[rows], self.users[rows])
 
     def _places(self) -> Csr:
         return with_values(self._view(), np.arange(len(self._indices)), np.intp)

@@ -211,9 +211,12 @@ class LabelSets(Versioned):
             key = key[0]
         if isinstance(key, Integral):
             return self.classes[self._columns(range(len(self))[int(key)])].tolist()
-        taken = self._wrap(self._view()[np.arange(len(self))[key]], self.vocabulary)
+        taken = self._take(np.arange(len(self))[key])
         taken._budget = self._budget
         return taken
+
+    def _take(self, rows: Array) -> "LabelSets":
+        return self._wrap(self._view()[rows], self.vocabulary)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter(map(set, self), dtype=object, count=len(self))

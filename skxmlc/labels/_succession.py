@@ -104,6 +104,15 @@ def with_retired(barred: Array | None, vocabulary: LabelVocabulary) -> Array | N
     return succession.retired | (False if barred is None else succession.totals(barred) > 0)
 
 
+def largest_predecessors(vocabulary: LabelVocabulary, counts: Array) -> Array:
+    """Swap each successor without rows with the column of the largest label that it stands for."""
+    takers, swapped = np.flatnonzero(counts == 0), np.arange(len(counts))
+    if (succession := succession_of(vocabulary)) is not None:
+        givers = succession.best_members(lambda _, columns: counts[columns], takers, takers)
+        swapped[takers], swapped[givers] = givers, takers
+    return swapped
+
+
 def combine(values: Array, groups: Array, n_groups: int, kind: str) -> Array:
     """Return one score for each group of labels that have become one. A 0 is no score.
 

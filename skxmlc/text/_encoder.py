@@ -41,10 +41,6 @@ def _size(vector: Any) -> int:
     return _BYTES_OF_AN_ENTRY + (8 * vector.nnz if sp.issparse(vector) else vector.nbytes)
 
 
-def _key(way: str, text: str) -> bytes:
-    return blake2b(f"{way}{text}".encode(errors="surrogatepass"), digest_size=16).digest()
-
-
 class Memory:
     """The latest vectors of one encoder, up to `MOST_BYTES`. It is never saved."""
 
@@ -54,21 +50,21 @@ class Memory:
 
     def vectors_of(self, texts: list[str], encode: Encode, verbose: int, way: str = "") -> Any:
         """Return a row for each text. Only those new in this `way` are encoded, longest first."""
-        keys = [_key(way, text) for text in texts]
+        encoded = (f"{way}{text}".encode(errors="surrogatepass") for text in texts)
+        keys = [blake2b(text, digest_size=16).digest() for text in encoded]
         found = {key: self.vectors[key] for key in keys if key in self.vectors}
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
         order = sorted(new, key=lambda key: -len(new[key]))
         with progress("Encoding", len(new), verbose and len(new) > _TEXTS_A_CALL) as advance:
-            for rows in blocks(len(order), _TEXTS_A_CALL) if order else ():
-                vectors = encode([new[key] for key in order[rows]])
-                for row, key in enumerate(order[rows]):
+            for block in blocks(len(order), _TEXTS_A_CALL) if order else ():
+                vectors = encode([new[key] for key in order[block]])
+                for row, key in enumerate(order[block]):
                     found[key] = self._keep(key, new[key], vectors[row : row + 1].copy())
                 advance(vectors.shape[0])
         if len(widths := {vector.shape[1] for vector in found.values()}) > 1:
             raise ValueError(f"The encoder gave vectors of different lengths: {sorted(widths)}.")
-        return (stack_rows if sp.issparse(found[keys[0]]) else np.concatenate)(
-            [found[key] for key in keys]
-        )
+        rows = [found[key] for key in keys]
+        return stack_rows(rows) if sp.issparse(rows[0]) else np.concatenate(rows)
 
     def _keep(self, key: bytes, text: str, vector: Any) -> Any:
         self.vectors[key], self.n_bytes = vector, self.n_bytes + _size(vector)
@@ -270,9 +266,8 @@ class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
         with ONE_AT_A_TIME:
             if self._probes is not None:
                 loaded = self._same_model()
-                return self.passages_.vectors_of(
-                    texts, loaded, partial(_remembered, loaded, verbose)
-                )
+                encode = partial(_remembered, loaded, verbose)
+                return self.passages_.vectors_of(texts, loaded, encode)
             run = partial(self._run, self.model_)
             if _is_pretrained(self.model_):
                 return memory_of(self.model_, self.prompt).vectors_of(texts, run, verbose)

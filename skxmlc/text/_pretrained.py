@@ -132,14 +132,6 @@ def prompt_of(model: Any, otherwise: str) -> str:
     return model.prompts.get(getattr(model, "default_prompt_name", None) or "query") or otherwise
 
 
-def _cannot_load(name: str, error: Exception) -> ValueError:
-    reason = " ".join(str(error).split())
-    if "trust_remote_code" in reason:
-        reason = "it needs code of its own, which skxmlc never runs. If you trust that code, load "
-        reason += "the model yourself and pass the object."
-    return ValueError(f"Cannot load the encoder {name!r}: {reason}")
-
-
 @cache
 def commit_of(name: str, revision: str | None) -> str:
     """Return the commit at which a model's branch or tag stands on the hub."""
@@ -173,7 +165,11 @@ class Pretrained:
                 name, revision=commit, device=device, trust_remote_code=False
             )
         except Exception as error:  # Each kind of file has a reader with errors of its own.
-            raise _cannot_load(name, error) from error
+            reason = " ".join(str(error).split())
+            if "trust_remote_code" in reason:
+                reason = "it needs code of its own, which skxmlc never runs. If you trust that "
+                reason += "code, load the model yourself and pass the object."
+            raise ValueError(f"Cannot load the encoder {name!r}: {reason}") from error
         finally:
             if shows_bars:
                 logging.enable_progress_bar()

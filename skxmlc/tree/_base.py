@@ -24,6 +24,7 @@ from skxmlc.labels import (
     Target,
     fetch_enough,
     is_numbering,
+    largest_predecessors,
     likely_depth,
     per_label,
     succession_of,
@@ -39,10 +40,17 @@ from skxmlc.tree.search._batches import (
 )
 from skxmlc.tree.search._query import Query, bound_subtrees
 from skxmlc.tree.search._scoring import Link
-from skxmlc.tree.shape._forest import TREE_KINDS, Forest, build_trees, join_trees, split_forest
+from skxmlc.tree.shape._forest import (
+    TREE_KINDS,
+    Forest,
+    build_trees,
+    join_trees,
+    split_forest,
+    with_leaves_swapped,
+)
 from skxmlc.tree.shape._label_tree import LabelTree
 from skxmlc.tree.solving._weights import Weights
-from skxmlc.tree.updates._updating import with_idle_leaves, with_leaves_handed_on
+from skxmlc.tree.updates._updating import with_idle_leaves
 
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 
@@ -131,9 +139,10 @@ class TreeClassifier(BudgetedClassifier):
         self._grow_labels(vocabulary)
         self._thresholds()  # Those given per label must cover the new labels too.
         model = with_idle_leaves(self._model(), self._leaf_counts(), not self._keeps_shape())
-        model, counts = with_leaves_handed_on(model, self._leaf_counts(), succession_of(vocabulary))
-        self._keep_leaf_counts(counts)
-        self._forest, self._weights = model.forest._asdict(), model.weights._asdict()
+        counts = self._leaf_counts()
+        partners = largest_predecessors(vocabulary, counts)  # Later rows then teach that leaf.
+        self._keep_leaf_counts(counts[partners])
+        self._keep_model(with_leaves_swapped(model.forest, partners), *model[1:])
 
     def _keeps_shape(self) -> bool:
         return not isinstance(self.tree, str) or self.tree == "flat"

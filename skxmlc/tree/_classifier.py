@@ -298,7 +298,7 @@ class PLTClassifier(TreeClassifier):
             if self.C == "auto"
             else (X, None, measure_rows(X, weights))
         )
-        settings = self._settings(scale, weights, self.n_samples_fit_)
+        settings = self._settings(scale, weights)
         forest, seed = self._build_forest(inputs, target, weights)
         examples, indicator = list_examples(inputs, target.indicator, weights, self.reduction)
         settings, correction = settings._replace(seed=seed), None
@@ -307,13 +307,12 @@ class PLTClassifier(TreeClassifier):
             correction = plan_correction(
                 forest, indicator, examples.weights, propensities, stiffness
             )
-        fitted, self.n_iter_, n_failed = train_forest(
+        fitted, *outcome = train_forest(
             forest, examples, indicator, settings, correction, self.n_jobs, self.verbose
         )
         self._keep_model(forest, fitted, link)
         self._records = None
-        self._row_scale: dict[str, float] | None = scale._asdict()
-        _warn_of_failures(n_failed, self.max_iter)
+        self._keep_training(scale, *outcome)
 
     def _learn_more(self, X: Csr | Array, target: Target, weights: Array | None) -> None:
         """Update with checked rows. It replaces attributes, and changes none in place."""
@@ -327,8 +326,7 @@ class PLTClassifier(TreeClassifier):
         if self._row_scale is not None:
             share = 1 - n_earlier / self.n_samples_fit_
             scale = blend_scales(RowScale(**self._row_scale), scale, share)
-        settings = self._settings(scale, weights, self.n_samples_fit_)
-        settings = settings._replace(seed=draw_seed(self.random_state))
+        settings = self._settings(scale, weights)._replace(seed=draw_seed(self.random_state))
         growth = Growth(
             keeps_shape=self._keeps_shape(),
             arity=self.arity,
@@ -338,12 +336,11 @@ class PLTClassifier(TreeClassifier):
             signed=bool(X.data.min(initial=0) < 0),
         )
         chunk = list_examples(X, target.indicator, weights, self.reduction)
-        model, self.n_iter_, n_failed = update_forest(
+        model, *outcome = update_forest(
             model, counts, n_earlier, *chunk, settings, growth, self.n_jobs, self.verbose
         )
         self._keep_model(*model)
-        self._row_scale = scale._asdict()
-        _warn_of_failures(n_failed, self.max_iter)
+        self._keep_training(scale, *outcome)
 
     def _inputs(self, X: Any) -> Csr | Array:
         return self._scaled(self._check_X(X))
@@ -362,33 +359,32 @@ class PLTClassifier(TreeClassifier):
                 shape = (self.n_features_in_,)
                 check_saved_array(self._column_factors, "its columns' factors", VALUE, shape)
 
-    def _settings(self, scale: RowScale, weights: Array | None, total_weight: float) -> Settings:
+    def _settings(self, scale: RowScale, weights: Array | None) -> Settings:
         hinge = self.loss == "squared_hinge"
         dense = counts_as_dense(scale.n_nonzeros, self.n_features_in_)
-        C = _unless_auto(self.C, automatic_C(scale, hinge, dense))
+        C = automatic_C(scale, hinge, dense) if self.C == "auto" else float(self.C)
         check_costs(C, self.C == "auto", weights, scale)
         intercept = automatic_intercept(scale, hinge, dense)
-        threshold = automatic_threshold(scale, hinge, dense, total_weight)
-        threshold = _unless_auto(self.weight_threshold, threshold)
+        threshold = automatic_threshold(scale, hinge, dense, self.n_samples_fit_)
+        threshold = threshold if self.weight_threshold == "auto" else float(self.weight_threshold)
         return Settings(
             C=C,
             by_imbalance=self.C == "auto" and not hinge,
-            intercept=_unless_auto(self.intercept_scaling, intercept),
+            intercept=intercept
+            if self.intercept_scaling == "auto"
+            else float(self.intercept_scaling),
             hinge=hinge,
             tol=float(self.tol),
             max_iter=int(self.max_iter),
             weight_threshold=threshold / scale.mean_square**0.5,
         )
 
-
-def _unless_auto(value: float | str, automatic: float) -> float:
-    return automatic if value == "auto" else float(value)
-
-
-def _warn_of_failures(n_failed: int, max_iter: int) -> None:
-    if n_failed:
-        warn(
-            f"Up to {n_failed} nodes did not converge in max_iter={max_iter} iterations. "
-            "Raise max_iter, lower C, or scale the rows with sklearn.preprocessing.Normalizer.",
-            ConvergenceWarning,
-        )
+    def _keep_training(self, scale: RowScale, n_iter: int, n_failed: int) -> None:
+        self._row_scale: dict[str, float] | None = scale._asdict()
+        self.n_iter_ = n_iter
+        if n_failed:
+            warn(
+                f"Up to {n_failed} nodes did not converge in max_iter={self.max_iter} iterations. "
+                "Raise max_iter, lower C, or scale the rows with sklearn.preprocessing.Normalizer.",
+                ConvergenceWarning,
+            )

@@ -1,9 +1,9 @@
 """Take a label's probability apart into the nodes on its paths, and those into their features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -49,16 +49,6 @@ class Step:
     contributions: list[tuple[str, float]] = field(repr=False)
 
 
-class NodeScore(NamedTuple):
-    """What one node made of one row."""
-
-    node: int
-    probability: float  # Given the node's parent.
-    bias: float
-    features: Array
-    contributions: Array  # Each feature's value times its weight.
-
-
 def labels_below(forest: Forest, node: int) -> Array:
     """Return the columns under a node. On each level its descendants are one run of nodes."""
     start, stop, found = node, node + 1, []
@@ -91,70 +81,56 @@ def _probabilities(margins: Array, link: Link, parent: int) -> Array:
     return found / (found.sum() or 1) if link.exclusive and parent else found
 
 
-def score_paths(
-    model: Model, X: Csr | Array, row: int, columns: Array
-) -> list[list[list[NodeScore]]]:
-    """Return, for each of the columns and each tree, the nodes from the root to the leaf."""
-    forest, (features, values) = model.forest, row_entries(rows_of(X[row : row + 1]), 0)
-    values = values.astype(np.float64)
-    families: dict[int, tuple[Array, Array]] = {}
-
-    def score(node: int) -> NodeScore:
-        parent = int(forest.parents[node])
-        first, stop = forest.first_child[parent : parent + 2]
-        if parent not in families:
-            terms = values[:, None] * _child_weights(model, parent, features)
-            margins = model.weights.biases[first:stop] + terms.sum(axis=0)
-            families[parent] = terms, _probabilities(margins, model.link, parent)
-        terms, probabilities = (part[..., node - first] for part in families[parent])
-        bias = float(model.weights.biases[node])
-        used = (terms != 0) & np.isfinite(bias)  # No feature moves a node that is certain.
-        return NodeScore(node, float(probabilities), bias, features[used], terms[used])
-
-    def path_to(node: int) -> list[NodeScore]:
-        path = []
-        while node:
-            path.append(score(node))
-            node = int(forest.parents[node])
-        return path[::-1]
-
-    return [[path_to(int(leaf)) for leaf in forest.leaves[:, column]] for column in columns]
-
-
 def explain_paths(
     model: Model, X: Csr | Array, rows: Array, columns: Array, name_of: Callable[[int], str],
     vocabulary: LabelVocabulary, counts: Array,
 ) -> list[dict[str, Any]]:  # fmt: skip
     """Return each pair's paths, and the features for and against it, the strongest first."""
-
-    def named(features: Array, amounts: Array) -> list[tuple[str, float]]:
-        order = np.argsort(-amounts, kind="stable")
-        names = map(name_of, features[order].tolist())
-        return list(zip(names, amounts[order].tolist(), strict=True))
+    forest, biases = model.forest, model.weights.biases
 
     @cache
     def describe(node: int) -> tuple[int, list[str]]:
-        below = np.sort(labels_below(model.forest, node))
+        below = np.sort(labels_below(forest, node))
         commonest = below[np.argsort(-counts[below], kind="stable")[:_N_EXAMPLES]]
         return len(below), vocabulary.names_at(commonest.tolist())
 
-    def as_step(score: NodeScore) -> Step:
-        margin = score.bias + float(score.contributions.sum())
-        contributions = named(score.features, score.contributions)
-        return Step(*describe(score.node), score.probability, margin, score.bias, contributions)
+    def explain_row(features: Array, values: Array, labels: Array) -> Iterator[dict[str, Any]]:
+        @cache
+        def family(parent: int) -> tuple[Array, Array]:
+            """Return each child's terms, which are value times weight, and its probability."""
+            terms = values.astype(float) * _child_weights(model, parent, features).T
+            own = biases[slice(*forest.first_child[parent : parent + 2])]
+            terms[np.isinf(own)] = 0  # No feature moves a node that is certain.
+            return terms, _probabilities(own + terms.sum(axis=1), model.link, parent)
 
-    found: dict[Any, dict[str, Any]] = {}
-    for row in np.unique(rows):
-        asked = np.flatnonzero(rows == row)
-        for at, paths in zip(asked, score_paths(model, X, row, columns[asked]), strict=True):
-            nodes = [node for path in paths for node in path]
-            used = np.concatenate([node.features for node in nodes])
-            features, places = np.unique(used, return_inverse=True)
-            amounts = np.concatenate([node.contributions for node in nodes]) / len(paths)
-            totals = named(features, np.bincount(places, amounts, len(features)))
-            found[at] = {
-                "paths": [[as_step(node) for node in path] for path in paths],
-                "features_for": [push for push in totals if push[1] > 0],
-                "features_against": [push for push in totals[::-1] if push[1] < 0],
+        def named(terms: Array) -> list[tuple[str, float]]:
+            order = np.argsort(-terms, kind="stable")
+            return [(name_of(int(features[at])), terms.item(at)) for at in order[terms[order] != 0]]
+
+        for label in labels:
+            paths, totals = [], np.zeros(len(features))
+            for node in forest.leaves[:, label].tolist():
+                path = []
+                while node:
+                    parent, bias = int(forest.parents[node]), float(biases[node])
+                    terms, probability = (
+                        of[node - forest.first_child[parent]] for of in family(parent)
+                    )
+                    margin = bias + float(terms.sum())
+                    path.append(
+                        Step(*describe(node), float(probability), margin, bias, named(terms))
+                    )
+                    totals, node = totals + terms / len(forest.leaves), parent
+                paths.append(path[::-1])
+            against = named(totals.clip(max=0))[::-1]
+            yield {
+                "paths": paths,
+                "features_for": named(totals.clip(0)),
+                "features_against": against,
             }
+
+    found: dict[int, dict[str, Any]] = {}
+    for row in np.unique(rows):
+        asked, own = np.flatnonzero(rows == row), row_entries(rows_of(X[row : row + 1]), 0)
+        found |= zip(asked.tolist(), explain_row(*own, columns[asked]), strict=True)
     return [found[at] for at in range(len(rows))]

@@ -43,10 +43,7 @@ def join_trees(trees: list[LabelTree]) -> Forest:
 
 def arrange_nodes(parents: Array, columns: Array) -> tuple[Forest, Array]:
     """Return the forest of the nodes that lead to a label, and the number that each had before."""
-    order = _shapes.breadth_first(parents)
-    order = order[
-        _shapes.reduce_up(_shapes.renumber(parents, order), columns[order], np.maximum) >= 0
-    ]
+    order = _shapes.leading_to_labels(parents, columns, _shapes.breadth_first(parents))
     parents, columns = _shapes.renumber(parents, order), columns[order]
     first_child = np.searchsorted(parents, np.arange(len(parents) + 1))
     n_trees, tiers = first_child[1] - 1, np.zeros(len(parents), INDEX)
@@ -99,6 +96,12 @@ def split_forest(forest: Forest, classes: Array | None) -> list[LabelTree]:
     return trees
 
 
+def with_leaves_swapped(forest: Forest, partners: Array) -> Forest:
+    """Return the forest in which each label has the leaves of its partner, mostly itself."""
+    columns = np.where(forest.columns >= 0, partners[forest.columns], -1).astype(INDEX)
+    return forest._replace(columns=columns, leaves=forest.leaves.take(partners, axis=1))
+
+
 def label_paths(forest: Forest) -> Csr:
     """Return the labels x nodes indicator of the nodes above each label, but for node 0."""
     nodes = forest.leaves.ravel()
@@ -127,9 +130,9 @@ def build_trees(
 ) -> list[LabelTree]:
     """Return one tree for each seed, or the user's own, with the columns of `target`."""
     n_labels = len(target.vocabulary)
+    if tree == "flat" or (tree == "kmeans" and n_labels <= max_leaves):
+        return [LabelTree.flat(n_labels)] * len(seeds)
     if tree == "kmeans":
-        if n_labels <= max_leaves:
-            return [LabelTree.flat(n_labels)] * len(seeds)
         vectors = _kmeans.label_vectors(X, rows_by_label, n_jobs)
         return [LabelTree(*clustered_nodes(vectors, arity, max_leaves, s, n_jobs)) for s in seeds]
     if tree == "random":
@@ -138,8 +141,6 @@ def build_trees(
     if tree == "huffman":
         counts = rows_by_label.sum(axis=1, dtype=np.float64)
         return [_shuffled_huffman(counts, arity, seed) for seed in seeds]
-    if tree == "flat":
-        return [LabelTree.flat(n_labels)] * len(seeds)
     trees: list[Any] = tree if isinstance(tree, list) else [tree] * len(seeds)
     if not trees or not all(isinstance(one, LabelTree) for one in trees):
         raise ValueError(f"A list given as tree must hold LabelTree objects, not {tree!r:.60}.")
@@ -162,18 +163,6 @@ def _align(tree: LabelTree, target: Target) -> LabelTree:
     if match.is_identity:
         return tree
     return LabelTree(tree.parents, np.where(tree.columns < 0, -1, match.columns[tree.columns]))
-
-
-class Splitting(NamedTuple):
-    arity: int
-    max_leaves: int
-    seed: int
-    vectors_of: Callable[[Array, Array], Csr]  # Unit vectors of nodes, by origin and column.
-
-
-class Grown(NamedTuple):
-    forest: Forest
-    origins: Array  # By node: the old node whose model it inherits, or EMPTY or CERTAIN.
 
 
 class GrowingForest:
@@ -205,11 +194,6 @@ class GrowingForest:
         self._children[parent].append(node)
         return node
 
-    def _hang(self, nodes: list[int], parent: int) -> None:
-        for node in nodes:
-            self._parents[node] = parent
-        self._children[parent] = nodes
-
     def place(self, columns: Array, homes: Array) -> None:
         """Give labels a new leaf under `homes[tree]` in each tree, in place of any old one."""
         vacated = self._leaves[:, columns[columns < self._leaves.shape[1]]].ravel().tolist()
@@ -231,37 +215,38 @@ class GrowingForest:
             for column in columns.tolist():
                 self._add_node(self._idle_groups[root] if in_group else root, column, EMPTY)
 
-    def split_crowded(self, splitting: Splitting) -> None:
-        """Split each node that has gained too many children, and then its parent if need be."""
+    def split_crowded(self, arity: int, max_leaves: int, cluster: Callable) -> None:
+        """Split each node that has gained too many children, and then its parent if need be.
+
+        `cluster` takes the children's origins and columns and the most in a part, and gives the
+        places of each part's members.
+        """
         while self._crowded:
             nodes, self._crowded = sorted(self._crowded), set()
             for node in nodes:
                 idle = [self._idle_groups[node]] if node in self._idle_groups else []
                 children = [child for child in self._children[node] if child not in idle]
-                has_leaves = any(self._columns[child] >= 0 for child in children)
-                limit = splitting.max_leaves if has_leaves else splitting.arity
+                origins = np.array([self._origins[child] for child in children])
+                columns = np.array([self._columns[child] for child in children])
+                limit = max_leaves if (columns >= 0).any() else arity
                 if len(children) > _SLACK * limit:
                     if self._parents[node] == 0:  # The tree grows by a level.
                         self._children[node] = idle
                         node = self._add_node(node, -1, CERTAIN)
-                    self._split(node, self._cluster(children, limit, splitting))
-
-    def _cluster(self, nodes: list[int], limit: int, splitting: Splitting) -> list[list[int]]:
-        origins = np.array([self._origins[node] for node in nodes])
-        vectors = splitting.vectors_of(origins, np.array([self._columns[node] for node in nodes]))
-        shape = _shapes.balanced_shape(len(nodes), len(nodes), limit)
-        order = _kmeans.cluster(vectors, np.arange(len(nodes)), shape, splitting.seed, 1)
-        cuts = 1 + np.flatnonzero(np.diff(shape.leaf_parents))
-        return [np.sort(part).tolist() for part in np.split(np.array(nodes)[order], cuts)]
+                    parts = cluster(origins, columns, limit)
+                    self._split(node, [sorted(children[at] for at in part) for part in parts])
 
     def _split(self, node: int, parts: list[list[int]]) -> None:
         """Replace a node by one for each part. All inherit its model, so no probability changes."""
         parent = self._parents[node]
         siblings = [node, *(self._add_node(parent, -1, self._origins[node]) for _ in parts[1:])]
         for sibling, part in zip(siblings, parts, strict=True):
-            self._hang(part, sibling)
+            self._children[sibling] = part
+            for child in part:
+                self._parents[child] = sibling
         self._crowded.add(parent)
 
-    def freeze(self) -> Grown:
+    def freeze(self) -> tuple[Forest, Array]:
+        """Return the forest, and the old node whose model each inherits, or EMPTY or CERTAIN."""
         forest, order = arrange_nodes(np.array(self._parents), np.array(self._columns))
-        return Grown(forest, np.array(self._origins)[order])
+        return forest, np.array(self._origins)[order]

@@ -15,7 +15,6 @@ from skxmlc._core.saving import FORMAT_VERSION, Versioned, check_format
 from skxmlc._core.sparse import as_csr
 from skxmlc.labels import LabelVocabulary, as_vocabulary, per_label, read_target
 from skxmlc.tree.shape import _kmeans, _shapes
-from skxmlc.tree.shape._shapes import hierarchy_nodes, with_parents
 
 ARITY = 16
 MAX_LEAVES = 128
@@ -51,8 +50,7 @@ class LabelTree(Versioned):
         if len(order) < len(parents):
             node = np.setdiff1d(np.arange(len(parents)), order)[0]
             raise ValueError(f"parents has a cycle: node {node} does not lead to the root.")
-        parents, columns = _shapes.renumber(parents, order), columns[order]
-        kept = np.flatnonzero(_shapes.reduce_up(parents, columns, np.maximum) >= 0)
+        kept = _shapes.leading_to_labels(parents, columns, order)
         self.parents: Array = _shapes.renumber(parents, kept).astype(INDEX)
         self.columns: Array = columns[kept].astype(INDEX)
         self.classes: Array | None = None if classes is None else as_vocabulary(classes).ids
@@ -154,9 +152,7 @@ class LabelTree(Versioned):
     def flat(cls, labels: Any) -> "LabelTree":
         """Put ``labels``, a count or a sequence of names, under the root: one-vs-rest."""
         n_labels, classes = _count_and_names(labels)
-        return cls(
-            *_checked_shape(n_labels, 2, n_labels).with_columns(np.arange(n_labels)), classes
-        )
+        return cls(np.r_[-1, np.zeros(n_labels, int)], np.arange(-1, n_labels), classes)
 
     @classmethod
     def huffman(cls, counts: Any, *, classes: Any = None, arity: int = ARITY) -> "LabelTree":
@@ -188,8 +184,8 @@ class LabelTree(Versioned):
         elif classes is None:
             raise ValueError("A map of parents needs classes, to say which names are labels.")
         else:
-            vocabulary = with_parents(as_vocabulary(classes), parents)
-        return cls(*hierarchy_nodes(vocabulary), vocabulary)
+            vocabulary = _shapes.with_parents(as_vocabulary(classes), parents)
+        return cls(*_shapes.hierarchy_nodes(vocabulary), vocabulary)
 
     def to_dict(self) -> dict[str, Any]:
         """Export the tree as plain lists, ready for ``json.dump``."""

@@ -5,6 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order
 
 from skxmlc._core.checks import MAX_DEPTH
 from skxmlc._core.dtypes import Array
@@ -105,15 +107,14 @@ def add_leaf_group(nodes: Nodes, new_columns: Array) -> Nodes:
 
 def breadth_first(parents: Array) -> Array:
     """Order the nodes by level, with siblings together. Nodes that reach no root are left out."""
-    by_parent = np.argsort(parents, kind="stable")
-    n_children = np.bincount(parents + 1, minlength=len(parents) + 1)
-    ends = np.cumsum(n_children)
-    levels = [np.array([-1])]
-    while len(levels[-1]):
-        sizes = n_children[levels[-1] + 1]
-        shifts = np.repeat(ends[levels[-1] + 1] - np.cumsum(sizes), sizes)
-        levels.append(by_parent[np.arange(sizes.sum()) + shifts])
-    return np.concatenate(levels[1:])
+    size = len(parents) + 1  # Every node moves up by one, below a node 0 that stands for -1.
+    children = sp.csr_matrix((np.ones(size - 1), (parents + 1, np.arange(1, size))), (size, size))
+    return breadth_first_order(children, 0, return_predecessors=False)[1:] - 1
+
+
+def leading_to_labels(parents: Array, columns: Array, order: Array) -> Array:
+    """Return those nodes of a breadth-first `order` that are labels, or have one below them."""
+    return order[reduce_up(renumber(parents, order), columns[order], np.maximum) >= 0]
 
 
 def is_breadth_first(parents: Array) -> bool:

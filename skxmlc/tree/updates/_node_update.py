@@ -19,7 +19,7 @@ from skxmlc._core.dtypes import (
 )
 from skxmlc._core.jit import kernel
 from skxmlc._core.lanes import LANES
-from skxmlc._core.sparse import Rows, rows_of
+from skxmlc._core.sparse import Rows, join_rows, rows_of
 from skxmlc.tree.solving._problem import Problem, make_problem, make_workspace
 from skxmlc.tree.solving._regularisation import imbalance_factors
 from skxmlc.tree.solving._training import Settings, Trained
@@ -119,14 +119,6 @@ def make_anchors(
     return _as_rows(offsets_of(kept.sum(axis=1)), features[kept], values[kept])
 
 
-def append_rows(X: Csr, more: Rows) -> Rows:
-    return _as_rows(
-        np.concatenate([X.indptr, X.nnz + more.indptr[1:]]),
-        np.concatenate([X.indices, more.indices]),
-        np.concatenate([X.data, more.data]),
-    )
-
-
 def _as_rows(indptr: Array | list[int], indices: Array, data: Array) -> Rows:
     return Rows(readonly(indptr, OFFSET), readonly(indices, INDEX), readonly(data, VALUE))
 
@@ -173,7 +165,8 @@ def update_group(chunk: Chunk, past: Past, settings: Settings, number: int) -> T
     )
     anchor_weights = np.append(past.counts, past.n_rows) ** _ANCHOR_POWER
     anchor_targets = np.eye(width + 1, width, dtype=bool) | (biases == np.inf)
-    X, costs = append_rows(chunk.X, anchors), np.append(chunk.weights, anchor_weights) * settings.C
+    X = join_rows([rows_of(chunk.X), anchors])
+    costs = np.append(chunk.weights, anchor_weights) * settings.C
     problem, features, n_columns = make_problem(
         X, np.arange(len(costs)), costs, settings.intercept, make_workspace(n_features)
     )

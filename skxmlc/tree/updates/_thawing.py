@@ -158,11 +158,6 @@ class Stored(NamedTuple):
     width: int
     n_features: int
 
-    def group(self) -> Group:
-        parts = map(slice, *self.weights.groups[self.number : self.number + 2])
-        arrays = (getattr(self.weights, name) for name in Group._fields)
-        return Group(*(array[part] for array, part in zip(arrays, parts, strict=True)))
-
     def entries(self) -> Entries:
         return decode(*self)
 
@@ -199,10 +194,14 @@ def _store_alone(group: Group, width: int, model: Model) -> Stored:
     return Stored(Weights(*map(readonly, weights)), 0, width, model.link.n_features)
 
 
-def repacked(stored: Stored, width: int) -> Group:
-    """Return the same weights as a group of this many slots."""
-    same = padded(stored.width) == padded(width)
-    return stored.group() if same else pack_entries(by_slot(stored)[:width].tocsc())
+def repacked(model: Model, origins: Array) -> Group:
+    """Return what `thaw` does as a stored group, with a slot for each origin."""
+    stored, width = thaw(model, origins), len(origins)
+    if padded(stored.width) != padded(width):
+        return pack_entries(by_slot(stored)[:width].tocsc())
+    parts = map(slice, *stored.weights.groups[stored.number : stored.number + 2])
+    arrays = (getattr(stored.weights, name) for name in Group._fields)
+    return Group(*(array[part] for array, part in zip(arrays, parts, strict=True)))
 
 
 def by_slot(stored: Stored) -> sp.csr_array:

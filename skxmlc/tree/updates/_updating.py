@@ -9,12 +9,11 @@ from sklearn.preprocessing import normalize
 from skxmlc._core.dtypes import VALUE, Array, Csr, offsets_of
 from skxmlc._core.parallel import check_cancelled, progress, run_on_threads
 from skxmlc._core.sparse import blocks, make_csr, stack_rows
-from skxmlc.labels import Succession
 from skxmlc.tree.search._batches import Model, search_rows
 from skxmlc.tree.search._query import Query
-from skxmlc.tree.shape._forest import CERTAIN, Forest, GrowingForest, Grown, Splitting
-from skxmlc.tree.shape._kmeans import MAX_FEATURES, label_vectors
-from skxmlc.tree.shape._shapes import reduce_up
+from skxmlc.tree.shape._forest import CERTAIN, Forest, GrowingForest
+from skxmlc.tree.shape._kmeans import MAX_FEATURES, cluster, label_vectors
+from skxmlc.tree.shape._shapes import balanced_shape, reduce_up
 from skxmlc.tree.solving._training import (
     Examples,
     Settings,
@@ -49,7 +48,7 @@ class Growth(NamedTuple):
 def grow_forest(
     model: Model, counts: Array, examples: Examples, indicator: Csr, growth: Growth,
     n_jobs: int | None,
-) -> Grown:  # fmt: skip
+) -> tuple[Forest, Array]:  # fmt: skip
     """Give a leaf to every column of `indicator`. `counts` are the earlier rows of each."""
     n_old, by_label = model.forest.leaves.shape[1], indicator.T.tocsr()
     has_rows = np.diff(by_label.indptr) > 0
@@ -70,8 +69,8 @@ def grow_forest(
         forest.place(placed, homes)
         # Where siblings' probabilities are scaled to sum to 1, a split would change them.
         if not growth.keeps_shape and not model.link.exclusive:
-            describe = partial(_node_vectors, model, placed, vectors, growth.signed)
-            forest.split_crowded(Splitting(growth.arity, growth.max_leaves, growth.seed, describe))
+            split = partial(_cluster_nodes, model, placed, vectors, growth)
+            forest.split_crowded(growth.arity, growth.max_leaves, split)
     forest.set_aside(np.flatnonzero(is_new & ~has_rows), in_group=not growth.keeps_shape)
     return forest.freeze()
 
@@ -90,21 +89,29 @@ def _elect_parents(model: Model, votes: Csr, counts: Array) -> Array:
     return np.array(homes)
 
 
-def _node_vectors(
-    model: Model, placed: Array, vectors: Csr, signed: bool, origins: Array, columns: Array
-) -> Csr:
-    """Describe an old node by its largest weights, and a new leaf by its label's vector."""
+def _cluster_nodes(
+    model: Model, placed: Array, vectors: Csr, growth: Growth, origins: Array, columns: Array,
+    most: int,
+) -> list[Array]:  # fmt: skip
+    """Cluster old nodes by their largest weights, and new leaves by their labels' vectors."""
     parts = []
     for part in blocks(len(origins), GROUP_SIZE):
         entries = thaw(model, origins[part]).entries()
-        features, weights = largest_weights(entries, len(origins[part]), MAX_FEATURES, signed)
+        features, weights = largest_weights(
+            entries, len(origins[part]), MAX_FEATURES, growth.signed
+        )
         kept = weights != 0
         indptr = offsets_of(kept.sum(axis=1))
         parts.append(make_csr(weights[kept], features[kept], indptr, vectors.shape[1]))
     is_new = (origins < 0) & (columns >= 0)
     rows = placed.searchsorted(columns[is_new])
     picks = make_csr(np.ones(len(rows), VALUE), rows, offsets_of(is_new), len(placed))
-    return normalize(stack_rows(parts) + picks @ vectors)
+    nodes, shape = (
+        normalize(stack_rows(parts) + picks @ vectors),
+        balanced_shape(len(origins), len(origins), most),
+    )
+    order = cluster(nodes, np.arange(len(origins)), shape, growth.seed, 1)
+    return np.split(order, 1 + np.flatnonzero(np.diff(shape.leaf_parents)))
 
 
 def update_forest(
@@ -116,9 +123,7 @@ def update_forest(
     `counts` and `n_rows` describe the earlier rows. The old model's arrays are only read.
     """
     forest, origins = grow_forest(model, counts, examples, indicator, growth, n_jobs)
-    biases = np.where(origins == CERTAIN, np.inf, -np.inf).astype(VALUE)
-    biases[origins >= 0] = model.weights.biases[origins[origins >= 0]]
-    sizes = _estimate_sizes(forest, counts, n_rows)
+    biases, sizes = _inherited_biases(model, origins), _estimate_sizes(forest, counts, n_rows)
     redundancy = measure_redundancy(examples.X, np.unique(examples.rows))
     positives = assign_examples(forest, indicator)
     indptr, first_group = positives.indptr, count_groups(forest.first_child)
@@ -128,11 +133,8 @@ def update_forest(
         number, parent, first, width = siblings
         nodes, bounds = slice(first, first + width), indptr[first : first + width + 1]
         members = positives.indices[indptr[parent] : indptr[parent + 1]]
-        if bounds[0] == bounds[-1] and (biases[nodes] == -np.inf).all():
-            return Trained(make_group(), biases[nodes], 0, 0)
-        stored = thaw(model, origins[nodes])
-        if not len(members):
-            return Trained(repacked(stored, width), biases[nodes], 0, 0)
+        if not len(members) or (bounds[0] == bounds[-1] and (biases[nodes] == -np.inf).all()):
+            return _unchanged(model, origins[nodes], biases[nodes])
         targets = np.zeros((len(members), width), bool)
         rows = members.searchsorted(positives.indices[bounds[0] : bounds[-1]])
         targets[rows, np.repeat(np.arange(width), np.diff(bounds))] = True
@@ -144,7 +146,7 @@ def update_forest(
         chunk = Chunk(X, weights, targets, redundancy, growth.row_length, growth.signed)
         if parent == 0 and n_rows and (empty := ~targets.any(axis=1)).any():
             chunk = chunk._replace(familiarity=_familiarity(model, X[empty]))
-        past = Past(stored, biases[nodes], sizes[nodes], sizes[parent])
+        past = Past(thaw(model, origins[nodes]), biases[nodes], sizes[nodes], sizes[parent])
         return update_group(chunk, past, settings, number)
 
     groups, trained = sorted(list_groups(forest, first_group)), []
@@ -155,6 +157,17 @@ def update_forest(
             advance(amount)
     weights, n_iter, n_failed = join_trained(trained, first_group)
     return Model(forest, weights, model.link), n_iter, n_failed
+
+
+def _inherited_biases(model: Model, origins: Array) -> Array:
+    new = np.where(origins == CERTAIN, np.inf, -np.inf)
+    return np.where(origins >= 0, model.weights.biases[origins], new).astype(VALUE)
+
+
+def _unchanged(model: Model, origins: Array, biases: Array) -> Trained:
+    """Return a group that has nothing to learn, with the weights that its nodes inherit."""
+    is_idle = (biases == -np.inf).all()
+    return Trained(make_group() if is_idle else repacked(model, origins), biases, 0, 0)
 
 
 def _familiarity(model: Model, X: Csr) -> float:
@@ -181,29 +194,7 @@ def with_idle_leaves(model: Model, counts: Array, in_group: bool) -> Model:
     growing = GrowingForest(model.forest, counts[:n_old] > 0)
     growing.set_aside(np.arange(n_old, len(counts)), in_group=in_group)
     forest, origins = growing.freeze()
-    biases = np.where(origins >= 0, model.weights.biases[origins], -np.inf).astype(VALUE)
-    first_group, groups = count_groups(forest.first_child), []
-    for _, _, first, width in sorted(list_groups(forest, first_group)):
-        nodes, group = slice(first, first + width), make_group()
-        if (biases[nodes] > -np.inf).any():
-            group = repacked(thaw(model, origins[nodes]), width)
-        groups.append(Trained(group, biases[nodes], 0, 0))
+    biases, first_group = _inherited_biases(model, origins), count_groups(forest.first_child)
+    runs = (slice(at, at + width) for _, _, at, width in sorted(list_groups(forest, first_group)))
+    groups = (_unchanged(model, origins[nodes], biases[nodes]) for nodes in runs)
     return Model(forest, join_trained(groups, first_group)[0], model.link)
-
-
-def with_leaves_handed_on(
-    model: Model, counts: Array, succession: Succession | None
-) -> tuple[Model, Array]:
-    """Give a successor without rows the largest leaf that it stands for, which later rows teach.
-
-    Return the model, and the `counts` of each label's leaf.
-    """
-    if succession is None:
-        return model, counts
-    takers, swapped = np.flatnonzero(counts == 0), np.arange(len(counts))
-    givers = succession.best_members(lambda _, columns: counts[columns], takers, takers)
-    swapped[takers], swapped[givers] = givers, takers
-    columns, leaves = model.forest.columns, model.forest.leaves.take(swapped, axis=1)
-    columns = np.where(columns >= 0, swapped[columns], -1).astype(columns.dtype)
-    forest = model.forest._replace(columns=columns, leaves=leaves)
-    return model._replace(forest=forest), counts[swapped]
