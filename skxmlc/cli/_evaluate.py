@@ -75,7 +75,7 @@ class Trial(NamedTuple):
         whole, *others = (metrics.report_at_k(y, one, k=k, **known) for k, one in rankings.items())
         for report in others:
             whole.by_frequency.extend(report.by_frequency)
-            whole.given.update(report.given)  # type: ignore[union-attr, arg-type]
+            whole.given.update(report.given)
             for name, values in report.metrics.items():
                 whole.metrics.setdefault(name, {}).update(values)
         return whole

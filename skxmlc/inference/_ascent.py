@@ -171,7 +171,7 @@ class Ascent:
 
 def _terms_of(objective: Objective, corrected: bool) -> Terms:
     macro, linear = objective.macro, objective.slopes.any() or objective.offsets.any()
-    micro = [(term.kind, term.beta, term.weights[0]) for term in objective.micro]
+    micro = [(term.kind, term.beta, term.weight) for term in objective.micro]
     weights = np.array([term.weights for term in macro]).reshape(-1, objective.n_labels)
     return Terms(
         kinds=np.array([term.kind for term in macro], np.int64),

@@ -2,8 +2,12 @@
 
 from skxmlc.metrics import _formulas as formulas
 from skxmlc.metrics._by_label import (
+    LabelConfusion,
+    catalog_coverage_at_k,
     coverage_at_k,
+    gini_at_k,
     hamming_score_at_k,
+    label_confusion_at_k,
     macro_balanced_accuracy_at_k,
     macro_f1_at_k,
     macro_fbeta_at_k,
@@ -16,31 +20,25 @@ from skxmlc.metrics._by_label import (
     micro_jaccard_at_k,
     utility_at_k,
 )
-from skxmlc.metrics._comparison import compare
-from skxmlc.metrics._confusion import (
-    LabelConfusion,
-    catalog_coverage_at_k,
-    gini_at_k,
-    label_confusion_at_k,
-)
-from skxmlc.metrics._formulas import COVERAGE, FBETA, USER, corrected_expectation, formula
-from skxmlc.metrics._instance import (
+from skxmlc.metrics._by_row import (
     dcg_at_k,
     mean_average_precision_at_k,
     micro_precision_at_k,
     micro_recall_at_k,
     ndcg_at_k,
     precision_at_k,
-    psdcg_at_k,
-    psndcg_at_k,
-    psp_at_k,
     r_precision_at_k,
     recall_at_k,
 )
+from skxmlc.metrics._comparison import compare
+from skxmlc.metrics._formulas import COVERAGE, FBETA, USER, corrected_expectation, formula
 from skxmlc.metrics._missing_labels import (
     check_counts,
     label_propensities,
     power_law_propensities,
+    psdcg_at_k,
+    psndcg_at_k,
+    psp_at_k,
     unbiased_gain_at_k,
     unbiased_log_loss,
 )
@@ -54,7 +52,7 @@ from skxmlc.metrics._report import (
     report_at_k,
     uninformative_metrics,
 )
-from skxmlc.metrics._scorer import make_scorer_at_k, predict_ranking
+from skxmlc.metrics._scorer import make_scorer_at_k, predict_ranking, propensities_of
 from skxmlc.metrics._significance import PairedComparison, compare_at_k
 from skxmlc.metrics._utility import (
     Objective,

@@ -1,6 +1,7 @@
 """Reports: many metrics at several budgets, by label frequency, and a line for each label."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -11,8 +12,7 @@ from skxmlc._core.dtypes import Array
 from skxmlc._core.messages import count_of, format_table, quietly, require
 from skxmlc.labels import read_target
 from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.metrics._confusion import utility_of
-from skxmlc.metrics._row_values import BY_ROW, ratio
+from skxmlc.metrics._measures import MEASURES, on_predictions, ratio
 from skxmlc.metrics._utility import Utility
 
 _OVERALL = (
@@ -47,24 +47,28 @@ class Report:
 
     metrics: dict[str, dict[Any, float]]
     by_frequency: list[dict[str, Any]]
-    given: dict[Any, dict[str, Any]] | None = None
+    given: dict[Any, dict[str, Any]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain dicts and lists."""
         return asdict(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A report's pickle names no format, so it takes the steps of all older ones."""
+        import_module("skxmlc.saving.migrations").migrate(self, state, 1)
+        vars(self).update(state)
+
     def __str__(self) -> str:
         budgets = list(self.metrics["precision"])
         header = ["%", *(f"@{k}" if k else "no budget" for k in budgets)]
-        given = list((self.given or {}).values())
-        full = all(one["full"] for one in given)
+        given = list(self.given.values())
         hidden = uninformative_metrics(given)
         rows = [
             [name, *(100 * values[k] for k in budgets)]
             for name, values in self.metrics.items()
             if name not in hidden
         ]
-        if not full:
+        if "micro_precision" not in hidden:
             rows[2:2] = [
                 ["rows with a label", *(100 * one["share_of_rows"] for one in given)],
                 ["labels given (count)", *(f"{one['n_labels']:,}" for one in given)],
@@ -85,9 +89,7 @@ def uninformative_metrics(given: list[dict[str, Any]]) -> tuple[str, ...]:
     """Return the metrics that a table leaves out, from the entries of `Report.given`."""
     if all(one["full"] for one in given):
         return "micro_precision", "micro_recall"
-    return (
-        ("precision",) if any(one.get("share_of_places", 0) < _MOSTLY_FULL for one in given) else ()
-    )
+    return ("precision",) if any(one["share_of_places"] < _MOSTLY_FULL for one in given) else ()
 
 
 def _key(comparison: Comparison) -> Any:
@@ -97,12 +99,11 @@ def _key(comparison: Comparison) -> Any:
 def _count_given(comparison: Comparison) -> dict[str, Any]:
     """Return an entry of `Report.given`. Rows of weight 0 are left out of it."""
     used, k = comparison.weights > 0, comparison.k
-    given = comparison.per_row(np.ones(len(comparison.rows)))
-    lengths = np.bincount(comparison.rows, minlength=len(used))
+    given, lengths = comparison.sum_predicted(), np.diff(comparison.indptr)
     n_left_out = int(np.count_nonzero(comparison.left_out))
     return {
         "n_labels": int(given[used].sum()),
-        "share_of_rows": comparison.mean(given > 0),
+        "share_of_rows": float(np.average(given > 0, weights=comparison.weights)),
         "full": k is not None and bool((lengths >= k)[used].all()),
         "share_of_places": 0.0 if k is None else float(ratio(lengths @ used, (k * used).sum())),
     } | ({"n_users_left_out": n_left_out} if n_left_out else {})
@@ -126,33 +127,22 @@ def _list_budgets(k: Any, y_true: Any) -> list[Any]:
         raise ValueError("k may hold only one budget for each row; make a report for each.")
     if n_by_row or (0 not in budgets and len(set(budgets)) == len(budgets)):
         return budgets
-    return (
-        [budgets] if len(budgets) == read_target(y_true, "y_true").indicator.shape[0] else budgets
-    )
+    n_rows = read_target(y_true, "y_true").indicator.shape[0]
+    return [budgets] if len(budgets) == n_rows else budgets
 
 
 def by_frequency(comparison: Comparison, label_counts: Any, bins: Any) -> list[dict[str, Any]]:
-    tp, pp, cp, n_rows = comparison.counts()
-    counts = (
-        cp
-        if label_counts is None
-        else comparison.per_label(label_counts, "label_counts", lambda _: 0)
-    )
-    bands = []
+    """Return the entries of `Report.by_frequency` for one budget."""
+    tp, pp, cp, n_rows = comparison.counts
+    counts, bands = cp, []
+    if label_counts is not None:
+        counts = comparison.per_label(label_counts, "label_counts")[comparison.counted]
     for low, high in pairwise([0, *bins, np.inf]):
-        kept = comparison.counted & (counts >= low) & (counts < high)
-        if kept.any():
-            name = (
-                f"{low}+"
-                if high == np.inf
-                else f"{low}"
-                if high == low + 1
-                else f"{low}-{high - 1}"
-            )
+        if (kept := (counts >= low) & (counts < high)).any():
+            end = "+" if high == np.inf else "" if high == low + 1 else f"-{high - 1}"
+            band = {"k": _key(comparison), "band": f"{low}{end}", "n_labels": int(kept.sum())}
             values = {m: Utility(m)(tp[kept], pp[kept], cp[kept], n_rows) for m in BY_FREQUENCY}
-            bands.append(
-                {"k": _key(comparison), "band": name, "n_labels": int(kept.sum()), **values}
-            )
+            bands.append(band | values)
     return bands
 
 
@@ -204,10 +194,7 @@ def report_at_k(
             options = {"propensities": propensities} if name.startswith("ps") else {}
             if (options and propensities is None) or ("dcg" in name and not comparison.ordered):
                 continue
-            if name in BY_ROW:
-                value = BY_ROW[name](comparison, **options).mean(comparison)
-            else:
-                value = utility_of(comparison, name)
+            value = MEASURES[name](comparison, **options).value()
             metrics.setdefault(name, {})[_key(comparison)] = value
     return Report(metrics, bands, given)
 
@@ -242,9 +229,8 @@ class LabelReport:
 
     def to_dict(self) -> dict[str, list[Any]]:
         """Return each column as a plain list. Unknown training rows are None."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
         blank = [None] * len(self.label)
-        return {name: blank if own is None else own.tolist() for name, own in columns.items()}
+        return {name: blank if own is None else own.tolist() for name, own in vars(self).items()}
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a line for each label."""
@@ -260,16 +246,8 @@ class LabelReport:
         return format_table(list(shown), list(zip(*shown.values(), strict=True)))
 
 
-def label_report(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    k: Any = "auto",
-    label_counts: Any = None,
-    labels: Any = None,
-    sample_weight: Any = None,
-    exclude: Any = None,
-) -> LabelReport:
+@on_predictions
+def label_report(comparison: Comparison, *, label_counts: Any = None) -> LabelReport:
     """Count for each label how often it was given, right and missed.
 
     Parameters
@@ -287,22 +265,14 @@ def label_report(
     b                  3      1      1       1     100.00   50.00  66.67
     a                  7      2      1       0      50.00  100.00  66.67
     """
-    comparison = compare(y_true, y_pred, k, labels, sample_weight, exclude)
     columns, vocabulary = np.flatnonzero(comparison.counted), comparison.vocabulary
-    right, given, true = (counts[columns] for counts in comparison.counts()[:3])
+    right, given, true, _ = comparison.counts
     if label_counts is not None:
-        label_counts = _whole(comparison.per_label(label_counts, "label_counts", lambda _: 0))
-    return LabelReport(
-        vocabulary.ids[columns],
-        np.array(vocabulary.names_at(columns.tolist()), object),
-        None if label_counts is None else label_counts[columns],
-        _whole(given),
-        _whole(right),
-        _whole((true - right).clip(0)),
-        ratio(right, given),
-        ratio(right, true),
-        ratio(2 * right, given + true),
-    )
+        label_counts = _whole(comparison.per_label(label_counts, "label_counts"))[columns]
+    names = np.array(vocabulary.names_at(columns.tolist()), object)
+    counts = _whole(given), _whole(right), _whole((true - right).clip(0))
+    scores = ratio(right, given), ratio(right, true), ratio(2 * right, given + true)
+    return LabelReport(vocabulary.ids[columns], names, label_counts, *counts, *scores)
 
 
 def _whole(counts: Array) -> Array:

@@ -1,7 +1,5 @@
 """Any fitted model's ordered decision, and the scorers that score it."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
 from inspect import signature
 from itertools import chain
 from typing import Any
@@ -10,33 +8,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.checks import check_k, is_auto
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import Csr
 from skxmlc._core.saving import Versioned
-from skxmlc._core.select import keep_above
+from skxmlc._core.select import keep_above, padded_to_csr, without_zeros
 from skxmlc._core.sklearn_private import BaseScorer, num_samples
 from skxmlc._core.sparse import as_csr, stack_rows
 from skxmlc.adapter import DEFAULT_K, N_CANDIDATES, Source
 from skxmlc.labels import (
     Constraints,
-    LabelVocabulary,
     Ranking,
     column_numbers,
     fetch_enough,
     likely_labels,
     make_constraints,
-    make_ranking,
-    rank_scores,
     read_budgets,
 )
-from skxmlc.metrics import _by_label, _confusion, _instance, _missing_labels
+from skxmlc.metrics._measures import METRICS
 from skxmlc.metrics._missing_labels import label_propensities
 
-METRICS: dict[str, Callable[..., float]] = {
-    name.removesuffix("_at_k"): metric
-    for module in (_by_label, _confusion, _instance, _missing_labels)
-    for name, metric in vars(module).items()
-    if name.endswith("_at_k") and name != "label_confusion_at_k"
-}
 _LOSSES = {"gini"}
 
 
@@ -53,18 +42,9 @@ def predict_ranking(
     ----------
     model : estimator
         A fitted model.
-    X : rows in the form that the model takes
-        The rows to label.
-    k : int, array-like of shape (n_rows,), None or "auto", default="auto"
-        How many labels a row gets; "auto" is the model's own k, or 5 if it has none. An array
-        gives each row its own budget, which may be 0.
-    exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
-        Labels that are never given. A flat list of ids holds for all rows; the other forms have a
-        row for each row of ``X``. The next best labels take their places.
-    min_proba : float, array-like of shape (n_labels,), dict or Series, default=None
-        A label of lower probability is never given, so a row may get fewer than k. It may
-        differ by label, and is 0 for a label that a dict leaves out. None stands for a rule's own
-        ``min_proba``, and 0 lifts that.
+    X, k, exclude, min_proba
+        As for :meth:`PLTClassifier.predict_ranking <skxmlc.PLTClassifier.predict_ranking>`. For a
+        model without a k of its own, "auto" is 5.
 
     Examples
     --------
@@ -80,54 +60,45 @@ def predict_ranking(
         options = {"exclude": exclude, "min_proba": min_proba}
         given = {name: value for name, value in options.items() if value is not None}
         return source.estimator.predict_ranking(source.inputs(X), k, **given)
-    method = source.method
-    margins = method == "decision_function"
-    if margins and min_proba is not None:
+    if source.gives_margins and min_proba is not None:
         raise ValueError(
             f"min_proba needs probabilities, and {type(source.estimator).__name__} has only "
             "margins. Wrap it in TailCalibrator."
         )
-    automatic, n_rows = is_auto(k), num_samples(X)
-    most = DEFAULT_K if automatic else read_budgets(k, n_rows)[0]
+    n_rows = num_samples(X)
+    most = DEFAULT_K if is_auto(k) else read_budgets(k, n_rows)[0]
     blocks = source.score_blocks(X, most if most and most > N_CANDIDATES else None)
-    first = next(blocks)
-    vocabulary = _vocabulary(source, first.shape[1])
-    k = min(DEFAULT_K, len(vocabulary)) if automatic else k
-    constraints = make_constraints(vocabulary, n_rows, k, exclude, min_proba, source.excluded(X))
-    if method == "predict_candidates" and constraints.excludes:
-        first = fetch_enough(partial(_candidates, source, first), X, constraints, None)
-    indices, scores = _rank_blocks(chain([first], blocks), constraints, method)
-    return make_ranking(
-        indices, scores, None if margins else scores, vocabulary, constraints.budget
-    )
+    first, labels = next(blocks), source.vocabulary()
+    if labels is None or len(labels) != first.shape[1]:
+        labels = column_numbers(first.shape[1])
+    k = min(DEFAULT_K, len(labels)) if is_auto(k) else k
+    constraints = make_constraints(labels, n_rows, k, exclude, min_proba, source.excluded(X))
 
+    def fetch(X: Any, depth: int | None) -> Csr:
+        scores = first if depth is None else next(source.score_blocks(X, depth))
+        return as_csr(scores, "The model's scores", None)
 
-def _vocabulary(source: Source, n_labels: int) -> LabelVocabulary:
-    own = source.vocabulary()
-    return own if own is not None and len(own) == n_labels else column_numbers(n_labels)
-
-
-def _candidates(source: Source, usual: Any, X: Any, depth: int | None) -> Csr:
-    scores = usual if depth is None else next(source.score_blocks(X, depth))
-    return as_csr(scores, "The model's scores", None)
-
-
-def _rank_blocks(blocks: Iterable[Any], constraints: Constraints, method: str) -> tuple[Array, ...]:
-    parts: list[Any] = []
-    rows = slice(0, 0)
-    for scores in blocks:
-        if np.isnan(scores.data if sp.issparse(scores) else scores).any():
-            raise ValueError(f"The model's {method} gave NaN.")
+    if source.method == "predict_candidates" and constraints.excludes:
+        first = fetch_enough(fetch, X, constraints, None)
+    parts, rows = [], slice(0, 0)
+    for scores in chain([first], blocks):
         rows = slice(rows.stop, rows.stop + scores.shape[0])
-        if constraints.k:
-            parts.append(rank_scores(scores, constraints.take(rows)))
-        elif method == "decision_function":
-            parts.append(keep_above(scores, 0.0))
-        else:
-            parts.append(likely_labels(scores, f"The model's {method}"))
+        parts.append(_eligible(scores, constraints.take(rows), source))
+    return constraints.rank(stack_rows(parts), labels, probable=not source.gives_margins)
+
+
+def _eligible(scores: Any, constraints: Constraints, source: Source) -> Csr:
+    """Return those of a block's scores that its rows may get, so that no dense block is kept."""
+    if np.isnan(scores.data if sp.issparse(scores) else scores).any():
+        raise ValueError(f"The model's {source.method} gave NaN.")
+    if constraints.k is None and source.gives_margins:
+        return keep_above(scores, 0.0)
     if constraints.k is None:
-        return constraints.best(stack_rows(parts))
-    return tuple(np.vstack(arrays) for arrays in zip(*parts, strict=True))
+        return likely_labels(scores, f"The model's {source.method}")
+    if not sp.issparse(scores):
+        return padded_to_csr(*constraints.best(scores), scores.shape[1])
+    # Without negative scores, a stored 0 ties with the absent ones.
+    return scores if scores.data.min(initial=0) < 0 else without_zeros(scores)
 
 
 class RankingScorer(Versioned, BaseScorer):
@@ -156,11 +127,8 @@ class RankingScorer(Versioned, BaseScorer):
     ) -> float:
         kwargs = self._kwargs | kwargs
         estimator, X, y_true = Source(estimator).fair_test(X, y_true)
-        if (
-            "propensities" in signature(self._score_func).parameters
-            and "propensities" not in kwargs
-        ):
-            kwargs["propensities"] = _propensities_of(Source(estimator).estimator)
+        if "propensities" in signature(self._score_func).parameters.keys() - kwargs.keys():
+            kwargs["propensities"] = propensities_of(Source(estimator).estimator)
         k = Source(estimator).k if self._k == "auto" else self._k
         ranking = predict_ranking(estimator, X, self._k, exclude=kwargs.get("exclude"))
         return self._sign * self._score_func(y_true, ranking, k=k, **kwargs)
@@ -170,7 +138,8 @@ class RankingScorer(Versioned, BaseScorer):
         return f"make_scorer_at_k({self._name!r}, k={self._k!r}{options})"
 
 
-def _propensities_of(estimator: Any) -> Any:
+def propensities_of(estimator: Any) -> Any:
+    """Return the propensities of a fitted model's training labels."""
     if not hasattr(estimator, "label_counts_"):
         raise ValueError(
             f"{type(estimator).__name__} keeps no label_counts_, so pass propensities= to "

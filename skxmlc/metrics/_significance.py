@@ -1,23 +1,20 @@
 """Whether one prediction is really better than another on the same rows."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import stdtrit
 
 from skxmlc._core.checks import check_count, draw_seed, is_auto
 from skxmlc._core.dtypes import Array, Csr, offsets_of
-from skxmlc._core.sparse import row_ids
 from skxmlc.labels import match_labels, rows_of_users, shared_budget, users_of
 from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.metrics._confusion import BY_EXPOSURE, objective_of
-from skxmlc.metrics._row_values import BY_ROW, NEED_ORDER, ratio
-from skxmlc.metrics._scorer import METRICS, check_metric
-from skxmlc.metrics._utility import Utility
+from skxmlc.metrics._measures import MEASURES, METRICS
+from skxmlc.metrics._scorer import check_metric
 
 _N_GROUPS = 200  # The jackknife leaves out each of this many groups of rows in turn.
 _ROUNDING = 1e-11
@@ -117,7 +114,6 @@ def compare_at_k(
     """
     name = next((name for name, known in METRICS.items() if known is metric), metric)
     check_metric(name, options)
-    options.pop("average", None)
     check_count(n_resamples, "n_resamples")
     if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
         raise ValueError(f"confidence must lie between 0 and 1, but is {confidence!r}.")
@@ -126,32 +122,30 @@ def compare_at_k(
             raise ValueError("The two predictions must be for the same users.")
         b = b[same]
     k = shared_budget(y_true, [a, b]) if is_auto(k) else k
-    sides = [
-        compare(y_true, y_pred, k, labels, sample_weight, exclude, ordered=name in NEED_ORDER)
-        for y_pred in (a, b)
-    ]
-    rows = np.flatnonzero(sides[0].weights)
+    sides = [compare(y_true, y_pred, k, labels, sample_weight, exclude) for y_pred in (a, b)]
+    measures = [MEASURES[name](side, **options) for side in _on_same_labels(*sides)]
+    rows = np.flatnonzero(measures[0].comparison.weights)
     if len(rows) < 2:
         raise ValueError("Comparing two predictions takes at least two rows.")
-    first, second = (as_totals(name, comparison, options) for comparison in _on_same_labels(*sides))
-    sums_a, sums_b = first.parts.sum(axis=0), second.parts.sum(axis=0)
-    score_a, score_b = first.value(sums_a), second.value(sums_b)
+    (parts_a, value_a), (parts_b, value_b) = (measure.totals() for measure in measures)
+    sums_a, sums_b = parts_a.sum(axis=0), parts_b.sum(axis=0)
+    score_a, score_b = value_a(sums_a), value_b(sums_b)
     difference, rng = score_b - score_a, np.random.default_rng(draw_seed(random_state))
 
     def difference_without(from_a: Array, from_b: Array) -> float:
-        return second.value(sums_b - from_b) - first.value(sums_a - from_a)
+        return value_b(sums_b - from_b) - value_a(sums_a - from_a)
 
-    swapped = _swapped_differences(first, second, difference_without, n_resamples, rng)
+    changes, n_rows = (parts_a - parts_b).T.tocsc(), parts_a.shape[0]
+    swaps = (changes @ rng.integers(2, size=n_rows, dtype=bool) for _ in range(n_resamples))
+    swapped = [difference_without(moved, -moved) for moved in swaps]
     least = abs(difference) - _ROUNDING * max(abs(score_a), abs(score_b))
-    pvalue = (1 + np.count_nonzero(np.abs(swapped) >= least)) / (1 + n_resamples)
+    pvalue = float((1 + np.count_nonzero(np.abs(swapped) >= least)) / (1 + n_resamples))
     groups = np.array_split(rng.permutation(rows), min(_N_GROUPS, len(rows)))
-    left_out = [difference_without(first.sum_of(group), second.sum_of(group)) for group in groups]
+    left_out = [*map(difference_without, _sums_of(groups, parts_a), _sums_of(groups, parts_b))]
     error = np.sqrt((len(groups) - 1) * np.var(left_out))
     margin = float(stdtrit(len(groups) - 1, (1 + confidence) / 2) * error)
     interval = difference - margin, difference + margin
-    return PairedComparison(
-        name, score_a, score_b, difference, float(pvalue), interval, float(confidence)
-    )
+    return PairedComparison(name, score_a, score_b, difference, pvalue, interval, float(confidence))
 
 
 def _on_same_labels(a: Comparison, b: Comparison) -> tuple[Comparison, Comparison]:
@@ -165,75 +159,8 @@ def _on_same_labels(a: Comparison, b: Comparison) -> tuple[Comparison, Compariso
     return replace(a, **shared), replace(b, **shared)  # type: ignore[arg-type]
 
 
-class Totals(NamedTuple):
-    """A metric as a function of totals over rows, so that rows are cheap to swap or leave out."""
-
-    parts: Csr  # What each row adds to each total.
-    value: Callable[[Array], float]  # The metric, from the totals.
-
-    def sum_of(self, rows: Array) -> Array:
-        """Return the totals of some rows. SciPy's indexing is slow for so few."""
-        starts, sizes = (
-            self.parts.indptr[rows],
-            self.parts.indptr[rows + 1] - self.parts.indptr[rows],
-        )
-        stored = np.arange(sizes.sum()) + np.repeat(starts - offsets_of(sizes)[:-1], sizes)
-        return np.bincount(self.parts.indices[stored], self.parts.data[stored], self.parts.shape[1])
-
-
-def _utility(name: str, options: dict[str, Any]) -> Any:
-    if name == "utility":
-        return options["utility"]
-    return Utility("hamming" if name == "hamming_score" else name, **options)
-
-
-def as_totals(name: str, comparison: Comparison, options: dict[str, Any]) -> Totals:
-    if name in BY_EXPOSURE:
-        return _confusion_totals(comparison, lambda tp, pp, cp, n_rows: BY_EXPOSURE[name](pp))
-    if name not in BY_ROW:
-        objective = objective_of(comparison, _utility(name, options))
-        return _confusion_totals(comparison, objective.value)
-    values, best = BY_ROW[name](comparison, **options)
-    parts = np.column_stack([values, np.ones(len(values)) if best is None else best])
-    return Totals(
-        sp.csr_array(parts * comparison.weights[:, None]), lambda sums: float(ratio(*sums))
-    )
-
-
-def _confusion_totals(comparison: Comparison, metric: Callable[..., float]) -> Totals:
-    """Return the totals of each label's true, predicted and real positives, and of the rows."""
-    n_rows, n_labels = len(comparison.weights), int(comparison.counted.sum())
-    places = np.cumsum(comparison.counted) - 1
-
-    def counts(rows: Array, columns: Array, amounts: Any) -> Csr:
-        amounts = comparison.weights[rows] * amounts * comparison.counted[columns]
-        kept = amounts > 0
-        entries = amounts[kept], (rows[kept], places[columns[kept]])
-        return sp.csr_array(entries, shape=(n_rows, n_labels))
-
-    parts = [
-        counts(comparison.rows, comparison.columns, comparison.hits),
-        counts(comparison.rows, comparison.columns, 1),
-        counts(row_ids(comparison.truth), comparison.truth.indices, 1),
-        sp.csr_array(comparison.weights[:, None]),
-    ]
-    # With weights, taking rows away leaves rounding errors where a count should be 0.
-    least = 1e-6 * comparison.weights[comparison.weights > 0].min()
-
-    def value(totals: Array) -> float:
-        tp, pp, cp = (totals[:-1] * (totals[:-1] > least)).reshape(3, n_labels)
-        return metric(tp, pp, cp, totals[-1])
-
-    return Totals(sp.csr_array(sp.hstack(parts, format="csr")), value)
-
-
-def _swapped_differences(
-    a: Totals, b: Totals, difference_without: Callable, n_resamples: int, rng: np.random.Generator
-) -> Array:
-    """Return the difference after each of some random swaps of rows between the two sides."""
-    changes = (a.parts - b.parts).T.tocsc()
-    differences = np.empty(n_resamples)
-    for resample in range(n_resamples):
-        moved = changes @ rng.integers(2, size=changes.shape[1], dtype=bool)
-        differences[resample] = difference_without(moved, -moved)
-    return differences
+def _sums_of(groups: list[Array], parts: Csr) -> Iterator[Array]:
+    """Yield the sum of each group's rows. SciPy's indexing would be slow for so few at a time."""
+    parts = parts[np.concatenate(groups)]
+    for start, stop in pairwise(parts.indptr[offsets_of([*map(len, groups)])]):
+        yield np.bincount(parts.indices[start:stop], parts.data[start:stop], parts.shape[1])

@@ -108,7 +108,8 @@ class UserFunction:
 class Term(NamedTuple):
     kind: int
     beta: float
-    weights: Array  # By label, or just one for a micro average.
+    weight: float
+    weights: Array  # Its share of `weight` for each label, or just one for a micro average.
     smoothing: float = 0.0
     user: UserFunction | None = None
 
@@ -142,19 +143,24 @@ def linear_rule(gains: Array) -> tuple[Array, Array]:
 
 
 class Objective:
-    """The sum of a linear part, terms averaged over labels, and terms of the summed counts."""
+    """The sum of a linear part, terms averaged over labels, and terms of the summed counts.
+
+    `read(values, name)` puts one of the utility's arrays in the order of these labels.
+    """
 
     def __init__(
-        self, terms: list[dict[str, Any]], n_labels: int, k: int | None, smoothing: float = 0.0
+        self, utility: "Utility", n_labels: int, k: Any, read: Callable, smoothing: float = 0.0
     ) -> None:
         self.n_labels, self.k, self.smoothing = n_labels, k, smoothing
         self.macro: list[Term] = []
         self.micro: list[Term] = []
-        linear = sum(self._add(term) for term in terms if term["weight"] > 0)
+        terms = [t | {n: read(t[n], n) for n in _PER_LABEL if n in t} for t in utility._terms]
+        terms = [term for term in terms if term["weight"] > 0]
+        linear = sum(map(self._add, terms))
         gains = np.broadcast_to(np.asarray(linear, np.float64), (n_labels, 4))
         self.slopes, self.offsets = linear_rule(gains)
-        self._per_positive, self._per_row = gains[:, 2] - gains[:, 0], gains[:, 0].sum()
-        self._has_linear = bool(np.any(linear))
+        self.per_positive, self.per_row = gains[:, 2] - gains[:, 0], gains[:, 0].sum()
+        self._has_linear, self.is_macro = bool(np.any(linear)), len(self.macro) == len(terms)
 
     def _add(self, term: dict[str, Any]) -> Array | float:
         """List a term, or return its gain matrix if it is linear."""
@@ -163,20 +169,15 @@ class Objective:
         if weights.min() < 0 or not weights.any():
             raise ValueError("label_weights may not be negative, nor all zero.")
         if callable(name) or name in _MACRO:
-            kind, user = (
-                (formulas.USER, UserFunction(name)) if callable(name) else (_MACRO[name], None)
-            )
-            self.macro.append(
-                Term(kind, beta, weight * weights / weights.sum(), self.smoothing, user)
-            )
-        elif name in _MICRO:
-            if "label_weights" in term:
-                raise ValueError(
-                    f"{name} sums the counts of all labels, and takes no label_weights."
-                )
-            self.micro.append(Term(_MICRO[name], beta, np.array([weight])))
-        else:
+            user = UserFunction(name) if callable(name) else None
+            kind, shares = formulas.USER if user else _MACRO[name], weight * weights / weights.sum()
+            self.macro.append(Term(kind, beta, weight, shares, self.smoothing, user))
+        elif name not in _MICRO:
             return weight * weights[:, None] * self._gains(term)
+        elif "label_weights" in term:
+            raise ValueError(f"{name} sums the counts of all labels, and takes no label_weights.")
+        else:
+            self.micro.append(Term(_MICRO[name], beta, weight, np.array([weight])))
         return 0.0
 
     def _gains(self, term: dict[str, Any]) -> Array:
@@ -213,18 +214,21 @@ class Objective:
         """Return the value of all but the macro terms."""
         value = 0.0
         if self._has_linear:
-            by_label = self.slopes * tp + self.offsets * pp + self._per_positive * cp
-            value += self._per_row + by_label.sum() / n
+            by_label = self.slopes * tp + self.offsets * pp + self.per_positive * cp
+            value += self.per_row + by_label.sum() / n
         for term in self.micro:
             totals = tp.sum(), pp.sum(), cp.sum(), n * self.n_labels
-            value += term.weights[0] * formulas.formula(term.kind, term.beta, *totals, 0.0)
+            value += term.weight * formulas.formula(term.kind, term.beta, *totals, 0.0)
         return float(value)
 
     def value(self, tp: Array, pp: Array, cp: Array, n: float) -> float:
-        macro = sum(
-            (term.weights * self.by_label(term, tp, pp, cp, n)).sum() for term in self.macro
-        )
-        return self.shared_value(tp, pp, cp, n) + float(macro)
+        macro = [(term.weights * self.by_label(term, tp, pp, cp, n)).sum() for term in self.macro]
+        return self.shared_value(tp, pp, cp, n) + float(sum(macro))
+
+    def label_values(self, tp: Array, pp: Array, cp: Array, n: float) -> Array:
+        """Return each label's value in the macro terms, before any weights of the average."""
+        values = (term.weight * self.by_label(term, tp, pp, cp, n) for term in self.macro)
+        return sum(values, np.zeros(self.n_labels))
 
     def gradient(self, tp: Array, pp: Array, cp: Array, n: float) -> tuple[Array, Array]:
         """Return the derivatives by each label's tp and pp. Coverage has none."""
@@ -336,15 +340,10 @@ class Utility(Versioned):
         tp, pp, cp = (np.atleast_1d(np.asarray(count, np.float64)) for count in (tp, pp, cp))
         if tp.ndim != 1 or not tp.shape == pp.shape == cp.shape:
             raise ValueError("tp, pp and cp must be vectors with one count for each label.")
-        return Objective(self._terms, len(tp), check_k(k)).value(tp, pp, cp, n)
+        return Objective(self, len(tp), check_k(k), lambda values, _: values).value(tp, pp, cp, n)
 
     def __repr__(self) -> str:
         return " + ".join(map(_show, self._terms))
-
-
-def terms_of(utility: Utility) -> list[dict[str, Any]]:
-    """Return a copy of each term of the sum: its formula, its weight and its options."""
-    return [dict(term) for term in utility._terms]
 
 
 def _copy(values: Any) -> Any:
@@ -378,8 +377,8 @@ def make_objective(
 ) -> Objective:
     if not isinstance(smoothing, Real) or not 0 <= float(smoothing) < np.inf:
         raise ValueError(f"smoothing must be a number that is not negative, but is {smoothing!r}.")
-    terms = [
-        term | {n: in_column_order(term[n], vocabulary, n) for n in _PER_LABEL if n in term}
-        for term in utility._terms
-    ]
-    return Objective(terms, len(vocabulary), k, float(smoothing))
+
+    def read(values: Any, name: str) -> Any:
+        return in_column_order(values, vocabulary, name)
+
+    return Objective(utility, len(vocabulary), k, read, float(smoothing))

@@ -1,5 +1,8 @@
 """Reports on rows that get fewer than k labels, and on each label."""
 
+import copyreg
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.metrics import multilabel_confusion_matrix, precision_recall_fscore_support
@@ -37,6 +40,21 @@ def test_a_report_on_full_rows_is_as_it_was():
     }
     assert list(lines_of(report))[:3] == ["%", "precision", "recall"]
     assert str(Report(report.metrics, report.by_frequency)) == str(report)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_report_that_an_earlier_release_pickled_still_prints(k):
+    report = report_at_k(TRUE[:2], SHORT[:2], k=k)
+    state = {"metrics": report.metrics, "by_frequency": report.by_frequency}
+    if k == 3:  # Reports got `given` in format 3, but not yet the share of places.
+        state["given"] = {3: {"n_labels": 4, "share_of_rows": 1.0, "full": False}}
+
+    class Old:
+        def __reduce__(self):
+            return copyreg._reconstructor, (Report, object, None), state
+
+    assert str(pickle.loads(pickle.dumps(Old()))) == str(report)
+    assert pickle.loads(pickle.dumps(report)) == report
 
 
 def test_micro_precision_can_be_compared():

@@ -41,6 +41,12 @@ def _ranking(state: State) -> None:
     state["k"] = state["indices"].shape[1] or None
 
 
+def _report(state: State) -> None:
+    """It did not count the places that were used, and at first not even the labels given."""
+    given = (state.get("given") or {}).items()
+    state["given"] = {k: {"share_of_places": float(one["full"])} | one for k, one in given}
+
+
 def _text_encoder(state: State) -> None:
     """It read one passage, which included the prompt, and knew an e5 model by its present name."""
     if "model_" in state:
@@ -133,6 +139,7 @@ STEPS = {
     "LabelVocabulary": _vocabulary,
     "LabelSets": _defaults(_budget="auto"),
     "Ranking": _ranking,
+    "Report": _report,
     "GreedyStream": _defaults(_min_proba=None, _max_per_label=None),
     "TreeClassifier": _tree,
     "BCAPredictor": _defaults(min_proba=None),
