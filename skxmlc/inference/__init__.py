@@ -4,7 +4,7 @@ A matrix is dense or sparse, with a row for each instance and a column for each 
 non-zero entries are candidates.
 """
 
-from skxmlc.inference._ascent import EXPECTATIONS, STARTS, Schedule
+from skxmlc.inference._ascent import EXPECTATIONS, ONE_PASS, STARTS, Schedule
 from skxmlc.inference._bca import Decision, GreedyStream, block_coordinate_ascent, decide, greedy
 from skxmlc.inference._caps import read_caps
 from skxmlc.inference._frank_wolfe import (
@@ -29,11 +29,11 @@ from skxmlc.inference._linear import (
 from skxmlc.inference._mixture import (
     KEY_LENGTH,
     Mixture,
-    draw_rules,
+    by_drawn_rules,
     madow_sample,
-    merge_picks,
     mixture_marginals,
     pick_by_mixture,
+    with_rules,
 )
 from skxmlc.inference._threshold import Promise, contradict, find_promise, precision_threshold
 

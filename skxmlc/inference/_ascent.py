@@ -12,8 +12,8 @@ from skxmlc.inference import _label_table as layout
 from skxmlc.inference._ascent_kernel import N_SPARES, sweep
 from skxmlc.inference._caps import assign, check_room, complete_rows, count_uses, read_caps
 from skxmlc.inference._label_table import Limits, Picks, State, Terms, make_scratch
-from skxmlc.inference._linear import ROWS_PER_CALL, pick_linear, row_width
-from skxmlc.labels import Constraints, LabelVocabulary, per_label
+from skxmlc.inference._linear import ROWS_PER_CALL, pick_linear, row_width, trimmed
+from skxmlc.labels import Constraints, LabelVocabulary, Ranking, make_ranking, per_label
 from skxmlc.metrics import Objective, Utility, formulas, make_objective
 
 EXPECTATIONS = ("auto", "semi-empirical")
@@ -44,6 +44,11 @@ class Batch(NamedTuple):
         width = columns.shape[1]
         picks.columns[:, :width] = columns
         picks.probabilities[:, :width] = look_up_padded(rows_of(self.candidates), columns)
+
+    def ranking(self, picks: Picks, labels: LabelVocabulary) -> Ranking:
+        arrays = picks.columns, picks.gains, picks.probabilities.astype(np.float64)
+        columns, gains, probabilities = trimmed(self.constraints.k, *arrays)
+        return make_ranking(columns, gains, probabilities, labels, self.constraints.budget)
 
 
 def make_batch(candidates: Csr, constraints: Constraints, caps: Array | None = None) -> Batch:
@@ -161,9 +166,7 @@ class Ascent:
     def utility(self) -> float:
         """Return the expected utility of a batch's present picks."""
         table, totals, objective = self.state.table, self.state.totals, self.objective
-        constant = sum(
-            term.weights.sum() for term in objective.macro if term.kind == formulas.COVERAGE
-        )
+        constant = sum(t.weights.sum() for t in objective.macro if t.kind == formulas.COVERAGE)
         tp, pp, cp = (table[:, column] for column in (layout.TP, layout.PP, layout.CP))
         shared = objective.shared_value(tp, pp, cp, totals[layout.N_ROWS])
         return float(totals[layout.VALUE] + constant + shared)
@@ -192,8 +195,11 @@ class Schedule(NamedTuple):
     start: str
     tol: float
     max_iter: int
-    rng: np.random.RandomState
+    rng: Any
     verbose: int
+
+
+ONE_PASS = Schedule("greedy", tol=0.0, max_iter=0, rng=None, verbose=0)  # The greedy rule.
 
 
 class Outcome(NamedTuple):
@@ -233,9 +239,7 @@ def _first_picks(ascent: Ascent, batch: Batch, schedule: Schedule) -> Picks:
         if start == "random":
             rng = np.random.default_rng(schedule.rng.randint(2**31 - 1))
             scores = constraints.offered(scores)
-            draws = np.maximum(
-                rng.random(scores.nnz, np.float32), constraints.floors(scores.indices)
-            )
+            draws = rng.random(scores.nnz, np.float32).clip(constraints.floors(scores.indices))
             scores = make_csr(draws, scores.indices, scores.indptr, len(slopes))
         elif start == "reweighted" and constraints.k:
             slopes /= positives + _LEAST_POSITIVES
@@ -256,7 +260,7 @@ def _settle_contested(ascent: Ascent, batch: Batch, picks: Picks, schedule: Sche
 
 def _improve(ascent: Ascent, batch: Batch, picks: Picks, schedule: Schedule) -> Outcome:
     """Pass over the rows until that gains nothing. `ascent` holds the counts of `picks`."""
-    history, converged = [ascent.utility()], False
+    history, converged = [ascent.utility()], not schedule.max_iter
     with progress("Choosing labels", schedule.max_iter, schedule.verbose) as advance:
         while not converged and len(history) <= schedule.max_iter:
             ascent.sweep(batch, schedule.rng.permutation(len(picks.columns)), picks, online=False)
@@ -291,13 +295,12 @@ def _share_out(ascent: Ascent, batch: Batch, picks: Picks, *, meets_caps: bool) 
 
 def ascend(ascent: Ascent, batch: Batch, schedule: Schedule) -> Outcome:
     """Find the best picks without the caps; if they break one, share the labels out anew."""
-    free = batch._replace(caps=None)
+    free = batch if schedule is ONE_PASS else batch._replace(caps=None)  # One pass keeps the caps.
     best = _improve(ascent, free, _first_picks(ascent, free, schedule), schedule)
     if batch.caps is None or (count_uses(best.picks.columns, len(batch.caps)) <= batch.caps).all():
         return best
-    best = _improve(
-        ascent, batch, _share_out(ascent, batch, best.picks, meets_caps=False), schedule
-    )
+    picks = _share_out(ascent, batch, best.picks, meets_caps=False)
+    best = _improve(ascent, batch, picks, schedule)
     # One row cannot take a full label from another, but all rows together can trade. Under a
     # linear utility the first bids were already the true gains.
     for _ in range(_MAX_EXCHANGES if ascent.objective.macro or ascent.objective.micro else 0):

@@ -11,14 +11,21 @@ from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.saving import Versioned
 from skxmlc._core.sparse import look_up_padded, rows_of
 from skxmlc.inference import _label_table as layout
-from skxmlc.inference._ascent import STARTS, Ascent, Schedule, ascend, decide_in_order, make_batch
-from skxmlc.inference._linear import constraints_on, read_candidates, trimmed
+from skxmlc.inference._ascent import (
+    ONE_PASS,
+    STARTS,
+    Ascent,
+    Schedule,
+    ascend,
+    decide_in_order,
+    make_batch,
+)
+from skxmlc.inference._linear import constraints_on, read_candidates
 from skxmlc.labels import (
     Constraints,
     LabelVocabulary,
     Ranking,
     as_vocabulary,
-    make_ranking,
     match_labels,
     read_target,
 )
@@ -46,24 +53,14 @@ class Decision:
 
 
 def decide(
-    candidates: Csr, constraints: Constraints, schedule: Schedule | None, classes: LabelVocabulary,
+    candidates: Csr, constraints: Constraints, schedule: Schedule, classes: LabelVocabulary,
     **options: Any,
 ) -> Decision:  # fmt: skip
-    """Choose among checked candidates, by the greedy rule if there is no schedule."""
+    """Choose among checked candidates. The options are those of `Ascent`."""
     ascent = Ascent(classes, constraints.mean_budget, **options)
     batch = ascent.admit(candidates, constraints)
-    if schedule is None:
-        picks = decide_in_order(ascent, batch)
-        ascent.start_batch(batch)
-        ascent.count_picks(picks)
-        history, converged = [ascent.utility()], True
-    else:
-        picks, history, converged = ascend(ascent, batch, schedule)
-    columns, gains = trimmed(picks.columns, picks.gains, constraints.k)
-    probabilities = picks.probabilities[:, : columns.shape[1]].astype(np.float64)
-    return Decision(
-        make_ranking(columns, gains, probabilities, classes, constraints.budget), history, converged
-    )
+    picks, history, converged = ascend(ascent, batch, schedule)
+    return Decision(batch.ranking(picks, classes), history, converged)
 
 
 def block_coordinate_ascent(
@@ -160,7 +157,7 @@ def greedy(
     return decide(
         candidates,
         constraints_on(proba, vocabulary, k, exclude, min_proba),
-        schedule=None,
+        ONE_PASS,
         classes=vocabulary, utility=as_utility(utility, macro_weight), expectation=expectation,
         priors=priors, smoothing=smoothing, at_most=at_most, max_per_label=max_per_label,
     )  # fmt: skip
@@ -238,12 +235,12 @@ class GreedyStream(Versioned):
         k = ascent.objective.k if is_auto(k) else k
         min_proba = self._min_proba if min_proba is None else min_proba
         constraints = constraints_on(proba, self._vocabulary, k, exclude, min_proba)
-        picks = decide_in_order(ascent, ascent.admit(candidates, constraints))
+        batch = ascent.admit(candidates, constraints)
+        picks = decide_in_order(ascent, batch)
         if constraints.excludes:
             n_affected = np.count_nonzero(constraints.count_excluded(n_rows))
             state.totals[layout.N_UNOBSERVED_WITH_EXCLUSIONS] += n_affected
-        picked = trimmed(picks.columns, picks.gains, constraints.k)
-        return make_ranking(*picked, candidates, self._vocabulary, constraints.budget)
+        return batch.ranking(picks, self._vocabulary)
 
     def observe(self, proba: Any, ranking: Ranking, y_true: Any, *, exclude: Any = None) -> None:
         """Replace some earlier rows' expected counts with their true ones.
@@ -283,9 +280,8 @@ class GreedyStream(Versioned):
         totals[layout.UNOBSERVED_CP] -= listed + batch.excluded_mass.sum()
         ascent.add_positives(truth, 1)
         for matrix, sign in (candidates, -1), (truth, 1):
-            ascent.add_picks(
-                ranking.indices, look_up_padded(rows_of(matrix), ranking.indices), sign
-            )
+            values = look_up_padded(rows_of(matrix), ranking.indices)
+            ascent.add_picks(ranking.indices, values, sign)
         counts = [layout.TP, layout.SQUARES, layout.CP, layout.VARIANCE]
         ascent.state.table[:, counts] = np.maximum(ascent.state.table[:, counts], 0)
 

@@ -19,28 +19,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core import select
-from skxmlc._core.checks import as_vector, keys_of
+from skxmlc._core.checks import as_vector, check_per_label, keys_of
 from skxmlc._core.dtypes import INDEX, Array, Csr, offsets_of
 from skxmlc._core.jit import kernel
 from skxmlc._core.select import keep_entries, padded_to_csr, top_k
 from skxmlc._core.sparse import Rows, make_csr, row_ids, rows_of
 from skxmlc.inference._linear import row_width
-from skxmlc.labels import (
-    Constraints,
-    LabelVocabulary,
-    in_column_order,
-    per_label,
-    read_label_choice,
-)
+from skxmlc.labels import Constraints, LabelVocabulary, in_column_order, read_label_choice
 
 _NO_CAP = 2.0**50
 _REMEDY = (
     "Raise max_per_label (--max-per-label), lower k, or let rows have fewer labels with at_most "
     "(--at-most) or min_proba (--min-proba)."
 )
-_INCREMENT = (
-    0.002  # As a share of the mean gain of a seat, which bounds both the loss and the work.
-)
+_INCREMENT = 0.002  # As a share of a seat's mean gain, which bounds both the loss and the work.
 _BIDS_PER_CALL = 1 << 18
 
 
@@ -52,7 +44,7 @@ def read_caps(max_per_label: Any, vocabulary: LabelVocabulary) -> Array | None:
     if keys is not None:
         read_label_choice(keys, vocabulary, 0, name)  # It refuses unknown labels.
     caps = as_vector(in_column_order(max_per_label, vocabulary, name, missing=np.inf), name)
-    caps = per_label(np.minimum(caps, _NO_CAP), vocabulary, name)
+    caps = check_per_label(np.minimum(caps, _NO_CAP), len(vocabulary), name)
     if (wrong := (caps < 0) | (caps != caps.round())).any():
         raise ValueError(f"{name} must be whole numbers of rows, but holds {caps[wrong][0]:g}.")
     return caps

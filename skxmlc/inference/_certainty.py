@@ -111,16 +111,14 @@ def last_certain(steps: Steps, precision: float, risk: float, copies: float = 1.
 def reachable_precision(steps: Steps, precision: float, risk: float) -> float:
     """Return a whole percentage below the precision that can be shown, and one more cannot."""
     percents = range(1, int(np.ceil(100 * precision - 1e-9)))
-    return (
-        bisect_left(percents, True, key=lambda p: last_certain(steps, p / 100, risk) is None) / 100
-    )
+    best = bisect_left(percents, True, key=lambda p: last_certain(steps, p / 100, risk) is None)
+    return best / 100
 
 
 def copies_needed(steps: Steps, precision: float, risk: float) -> float | None:
     """Return how many copies of the rows would show the precision, unless a hundred would not."""
-    steps = steps._replace(
-        ends=steps.ends[steps.ends + 1 >= min(_LEAST_TO_JUDGE, steps.hits.sum())]
-    )
+    least = min(_LEAST_TO_JUDGE, steps.hits.sum())
+    steps = steps._replace(ends=steps.ends[steps.ends + 1 >= least])
     at = bisect_left(
         _COPIES, True, key=lambda copies: last_certain(steps, precision, risk, copies) is not None
     )

@@ -50,12 +50,7 @@ class TuningRows:
     """
 
     def __init__(
-        self,
-        candidates: Csr,
-        truth: Csr,
-        weights: Array | None,
-        counts: str = "observed",
-        priors: Any = None,
+        self, candidates: Csr, truth: Csr, weights: Array | None, counts: str, priors: Any = None
     ) -> None:
         expected = counts != "observed"
         self.candidates, self._weights = candidates, weights
@@ -68,11 +63,11 @@ class TuningRows:
         if counts == "pooled":
             share = self.positives / self.n_rows if priors is None else priors
             rarest = share[share > 0].min(initial=1)
-            self._peers = np.unique(np.floor(2 * np.log2(1 + share / rarest)), return_inverse=True)[
-                1
-            ]
+            bands = np.floor(2 * np.log2(1 + share / rarest))
+            self._peers = np.unique(bands, return_inverse=True)[1]
             self._own_share = share * self.n_rows / (share * self.n_rows + 1)
             self.positives = self._pool(self.positives)
+        self.seen = (self.positives if priors is None else priors) > 0
 
     def _pool(self, counts: Array) -> Array:
         if self._peers is None:
@@ -100,10 +95,10 @@ def refuse_coverage(objective: Objective) -> None:
         )
 
 
-def _next_rule(objective: Objective, rows: TuningRows, counts: Array, seen: Array) -> Array:
+def _next_rule(objective: Objective, rows: TuningRows, counts: Array) -> Array:
     """Return the gradient as a linear rule, scaled to fit float32."""
     rule = np.array(objective.gradient(counts[0], counts[1], rows.positives, rows.n_rows))
-    # A count of zero would make a label's slope far the steepest, so it is capped.
+    seen = rows.seen  # A count of zero would make a slope far the steepest, so it is capped.
     if (steepest := rule[0, seen].max(initial=0)) > 0:
         rule[:, ~seen] /= np.maximum(rule[0, ~seen] / steepest, 1)
     return (rule / (np.abs(rule).max() or 1)).astype(VALUE)
@@ -114,13 +109,12 @@ def _best_step(objective: Objective, rows: TuningRows, counts: Array, change: Ar
         return -rows.value(objective, counts + step * change)
 
     inner = minimize_scalar(loss, bounds=(0, 1), method="bounded", options={"xatol": 1e-4})
-    return min(
-        (loss(1.0), 1.0), (inner.fun, float(inner.x)), (loss(0.0), 0.0), key=lambda pair: pair[0]
-    )[1]
+    losses = {1.0: loss(1.0), float(inner.x): inner.fun, 0.0: loss(0.0)}
+    return min(losses, key=losses.__getitem__)
 
 
 def tune(
-    rows: TuningRows, objective: Objective, seen: Array, *, at_most: bool, step: str, tol: float,
+    rows: TuningRows, objective: Objective, *, at_most: bool, step: str, tol: float,
     min_step: float, max_iter: int, floors: Array | None = None, verbose: int = 0,
 ) -> FrankWolfeResult:  # fmt: skip
     """Tune a mixture that gives no label below its least probability in `floors`."""
@@ -137,13 +131,11 @@ def tune(
     weights, history, converged = np.ones(1), [rows.value(objective, counts)], False
     with progress("Tuning the rule", max_iter, verbose) as advance:
         while not converged and len(history) <= max_iter:
-            rule = _next_rule(objective, rows, counts, seen)
+            rule = _next_rule(objective, rows, counts)
             change = counts_under(rule) - counts
-            size = (
-                2 / (len(history) + 1)
-                if step == "fixed"
-                else _best_step(objective, rows, counts, change)
-            )
+            size = 2 / (len(history) + 1)
+            if step != "fixed":
+                size = _best_step(objective, rows, counts, change)
             counts = counts + size * change
             history.append(rows.value(objective, counts))
             weights = np.append(weights * (1 - size), size)
@@ -152,9 +144,8 @@ def tune(
             converged = abs(history[-1] - history[-2]) <= tol or size <= min_step
             advance(max_iter if converged else 1)
     slopes, offsets = (np.array([rule[part] for rule in rules]) for part in (0, 1))
-    return FrankWolfeResult(
-        Mixture(slopes, offsets, weights, k=k, at_most=at_most), history, converged
-    )
+    mixture = Mixture(slopes, offsets, weights, k=k, at_most=at_most)
+    return FrankWolfeResult(mixture, history, converged)
 
 
 def frank_wolfe(
@@ -220,12 +211,10 @@ def frank_wolfe(
     n_rows, n_labels = candidates.shape
     priors = None if priors is None else per_label(priors, vocabulary, "priors", missing=0)
     rows = TuningRows(candidates, truth, check_row_weights(sample_weight, n_rows), counts, priors)
-    objective = make_objective(
-        as_utility(utility, macro_weight), vocabulary, check_budget(k, n_labels), smoothing
-    )
-    seen = (rows.positives if priors is None else priors) > 0
+    utility = as_utility(utility, macro_weight)
+    objective = make_objective(utility, vocabulary, check_budget(k, n_labels), smoothing)
     result = tune(
-        rows, objective, seen, at_most=at_most, step=step, tol=tol, min_step=min_step,
+        rows, objective, at_most=at_most, step=step, tol=tol, min_step=min_step,
         max_iter=check_count(max_iter, "max_iter"), verbose=verbose,
     )  # fmt: skip
     result.mixture._vocabulary = vocabulary if vocabulary.has_ids else None

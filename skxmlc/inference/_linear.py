@@ -24,7 +24,7 @@ from skxmlc.labels import (
     per_label,
     read_scores,
     read_target,
-    succession_of,
+    scores_in_use,
 )
 from skxmlc.metrics import check_counts, check_gains, label_propensities, linear_rule
 
@@ -45,8 +45,7 @@ def read_candidates(
     if not all(candidates.shape):
         raise ValueError(f"{name} has shape {candidates.shape}; it needs a row and a label.")
     check_probabilities(candidates.data, name)
-    if (succession := succession_of(vocabulary)) is not None:
-        candidates = succession.scores(candidates)
+    candidates = scores_in_use(candidates, vocabulary)
     if candidates.nnz and candidates.data.max() > 1:
         arrays = np.minimum(candidates.data, 1), candidates.indices, candidates.indptr
         return make_csr(*arrays, candidates.shape[1]), vocabulary
@@ -77,10 +76,10 @@ def row_width(candidates: Csr, k: int | None) -> int:
     return k or max(1, int(np.diff(candidates.indptr).max()))
 
 
-def trimmed(columns: Array, scores: Array, k: int | None) -> tuple[Array, Array]:
-    """Cut the picks to the budget, or without one to the longest row."""
+def trimmed(k: int | None, columns: Array, *others: Array) -> tuple[Array, ...]:
+    """Cut picks, and arrays of their shape, to the budget or without one to the longest row."""
     width = k or int((columns >= 0).any(axis=0).sum())
-    return np.ascontiguousarray(columns[:, :width]), np.ascontiguousarray(scores[:, :width])
+    return tuple(np.ascontiguousarray(array[:, :width]) for array in (columns, *others))
 
 
 @kernel
@@ -109,7 +108,7 @@ def pick_linear(
     constraints: Constraints,
     at_most: bool,
     rows: Array | None = None,
-) -> tuple[Array, Array]:
+) -> tuple[Array, ...]:
     """Return the columns and gains of the given rows (by default all), best first.
 
     The constraints are those of all the rows of `candidates`.
@@ -119,10 +118,8 @@ def pick_linear(
     candidates, k = constraints.offered(candidates), constraints.k
     rows = readonly(np.arange(candidates.shape[0]) if rows is None else rows, INDEX)
     longest, exactly_k = row_width(candidates, None), k is not None and not at_most
-    columns, scores = (
-        np.full((len(rows), k or longest), -1, INDEX),
-        np.zeros((len(rows), k or longest)),
-    )
+    columns = np.full((len(rows), k or longest), -1, INDEX)
+    scores = np.zeros(columns.shape)
     slopes, offsets = readonly(slopes, np.float64), readonly(offsets, np.float64)
     # Offsets of 0 are left out, since with many labels each read of one misses the cache.
     rule = slopes, offsets if offsets.any() else offsets[:0], -np.inf if exactly_k else 0.0
@@ -134,7 +131,7 @@ def pick_linear(
         constraints.fill(columns, candidates.shape[1], offsets)
         filled = empty & (columns >= 0)
         scores[filled] = offsets[columns[filled]]
-    return trimmed(columns, scores, k)
+    return trimmed(k, columns, scores)
 
 
 def reweighted_top_k(
@@ -173,8 +170,8 @@ def reweighted_top_k(
     candidates, vocabulary = read_candidates(proba, classes)
     rule = per_label(slopes, vocabulary, "slopes"), per_label(offsets, vocabulary, "offsets")
     constraints = constraints_on(proba, vocabulary, k, exclude, min_proba)
-    picked = pick_linear(candidates, *rule, constraints, at_most)
-    return make_ranking(*picked, candidates, vocabulary, constraints.budget)
+    columns, gains = pick_linear(candidates, *rule, constraints, at_most)
+    return make_ranking(columns, gains, candidates, vocabulary, constraints.budget)
 
 
 def label_weighting(

@@ -1,7 +1,6 @@
 """A randomised rule: each row gets one of several linear rules."""
 
-from collections.abc import Iterator
-from itertools import starmap
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from skxmlc._core.checks import check_k, draw_seed, is_auto
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
 from skxmlc._core.hashing import mix
 from skxmlc._core.saving import Versioned, check_saved_array
-from skxmlc._core.select import padded_to_csr, top_k
-from skxmlc._core.sparse import make_csr, row_ids
+from skxmlc._core.select import keep_entries, padded_to_csr, top_k
+from skxmlc._core.sparse import row_ids
 from skxmlc.inference._linear import constraints_on, pick_linear, read_candidates
 from skxmlc.labels import (
     Constraints,
@@ -74,26 +73,18 @@ class Mixture(Versioned):
 
     def _read(
         self, proba: Any, classes: Any, k: Any, exclude: Any, min_proba: Any
-    ) -> tuple[Csr, LabelVocabulary, Constraints]:
-        n_labels = self.slopes.shape[1]
-        candidates, vocabulary = read_candidates(proba, classes, width_of=column_numbers(n_labels))
-        if candidates.shape[1] != n_labels:
-            raise ValueError(
-                f"proba has {candidates.shape[1]} columns, but the mixture has {n_labels}."
-            )
-        k = self.k if is_auto(k) else k
-        constraints = constraints_on(proba, vocabulary, k, exclude, min_proba)
-        return candidates, vocabulary, constraints
-
-    def _on_columns_of(self, vocabulary: LabelVocabulary) -> "Mixture":
-        """Return the rules with their columns in the order of these labels."""
-        if self._vocabulary is None:
-            return self
-        match = match_labels(vocabulary, self._vocabulary, "proba", "renamed").refuse_unknown()
-        if match.is_identity:
-            return self
-        slopes, offsets = (rule.take(match.columns, axis=1) for rule in (self.slopes, self.offsets))
-        return Mixture(slopes, offsets, self.weights, k=self.k, at_most=self.at_most)
+    ) -> tuple["Mixture", Csr, Constraints, LabelVocabulary]:
+        """Check a call's arguments, and put the rules in the order of its labels."""
+        rules, n_labels = self, self.slopes.shape[1]
+        candidates, labels = read_candidates(proba, classes, width_of=column_numbers(n_labels))
+        if len(labels) != n_labels:
+            raise ValueError(f"proba has {len(labels)} columns, but the mixture has {n_labels}.")
+        constraints = constraints_on(proba, labels, self.k if is_auto(k) else k, exclude, min_proba)
+        if self._vocabulary is not None:
+            match = match_labels(labels, self._vocabulary, "proba", "renamed").refuse_unknown()
+            if not match.is_identity:
+                rules = with_rules(self, lambda values: values.take(match.columns, axis=1))
+        return rules, candidates, constraints, labels
 
     def predict(
         self,
@@ -110,10 +101,9 @@ class Mixture(Versioned):
         With an integer ``random_state`` a row gets the same answer alone or in any batch. ``k``,
         ``exclude`` and ``min_proba`` are as for :func:`skxmlc.predict_ranking`.
         """
-        candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
-        rules = self._on_columns_of(vocabulary)
+        rules, candidates, constraints, labels = self._read(proba, classes, k, exclude, min_proba)
         columns, gains = pick_by_mixture(rules, candidates, constraints, draw_seed(random_state))
-        return make_ranking(columns, gains, candidates, vocabulary, constraints.budget)
+        return make_ranking(columns, gains, candidates, labels, constraints.budget)
 
     def marginals(
         self,
@@ -125,25 +115,16 @@ class Mixture(Versioned):
         min_proba: Any = None,
     ) -> Csr:
         """Return the chance that :meth:`predict` gives each label to each row, as CSR."""
-        candidates, vocabulary, constraints = self._read(proba, classes, k, exclude, min_proba)
-        return mixture_marginals(self._on_columns_of(vocabulary), candidates, constraints)
+        return mixture_marginals(*self._read(proba, classes, k, exclude, min_proba)[:3])
 
     def __repr__(self) -> str:
         return f"Mixture(n_rules={len(self.weights)}, n_labels={self.slopes.shape[1]}, k={self.k})"
 
 
-def merge_picks(parts: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
-    """Join parts of different widths that cover each row once.
-
-    A part is its rows, their columns, and any further arrays of that shape, such as scores.
-    """
-    listed = list(parts)
-    shape = sum(len(part[0]) for part in listed), max(part[1].shape[1] for part in listed)
-    merged = np.full(shape, -1, INDEX), *(np.zeros(shape) for _ in listed[0][2:])
-    for rows, *arrays in listed:
-        for whole, array in zip(merged, arrays, strict=True):
-            whole[rows, : array.shape[1]] = array
-    return merged
+def with_rules(mixture: Mixture, change: Callable[[Array], Array]) -> Mixture:
+    """Return a mixture whose slopes and offsets are `change` of these."""
+    slopes, offsets = change(mixture.slopes), change(mixture.offsets)
+    return Mixture(slopes, offsets, mixture.weights, k=mixture.k, at_most=mixture.at_most)
 
 
 def madow_sample(marginals: Any, *, random_state: Any = None) -> Csr:
@@ -176,21 +157,19 @@ def madow_sample(marginals: Any, *, random_state: Any = None) -> Csr:
     widths = np.minimum(np.ceil(chances.data.astype(np.float64) * unit) + 1, unit).astype(np.int64)
     ends = np.concatenate(([0], np.cumsum(widths)))
     caps = np.where(np.abs(sums - sums.round()) < 1e-5, sums.round(), sums + 1)
-    starts = (
-        check_random_state(random_state).randint(unit, size=len(sums)) - ends[chances.indptr[:-1]]
-    )
+    draws = check_random_state(random_state).randint(unit, size=len(sums))
+    starts = draws - ends[chances.indptr[:-1]]
     before, after = ((edge + starts[rows]) // unit for edge in (ends[:-1], ends[1:]))
-    drawn = ((after > before) & (before < caps[rows])).astype(np.int32)
-    sample = make_csr(drawn, chances.indices.copy(), chances.indptr.copy(), chances.shape[1])
-    sample.eliminate_zeros()
-    return sample
+    sample = keep_entries(chances, (after > before) & (before < caps[rows]))
+    return sample.astype(bool).astype(np.int32)
 
 
-def draw_rules(mixture: Mixture, candidates: Csr, seed: int) -> Iterator[tuple[int, Array]]:
-    """Yield each rule with its rows, drawn by a hash of the seed and a row's top candidates.
+def by_drawn_rules(mixture: Mixture, candidates: Csr, seed: int, pick: Callable) -> tuple:
+    """Draw each row's rule, and join the arrays that `pick(rows, slopes, offsets)` gives for each.
 
-    Ids are the same in any batch, where probabilities may differ in their last bits. Only
-    where a row has too few ids to tell it from others does its top probability help, coarsely.
+    The draw is a hash of the seed and of a row's top candidates. Their ids are the same in any
+    batch, where probabilities may differ in their last bits. Only where a row has too few ids to
+    tell it from others does its top probability help, coarsely.
     """
     columns, scores = top_k(candidates, KEY_LENGTH)
     coarse = np.where(columns[:, -1] < 0, np.floor(scores[:, 0] * 255.3), 0)
@@ -198,25 +177,29 @@ def draw_rules(mixture: Mixture, candidates: Csr, seed: int) -> Iterator[tuple[i
     for ids in columns.T:
         keys = mix(keys + (ids + 1).astype(np.uint64))
     rules = np.searchsorted(np.cumsum(mixture.weights)[:-1], keys / 2.0**64, side="right")
-    for rule in np.unique(rules):
-        yield rule, np.flatnonzero(rules == rule)
+    drawn = {rule: np.flatnonzero(rules == rule) for rule in np.unique(rules)}
+    parts = [pick(drawn[rule], mixture.slopes[rule], mixture.offsets[rule]) for rule in drawn]
+    shape = len(rules), max(part[0].shape[1] for part in parts)
+    joined = np.full(shape, -1, INDEX), *(np.zeros(shape) for _ in parts[0][1:])
+    for rows, part in zip(drawn.values(), parts, strict=True):
+        for whole, array in zip(joined, part, strict=True):
+            whole[rows, : array.shape[1]] = array
+    return joined
 
 
 def pick_by_mixture(mixture: Mixture, candidates: Csr, constraints: Constraints, seed: int) -> Any:
     """Return each row's columns and gains under the rule that it draws."""
 
-    def pick(rule: int, rows: Array) -> tuple[Array, ...]:
-        line = mixture.slopes[rule], mixture.offsets[rule]
-        return rows, *pick_linear(candidates, *line, constraints, mixture.at_most, rows)
+    def pick(rows: Array, slopes: Array, offsets: Array) -> tuple[Array, ...]:
+        return pick_linear(candidates, slopes, offsets, constraints, mixture.at_most, rows)
 
-    return merge_picks(starmap(pick, draw_rules(mixture, candidates, seed)))
+    return by_drawn_rules(mixture, candidates, seed, pick)
 
 
 def mixture_marginals(mixture: Mixture, candidates: Csr, constraints: Constraints) -> Csr:
     total: Any = 0
-    for slopes, offsets, weight in zip(
-        mixture.slopes, mixture.offsets, mixture.weights, strict=True
-    ):
+    for rule, weight in enumerate(mixture.weights):
+        slopes, offsets = mixture.slopes[rule], mixture.offsets[rule]
         columns, _ = pick_linear(candidates, slopes, offsets, constraints, mixture.at_most)
         total = total + padded_to_csr(columns, np.full(columns.shape, weight), len(slopes))
     return total

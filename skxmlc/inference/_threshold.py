@@ -28,7 +28,7 @@ _PLAINLY = 0.01  # A p-value.
 _MOST_LABELS = 20  # Of a row, with k=None. The test needs a limit that is known in advance.
 _FEW_LABELS = 5  # The limit that is suggested if a higher one is out of reach.
 _FEW_CUT = 0.01  # Of the accepted labels. That limit may cost so many without a warning.
-_STALE = "The model's labels have changed since then, so tune it again on held-out rows."
+_STALE = "\nThe model's labels have changed since then, so tune it again on held-out rows."
 
 
 @dataclass(frozen=True)
@@ -68,27 +68,20 @@ class Promise(Versioned):
     stale: bool = False
 
     def __str__(self) -> str:
-        return self._summary() + (f"\n{_STALE}" if self.stale and self.n_accepted else "")
-
-    def _summary(self) -> str:
         goal = f"{100 * self.precision:g}% precision with {100 * self.confidence:g}% confidence"
         rows = count_of(self.n_rows, "tuning row")
         if self.n_accepted:
             return (
                 f"Scores from {self.threshold:.3g} are accepted, for {goal}.\nOn {rows} that is "
                 f"{count_of(self.n_accepted, 'label')}, of which {self.observed_precision:.1%} are "
-                "right."
+                f"right.{_STALE * self.stale}"
             )
-        lower = self.reachable_precision
-        return (
-            f"No label is accepted, since {rows} cannot show {goal}. "
-            + (f"A precision of {lower:g} can be promised. " if lower else "")
-            + (
-                f"About {self.n_rows_needed:,} rows would do if they turned out like these."
-                if self.n_rows_needed
-                else "Too few of their highest scores are right to tell how many rows would do."
-            )
-        )
+        text = f"No label is accepted, since {rows} cannot show {goal}. "
+        if self.reachable_precision:
+            text += f"A precision of {self.reachable_precision:g} can be promised. "
+        if needed := self.n_rows_needed:
+            return f"{text}About {needed:,} rows would do if they turned out like these."
+        return f"{text}Too few of their highest scores are right to tell how many rows would do."
 
 
 def precision_threshold(
@@ -172,12 +165,9 @@ def find_promise(
             _warn_of_cut_rows(scores, promise)
         return promise
     copies = copies_needed(steps, precision, risk)
-    promise = Promise(
-        np.inf,
-        *asked,
-        reachable_precision=reachable_precision(steps, precision, risk),
-        n_rows_needed=None if copies is None else int(float(f"{np.ceil(copies * asked[-1]):.2g}")),
-    )
+    needed = None if copies is None else int(float(f"{np.ceil(copies * asked[-1]):.2g}"))
+    lower = reachable_precision(steps, precision, risk)
+    promise = Promise(np.inf, *asked, reachable_precision=lower, n_rows_needed=needed)
     message = str(promise)
     if steps.most > _FEW_LABELS:
         fewer = _steps(scores, truth, weights, _FEW_LABELS)

@@ -72,7 +72,6 @@ from skxmlc.labels._predictions import (
     budget_of,
     join_labels,
     likely_labels,
-    rank_scores,
     read_prediction,
     shared_budget,
 )
@@ -89,10 +88,14 @@ from skxmlc.labels._succession import (
     MARGINS,
     PROBABILITIES,
     Succession,
+    carried_over,
+    columns_in_use,
     largest_predecessors,
     move_columns,
     rows_in_use,
+    scores_in_use,
     succession_of,
+    with_retired,
 )
 from skxmlc.labels._target import CLASSES, DENSE, NAMES, SPARSE_MATRIX, Target, read_target
 from skxmlc.labels._vocabulary import (

@@ -97,6 +97,11 @@ def rows_in_use(indicator: Csr, vocabulary: LabelVocabulary) -> Csr:
     return merge_columns(indicator, succession.successors, len(vocabulary))
 
 
+def scores_in_use(proba: Csr, vocabulary: LabelVocabulary) -> Csr:
+    """Return probabilities from elsewhere with successors in place of the retired labels."""
+    return proba if (succession := succession_of(vocabulary)) is None else succession.scores(proba)
+
+
 def with_retired(barred: Array | None, vocabulary: LabelVocabulary) -> Array | None:
     """Add the retired labels to a mask, in which a replaced label means its successor."""
     if (succession := succession_of(vocabulary)) is None:
@@ -111,6 +116,22 @@ def largest_predecessors(vocabulary: LabelVocabulary, counts: Array) -> Array:
         givers = succession.best_members(lambda _, columns: counts[columns], takers, takers)
         swapped[takers], swapped[givers] = givers, takers
     return swapped
+
+
+def carried_over(values: Array, counts: Array, old: LabelVocabulary, new: LabelVocabulary) -> Array:
+    """Return for the `new` labels what was learnt of the `old` ones, which have these `counts`.
+
+    `values` has a column for each label. A new label gets the median of the rarest old labels in
+    use. A successor gets the column of the most frequent label that it stands for.
+    """
+    gone, n_new = succession_of(old), len(new) - len(old)
+    rarity = counts if gone is None else np.where(gone.retired, np.inf, counts)
+    typical = np.median(values[:, rarity == rarity.min()], axis=1, keepdims=True)
+    values = np.hstack([values, typical.repeat(n_new, axis=1)])
+    if (succession := succession_of(new)) is None:
+        return values
+    counts, columns = np.pad(counts, (0, n_new)), np.arange(len(new))
+    return values.take(succession.best_members(lambda _, j: counts[j], columns, columns), axis=1)
 
 
 def combine(values: Array, groups: Array, n_groups: int, kind: str) -> Array:

@@ -40,7 +40,8 @@ from skxmlc.labels import (
 from skxmlc.model_selection import HeldOut, Training, asking_for_held_out, join_held_out
 from skxmlc.tree import PLTClassifier
 
-_N_FOLDS = 5
+N_FOLDS = 5
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 def _base_offers(method: str) -> Callable[[Any], bool]:
@@ -136,8 +137,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
             self._remember_labels(target, weights)
             self._keep_base(base)
             self._keep_inputs(self._base.input_attributes(X))
-            if isinstance(base.model, str):
-                self._base_scores(X, None)
+            if isinstance(base.model, str):  # This checks the scores.
+                MetaClassifier._candidates(self, X)
             training = replace(training, target=target)
             training = replace(training, sources=[self._base]) if base.is_fixed else training
             self._own_constraints()
@@ -158,6 +159,11 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         """Return the budget and the least probabilities that the parameters ask for."""
         floors = read_floors(getattr(self, "min_proba", None), self.label_vocabulary_)
         return Constraints(self._deciding_k(), min_proba=None if self._one_class_a_row else floors)
+
+    @property
+    def _at_most(self) -> bool:
+        """Whether a row may get fewer than k, which one class per row cannot."""
+        return getattr(self, "at_most", False) and not self._one_class_a_row
 
     def _make_base(self) -> Source:
         base = as_source(PLTClassifier() if self.estimator is None else self.estimator)
@@ -187,24 +193,20 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         self._grow_labels(vocabulary)
         self._follow_base()
 
-    def _base_scores(self, X: Any, n_candidates: int | None) -> Csr:
+    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         base = self._base
         scores = base.candidates(X, n_candidates or self.n_candidates)
         if self._needs_probabilities:
             check_probabilities(scores.data, base.output_name)
         return scores
 
-    def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
-        return self._base_scores(X, n_candidates)
-
     def _constraints(self, X: Any, k: Any, exclude: Any, min_proba: Any) -> Any:
         """Fall back on the rule's own `min_proba`, and refuse a choice misspelt since the fit."""
         min_proba = getattr(self, "min_proba", None) if min_proba is None else min_proba
         for name in {"solver", "init", "search"} & vars(self).keys():
-            if not (choices := self._parameter_constraints[name][0]).is_satisfied_by(
-                vars(self)[name]
-            ):
-                raise ValueError(f"{name} must be {choices}, not {vars(self)[name]!r}.")
+            choices, value = self._parameter_constraints[name][0], vars(self)[name]
+            if not choices.is_satisfied_by(value):
+                raise ValueError(f"{name} must be {choices}, not {value!r}.")
         return super()._constraints(X, k, exclude, min_proba)
 
     def _prepared(self, X: Any) -> Any:
@@ -226,18 +228,12 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         return join_held_out([training.score(split, self.n_candidates) for split in splits])
 
     def _tuning_rows(self, training: Training, cv: Any) -> HeldOut:
-        """Return the base's probabilities for the rows that a decision is tuned on."""
-        if training.is_fixed or isinstance(cv, str):
-            training.warn_of_seen_rows(self)
-            fold = training.whole(self._base, self.label_counts_)
-            scores = fold.sources[0].candidates(fold.views["X"], self.n_candidates)
-            if self._needs_probabilities:
-                check_probabilities(scores.data, self._base.output_name)
-            return fold.beside(scores)
-        rows = self._held_out(training, training.splits(_N_FOLDS if cv is None else cv))
-        if self._needs_probabilities:
-            check_probabilities(rows.scores.data, "The base's output")
-        return rows
+        """Return the base's scores for the rows that a decision is tuned on."""
+        if not (training.is_fixed or isinstance(cv, str)):
+            return self._held_out(training, training.splits(N_FOLDS if cv is None else cv))
+        training.warn_of_seen_rows(self)
+        fold = training.whole(self._base, self.label_counts_)
+        return fold.beside(fold.sources[0].candidates(fold.views["X"], self.n_candidates))
 
     @available_if(_base_offers("add_labels"))
     def add_labels(self, vocabulary: Any) -> Self:
@@ -289,9 +285,8 @@ class MetaClassifier(MetaEstimatorMixin, BudgetedClassifier):
         check_fitted(self)
         X = self._prepared(X)
         pairs = check_pairs(rows, columns, count_rows(X), len(self.classes_))
-        return [
-            {"sources": {"base": told}} for told in self._base.explain(X, *pairs, feature_names)
-        ]
+        told = self._base.explain(X, *pairs, feature_names)
+        return [{"sources": {"base": one}} for one in told]
 
     def excluded_labels(self, X: Any) -> Csr | None:
         """Return the labels that the base never gives each row; see :doc:`/own-source`."""

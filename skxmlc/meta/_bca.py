@@ -1,5 +1,6 @@
 """Block coordinate ascent as an estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from skxmlc._core.messages import count_of, warn
 from skxmlc._core.sklearn_private import Interval, StrOptions
 from skxmlc.inference import (
     EXPECTATIONS,
+    ONE_PASS,
     STARTS,
     GreedyStream,
     Schedule,
@@ -19,54 +21,56 @@ from skxmlc.inference import (
     read_caps,
 )
 from skxmlc.labels import Constraints, Ranking
-from skxmlc.meta._base import MetaClassifier
+from skxmlc.meta._base import NOT_NEGATIVE, MetaClassifier
 from skxmlc.metrics import (
     Objective,
     Utility,
     as_utility,
-    label_propensities,
     make_objective,
+    propensities_of,
     utility_at_k,
 )
 
 MACRO_WEIGHT = 0.9  # A little precision stops a rule from spending places on long shots.
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-UTILITY_CONSTRAINTS = {
-    "utility": [str, callable, Utility],
-    "macro_weight": [Interval(Real, 0, 1, closed="both")],
-    "at_most": ["boolean"],
-    "tol": [NOT_NEGATIVE],
-    "max_iter": [Interval(Integral, 1, None, closed="left")],
-    "verbose": ["verbose"],
-}
 _SMALL_BATCH = 10
 
 
-def _propensities_of(rule: Any) -> Array:
-    return label_propensities(rule.label_counts_, rule.n_samples_fit_)
+class UtilityRule(MetaClassifier):
+    """A rule that maximises a mixture of precision and a utility."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MetaClassifier._parameter_constraints,
+        "utility": [str, callable, Utility],
+        "macro_weight": [Interval(Real, 0, 1, closed="both")],
+        "at_most": ["boolean"],
+        "tol": [NOT_NEGATIVE],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "verbose": ["verbose"],
+    }
+    utility: Any
+    macro_weight: float
+
+    def _utility(self, k: int | None) -> Utility:
+        """Return the mixture that the rule maximises under this budget."""
+        weight = 1.0 if k is None and self.macro_weight == MACRO_WEIGHT else self.macro_weight
+        return as_utility(self.utility, weight, propensities_of(self))
+
+    def _goal(self, smoothing: float = 0.0) -> Objective:
+        """Return that mixture for the rule's own labels and budget."""
+        k = self._deciding_k()
+        return make_objective(self._utility(k), self.label_vocabulary_, k, smoothing)
+
+    def _priors(self) -> Array:
+        return (self.prior_scale_ * self.label_counts_ / self.n_samples_fit_).clip(0, 1)
+
+    def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
+        """Return the named utility alone, so that different macro weights are comparable."""
+        utility, k = as_utility(self.utility, propensities=propensities_of(self)), self._own_k()
+        return utility_at_k(y, ranking, utility=utility, k=k, sample_weight=sample_weight)
 
 
-def utility_of(rule: Any, k: int | None) -> Utility:
-    """Return the mixture that a rule maximises under this budget."""
-    weight = 1.0 if k is None and rule.macro_weight == MACRO_WEIGHT else rule.macro_weight
-    return as_utility(rule.utility, weight, _propensities_of(rule))
-
-
-def priors_of(rule: Any) -> Array:
-    return (rule.prior_scale_ * rule.label_counts_ / rule.n_samples_fit_).clip(0, 1)
-
-
-def objective_of(rule: Any, k: int | None, smoothing: float = 0.0) -> Objective:
-    return make_objective(utility_of(rule, k), rule.label_vocabulary_, k, smoothing)
-
-
-def achieved_utility(rule: Any, y: Any, ranking: Ranking, sample_weight: Any) -> float:
-    """Return the named utility alone, so that scores at different macro weights are comparable."""
-    utility = as_utility(rule.utility, propensities=_propensities_of(rule))
-    return utility_at_k(y, ranking, utility=utility, k=rule._own_k(), sample_weight=sample_weight)
-
-
-class BCAPredictor(MetaClassifier):
+@dataclass(eq=False, repr=False)
+class BCAPredictor(UtilityRule):
     """Choose the labels of a whole batch so that its expected macro utility is highest.
 
     A row's answer depends on the other rows in the same ``predict`` call, so pass them all at
@@ -140,74 +144,51 @@ class BCAPredictor(MetaClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **MetaClassifier._parameter_constraints,
-        **UTILITY_CONSTRAINTS,
+        **UtilityRule._parameter_constraints,
         "expectation": [StrOptions(set(EXPECTATIONS))],
         "solver": [StrOptions({"bca", "greedy"})],
         "init": [StrOptions(set(STARTS))],
         "smoothing": [NOT_NEGATIVE],
         "max_per_label": [Interval(Integral, 0, None, closed="left"), "array-like", dict, None],
     }
-    _objective = achieved_utility
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        k: int | str | None = "auto",
-        utility: Any = "macro_f1",
-        macro_weight: float = MACRO_WEIGHT,
-        expectation: str = "auto",
-        solver: str = "bca",
-        init: str = "reweighted",
-        smoothing: float = 0.0,
-        at_most: bool = False,
-        min_proba: Any = None,
-        max_per_label: Any = None,
-        tol: float = 1e-5,
-        max_iter: int = 100,
-        n_candidates: int | None = None,
-        sparse_output: bool | str = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.k = k
-        self.utility = utility
-        self.macro_weight = macro_weight
-        self.expectation = expectation
-        self.solver = solver
-        self.init = init
-        self.smoothing = smoothing
-        self.at_most = at_most
-        self.min_proba = min_proba
-        self.max_per_label = max_per_label
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.random_state = random_state
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    k: Any = "auto"
+    utility: Any = "macro_f1"
+    macro_weight: float = MACRO_WEIGHT
+    expectation: str = "auto"
+    solver: str = "bca"
+    init: str = "reweighted"
+    smoothing: float = 0.0
+    at_most: bool = False
+    min_proba: Any = None
+    max_per_label: Any = None
+    tol: float = 1e-05
+    max_iter: int = 100
+    n_candidates: int | None = None
+    sparse_output: bool | str = "auto"
+    random_state: Any = None
+    verbose: int = 0
 
     def _follow_base(self) -> None:
-        objective_of(self, self._deciding_k())
+        self._goal()
         read_caps(self.max_per_label, self.label_vocabulary_)
 
     def _options(self, k: int | None) -> dict[str, Any]:
         return {
             "classes": self.label_vocabulary_,
-            "utility": utility_of(self, k),
+            "utility": self._utility(k),
             "expectation": self.expectation,
-            "priors": priors_of(self),
+            "priors": self._priors(),
             "smoothing": self.smoothing,
-            "at_most": self.at_most and not self._one_class_a_row,
+            "at_most": self._at_most,
             "max_per_label": self.max_per_label,
         }
 
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
-        proba = self._candidates_for(X, constraints)
-        candidates, _ = read_candidates(proba, self.label_vocabulary_)
-        if candidates.shape[0] < _SMALL_BATCH and objective_of(self, self._deciding_k()).macro:
+        candidates, _ = read_candidates(self._candidates_for(X, constraints))
+        if candidates.shape[0] < _SMALL_BATCH and self._goal().macro:
             warn(
                 "BCA balances labels over a batch, and this one has only "
                 f"{count_of(candidates.shape[0], 'row')}. Predict all rows at once, or use "
@@ -215,12 +196,8 @@ class BCAPredictor(MetaClassifier):
             )
         rng = check_random_state(self._seed)
         schedule = Schedule(self.init, self.tol, self.max_iter, rng, self.verbose)
-        decision = decide(
-            candidates,
-            constraints,
-            None if self.solver == "greedy" else schedule,
-            **self._options(constraints.k),
-        )
+        schedule = ONE_PASS if self.solver == "greedy" else schedule
+        decision = decide(candidates, constraints, schedule, **self._options(constraints.k))
         if not decision.converged:
             warn(
                 f"BCA was still improving after max_iter={self.max_iter} passes; raise it or tol.",

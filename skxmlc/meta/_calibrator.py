@@ -1,7 +1,8 @@
 """Probabilities that are right for rare labels too."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,21 +63,16 @@ def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Cs
     for rows in row_blocks(scores):
         block, best = scores[rows], top[rows]
         described = describe_rows(rows_of(best), as_logits(best.data, state), counts[best.indices])
-        described = described.clip(low, high)
+        described = described.clip(low, high)[:, row_ids(block)]
         logit = as_logits(block.data, state)
-        features = _features(
-            logit, counts[block.indices], described[:, row_ids(block)], state["knots"]
-        )
-        margins = sum(
-            weight * feature
-            for weight, feature in zip(state["coefficients"], features, strict=True)
-        )
-        calibrated[scores.indptr[rows.start] : scores.indptr[rows.stop]] = expit(
-            np.clip(margins, -60, 16)
-        )
+        features = _features(logit, counts[block.indices], described, state["knots"])
+        terms = zip(state["coefficients"], features, strict=True)
+        margins = np.clip(sum(weight * feature for weight, feature in terms), -60, 16)
+        calibrated[scores.indptr[rows.start] : scores.indptr[rows.stop]] = expit(margins)
     return make_csr(calibrated, scores.indices.copy(), scores.indptr.copy(), scores.shape[1])
 
 
+@dataclass(eq=False, repr=False)
 class TailCalibrator(MetaClassifier):
     """Turn an estimator's scores into true probabilities, allowing for each label's frequency.
 
@@ -121,24 +117,14 @@ class TailCalibrator(MetaClassifier):
     }
     _needs_probabilities: ClassVar[bool] = False
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        k: int | str | None = "auto",
-        cv: Any = None,
-        label_counts: Any = None,
-        n_candidates: int | None = None,
-        sparse_output: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.k = k
-        self.cv = cv
-        self.label_counts = label_counts
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    k: Any = "auto"
+    cv: Any = None
+    label_counts: Any = None
+    n_candidates: int | None = None
+    sparse_output: bool | str = "auto"
+    random_state: Any = None
 
     def _passes_on(self, method: str, base: Source) -> bool:
         return method != "propose"  # The base's verdicts are not the calibrator's.
@@ -146,40 +132,33 @@ class TailCalibrator(MetaClassifier):
     def _check_before_fit(self, training: Training) -> None:
         training.refuse_cv_if_fixed(self.cv)
         if self.label_counts is not None:
-            self._keep_labels(
-                self.label_vocabulary_, *training.read_label_counts(self.label_counts)
-            )
+            counts, n_rows = training.read_label_counts(self.label_counts)
+            self._keep_labels(self.label_vocabulary_, counts, n_rows)
 
     def _fit_rule(self, training: Training, lent: HeldOut | None) -> None:
         if training.is_fixed and (self.label_counts is not None or self._base.training_counts()):
             training = replace(training, known_counts=self.label_counts_)
         training = training.with_seen_rows([self._base])
         splits = training.splits(self.cv, _N_PARTS, most=_MAX_ROWS)
-        shuffle, most = (
-            np.random.RandomState(self._seed).permutation,
-            -(-_MAX_ROWS // (len(splits) or 1)),
-        )
-        splits = [(train, np.sort(shuffle(test)[:most])) for train, test in splits]
+        rng, most = np.random.RandomState(self._seed), ceil(_MAX_ROWS / (len(splits) or 1))
+        splits = [(train, np.sort(rng.permutation(test)[:most])) for train, test in splits]
         rows = self._held_out(training, splits) if splits else None
-        scores = rows.scores if rows else self._base_scores(training.views["X"], None)
+        scores = rows.scores if rows else super()._candidates(training.views["X"])
         probabilities = not self._base.gives_margins and are_probabilities(scores.data)
         hits = rows.hits[rows.pair_weights > 0] if rows else np.empty(0)
         self.calibrated_ = bool(min(hits.sum(), (1 - hits).sum()) >= LEAST_OF_EACH)
-        self._map = (
-            fit_map(rows, probabilities)
-            if rows and self.calibrated_
-            else {"probabilities": probabilities}
-        )
-        if not self.calibrated_:
-            warn_of_too_little_data(
-                f"Scores pass through {'unchanged' if probabilities else 'a sigmoid'}."
-            )
+        if rows and self.calibrated_:
+            self._map = fit_map(rows, probabilities)
+        else:
+            self._map = {"probabilities": probabilities}
+            how = "unchanged" if probabilities else "a sigmoid"
+            warn_of_too_little_data(f"Scores pass through {how}.")
 
     def _candidates(self, X: Any, n_candidates: int | None = None) -> Csr:
         X = self._prepared(X)
-        top = self._base_scores(X, None)
+        top = super()._candidates(X)
         short = np.flatnonzero(np.diff(top.indptr) < min(n_candidates or 0, top.shape[1]))
-        scores = fetch_again(self._base_scores, X, top, short, np.full(len(short), n_candidates))
+        scores = fetch_again(super()._candidates, X, top, short, np.full(len(short), n_candidates))
         if self.calibrated_:
             scores = apply_map(scores, top, self.label_counts_, self._map)
         else:

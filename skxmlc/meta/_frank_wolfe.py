@@ -1,12 +1,13 @@
 """Frank-Wolfe as an estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skxmlc._core.checks import check_fitted, is_auto
+from skxmlc._core.checks import check_fitted, check_probabilities, is_auto
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
 from skxmlc._core.sklearn_private import StrOptions
@@ -15,36 +16,19 @@ from skxmlc.inference import (
     KEY_LENGTH,
     STEPS,
     FrankWolfeResult,
-    Mixture,
     TuningRows,
-    draw_rules,
-    merge_picks,
+    by_drawn_rules,
     mixture_marginals,
     pick_by_mixture,
     read_candidates,
     refuse_coverage,
     tune,
+    with_rules,
 )
-from skxmlc.labels import (
-    Constraints,
-    LabelVocabulary,
-    Ranking,
-    make_ranking,
-    succession_of,
-    take_rows,
-)
-from skxmlc.meta._base import MetaClassifier
-from skxmlc.meta._bca import (
-    MACRO_WEIGHT,
-    NOT_NEGATIVE,
-    UTILITY_CONSTRAINTS,
-    BCAPredictor,
-    achieved_utility,
-    objective_of,
-    priors_of,
-)
+from skxmlc.labels import Constraints, LabelVocabulary, Ranking, carried_over, take_rows
+from skxmlc.meta._base import NOT_NEGATIVE
+from skxmlc.meta._bca import MACRO_WEIGHT, BCAPredictor, UtilityRule
 from skxmlc.meta._reweighter import SEARCHES, check_searchable, search_tree
-from skxmlc.metrics import Objective
 from skxmlc.model_selection import HeldOut, Training
 from skxmlc.stacking import is_corrected
 
@@ -57,9 +41,9 @@ Settings = tuple[float, str]  # The smoothing, and how hits are counted.
 _LEAST_TO_RETUNE = 300
 
 
-def choose_settings(rule: Any, plain: Objective, held_out: HeldOut, few_rows: bool) -> Settings:
+def choose_settings(rule: Any, held_out: HeldOut, few_rows: bool) -> Settings:
     """Return the settings that do best on a fifth of the rows, when tuned on the rest."""
-    usable = np.flatnonzero(held_out.weights)
+    usable, plain = np.flatnonzero(held_out.weights), rule._goal()
     n_aside = int(_CHOICE_SHARE * len(usable))
     can_choose = n_aside >= _LEAST_CHOICE_ROWS
     smoothings: tuple[float, ...] = _SMOOTHINGS if can_choose else (_USUAL_SMOOTHING,)
@@ -76,56 +60,33 @@ def choose_settings(rule: Any, plain: Objective, held_out: HeldOut, few_rows: bo
         [part[rows] for part in held_out[:3]]
         for rows in np.split(np.random.RandomState(rule._seed).permutation(usable), [n_aside])
     )
-    validation = TuningRows(*aside)
+    validation = TuningRows(aside[0], aside[1], aside[2], "observed")
 
     def utility_aside(settings: Settings) -> float:
         mixture = rule._tune(tuning, settings).mixture
-        columns, _ = pick_by_mixture(
-            mixture, validation.candidates, rule._own_constraints(), rule._seed
-        )
+        columns, _ = pick_by_mixture(mixture, aside[0], rule._own_constraints(), rule._seed)
         return validation.value(plain, validation.count(columns))
 
     return max(options, key=utility_aside)
 
 
-def widened(mixture: Mixture, counts: Array, old: LabelVocabulary, new: LabelVocabulary) -> Mixture:
-    """Return the rules for more labels, given the `counts` of the old ones.
-
-    A new label gets the median slope and offset of the rarest old labels in use. A successor gets
-    those of the most frequent label that it stands for.
-    """
-    rules, n_new = np.array([mixture.slopes, mixture.offsets]), len(new) - len(old)
-    gone = succession_of(old)
-    rarity = counts if gone is None else np.where(gone.retired, np.inf, counts)
-    typical = np.median(rules[:, :, rarity == rarity.min()], axis=2, keepdims=True)
-    rules = np.dstack([rules, typical.repeat(n_new, axis=2)])
-    if (succession := succession_of(new)) is not None:
-        counts, columns = np.pad(counts, (0, n_new)), np.arange(len(new))
-        rules = rules.take(
-            succession.best_members(lambda _, j: counts[j], columns, columns), axis=2
-        )
-    return Mixture(rules[0], rules[1], mixture.weights, k=mixture.k, at_most=mixture.at_most)
-
-
-def follow_counts(mixture: Mixture, earlier: Array, counts: Array) -> Mixture:
-    """Give each label whose count has leapt the median rule of the labels that were as frequent.
+def follow_counts(values: Array, earlier: Array, counts: Array) -> Array:
+    """Give each label whose count has leapt the median values of the labels that were as frequent.
 
     Counts are compared on the earlier scale, in bands that each span a factor of two.
     """
-    rules, earlier = (
-        np.array([mixture.slopes, mixture.offsets]),
-        np.pad(earlier, (0, len(counts) - len(earlier))),
-    )
+    earlier = np.pad(earlier, (0, len(counts) - len(earlier)))
     scale = earlier.sum() / max(counts.sum(), 1e-300)
     old, new = (np.log2(1 + some).round() for some in (earlier, counts * scale))
-    followed, bands, leapt = rules.copy(), np.unique(old), new > old + 1
+    followed, bands, leapt = values.copy(), np.unique(old), new > old + 1
     for band in np.unique(new[leapt]):
         alike = old == bands[np.abs(bands - band).argmin()]
-        followed[:, :, leapt & (new == band)] = np.median(rules[:, :, alike], 2, keepdims=True)
-    return Mixture(followed[0], followed[1], mixture.weights, k=mixture.k, at_most=mixture.at_most)
+        followed[:, leapt & (new == band)] = np.median(values[:, alike], 1, keepdims=True)
+    return followed
 
 
-class FrankWolfeClassifier(MetaClassifier):
+@dataclass(eq=False, repr=False)
+class FrankWolfeClassifier(UtilityRule):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
     Parameters
@@ -179,8 +140,7 @@ class FrankWolfeClassifier(MetaClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **MetaClassifier._parameter_constraints,
-        **UTILITY_CONSTRAINTS,
+        **UtilityRule._parameter_constraints,
         "cv": ["cv_object", StrOptions({"train"})],
         "smoothing": [NOT_NEGATIVE, StrOptions({"auto"})],
         "counts": [StrOptions({"auto", *COUNTS})],
@@ -188,52 +148,30 @@ class FrankWolfeClassifier(MetaClassifier):
         "search": [StrOptions(SEARCHES)],
         "min_step": [NOT_NEGATIVE],
     }
-    _objective = achieved_utility
     _borrows_scores = True
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        k: int | str | None = "auto",
-        utility: Any = "macro_f1",
-        macro_weight: float = MACRO_WEIGHT,
-        cv: Any = None,
-        smoothing: float | str = "auto",
-        counts: str = "auto",
-        step: str = "line_search",
-        at_most: bool = False,
-        min_proba: Any = None,
-        search: str = "candidates",
-        tol: float = 1e-6,
-        min_step: float = 1e-3,
-        max_iter: int = 100,
-        n_candidates: int | None = None,
-        sparse_output: bool | str = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.k = k
-        self.utility = utility
-        self.macro_weight = macro_weight
-        self.cv = cv
-        self.smoothing = smoothing
-        self.counts = counts
-        self.step = step
-        self.at_most = at_most
-        self.min_proba = min_proba
-        self.search = search
-        self.tol = tol
-        self.min_step = min_step
-        self.max_iter = max_iter
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.random_state = random_state
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    k: Any = "auto"
+    utility: Any = "macro_f1"
+    macro_weight: float = MACRO_WEIGHT
+    cv: Any = None
+    smoothing: float | str = "auto"
+    counts: str = "auto"
+    step: str = "line_search"
+    at_most: bool = False
+    min_proba: Any = None
+    search: str = "candidates"
+    tol: float = 1e-06
+    min_step: float = 0.001
+    max_iter: int = 100
+    n_candidates: int | None = None
+    sparse_output: bool | str = "auto"
+    random_state: Any = None
+    verbose: int = 0
 
     def _check_before_fit(self, training: Training) -> None:
-        refuse_coverage(objective_of(self, self._deciding_k()))
+        refuse_coverage(self._goal())
         training.refuse_cv_if_fixed(self.cv)
         if isinstance(self.cv, str) and self.cv != "train":
             raise ValueError(f"The only name that cv takes is 'train', not {self.cv!r}.")
@@ -242,18 +180,15 @@ class FrankWolfeClassifier(MetaClassifier):
 
     def _fit_rule(self, training: Training, lent: HeldOut | None) -> None:
         """A stack has already scored held-out rows, so it need not be fitted five more times."""
-        if lent is None or self.cv is not None:
-            self._tune_on(
-                self._tuning_rows(training.with_seen_rows([self._base]), self.cv), lent=False
-            )
-        else:
-            self._tune_on(lent, lent=True)
+        if lent is not None and self.cv is None:
+            return self._tune_on(lent, lent=True)
+        rows = self._tuning_rows(training.with_seen_rows([self._base]), self.cv)
+        check_probabilities(rows.scores.data, self._base.output_name)
+        self._tune_on(rows, lent=False)
 
     def _tune_on(self, rows: HeldOut, lent: bool) -> None:
         rows = rows.best(self.n_candidates) if self.n_candidates else rows
-        self.smoothing_, self.counts_ = settings = choose_settings(
-            self, objective_of(self, self._deciding_k()), rows, lent
-        )
+        self.smoothing_, self.counts_ = settings = choose_settings(self, rows, lent)
         result = self._tune(rows, settings, self.verbose)
         self.mixture_, self.history_ = result.mixture, result.history
         self.n_iter_ = len(result.history) - 1
@@ -267,20 +202,13 @@ class FrankWolfeClassifier(MetaClassifier):
     def _tune(self, rows: Any, settings: Settings, verbose: int = 0) -> FrankWolfeResult:
         """Tune a mixture on `rows`, which are their scores, their true labels and their weights."""
         options = {name: getattr(self, name) for name in ("step", "tol", "min_step", "max_iter")}
-        return tune(
-            TuningRows(rows[0], rows[1], rows[2], settings[1], priors_of(self)),
-            objective_of(self, self._deciding_k(), settings[0]),
-            self.label_counts_ > 0,
-            at_most=self.at_most and not self._one_class_a_row,
-            floors=self._own_constraints().min_proba,
-            verbose=verbose,
-            **options,
-        )
+        options |= {"at_most": self._at_most, "floors": self._own_constraints().min_proba}
+        tuning = TuningRows(rows[0], rows[1], rows[2], settings[1], self._priors())
+        return tune(tuning, self._goal(settings[0]), verbose=verbose, **options)
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
-        self.mixture_ = widened(
-            self.mixture_, self.label_counts_, self.label_vocabulary_, vocabulary
-        )
+        labels = self.label_counts_, self.label_vocabulary_, vocabulary
+        self.mixture_ = with_rules(self.mixture_, lambda values: carried_over(values, *labels))
         super()._grow_labels(vocabulary)
 
     def _follow_update(self, earlier_counts: Array, lent: HeldOut | None) -> None:
@@ -288,15 +216,15 @@ class FrankWolfeClassifier(MetaClassifier):
         if lent and is_corrected(self._base.estimator) and len(lent.weights) >= _LEAST_TO_RETUNE:
             self._tune_on(lent, lent=True)
         else:
-            self.mixture_ = follow_counts(self.mixture_, earlier_counts, self.label_counts_)
+            counts = earlier_counts, self.label_counts_
+            self.mixture_ = with_rules(self.mixture_, lambda values: follow_counts(values, *counts))
 
     def _for_batches(self) -> BCAPredictor:
         """Return BCA with this rule's fitted base, utility and limits."""
         batch, shared = BCAPredictor(), {"estimator", "k", "utility", "macro_weight", "at_most"}
         own = self.get_params(deep=False).keys() - shared - {"min_proba", "n_candidates"}
-        batch.__dict__.update(
-            {name: value for name, value in vars(self).items() if name not in own}
-        )
+        kept = {name: value for name, value in vars(self).items() if name not in own}
+        batch.__dict__.update(kept)
         return batch
 
     def _check_loaded(self) -> None:
@@ -322,18 +250,13 @@ class FrankWolfeClassifier(MetaClassifier):
             return self._as_ranking(picked, candidates, constraints)
         tree, X = self._base.estimator, self._base.inputs(X)
 
-        def pick(rule: int, rows: Any) -> tuple:
-            gains, own = (
-                (mixture.slopes[rule].clip(0), mixture.offsets[rule]),
-                constraints.take(rows),
-            )
-            return rows, *search_tree(tree, take_rows(X, rows), *gains, own, mixture.at_most)
+        def pick(rows: Array, slopes: Array, offsets: Array) -> tuple:
+            rule = slopes.clip(0), offsets, constraints.take(rows), mixture.at_most
+            return search_tree(tree, take_rows(X, rows), *rule)
 
-        drawn = draw_rules(mixture, tree.predict_candidates(X, KEY_LENGTH), self._seed)
-        columns, gains, probabilities = merge_picks(pick(*one) for one in drawn)
-        return make_ranking(
-            columns, gains, probabilities, self.label_vocabulary_, constraints.budget
-        )
+        keys = tree.predict_candidates(X, KEY_LENGTH)
+        columns, gains, probabilities = by_drawn_rules(mixture, keys, self._seed, pick)
+        return self._as_ranking((columns, gains), probabilities, constraints)
 
     def predict_marginals(
         self, X: Any, k: Any = "auto", *, exclude: Any = None, min_proba: Any = None

@@ -1,6 +1,6 @@
 """The rule that accepts labels only while their precision can be promised."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,12 +16,11 @@ from skxmlc._core.sparse import make_csr, stack_rows
 from skxmlc.adapter import Source, are_probabilities
 from skxmlc.inference import contradict, find_promise
 from skxmlc.labels import Constraints, Ranking, take_rows
-from skxmlc.meta._base import MetaClassifier, _base_offers
+from skxmlc.meta._base import N_FOLDS, MetaClassifier, _base_offers
 from skxmlc.metrics import micro_recall_at_k
 from skxmlc.model_selection import HeldOut, Training, join_held_out
 from skxmlc.stacking import Stack, is_corrected
 
-_N_FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 5000, 30_000
 _LEAST_KEPT = 0.02  # A stack's lower probabilities add next to nothing that could be accepted.
 _SHARE = Interval(Real, 0, 1, closed="neither")
@@ -37,10 +36,8 @@ class TuningScores(NamedTuple):
 
     def then(self, later: "TuningScores") -> "TuningScores":
         """Return all of the later rows, after as many of the last of these as make enough."""
-        start, width = (
-            max(len(self.weights) + len(later.weights) - _ENOUGH_ROWS, 0),
-            later.truth.shape[1],
-        )
+        start = max(len(self.weights) + len(later.weights) - _ENOUGH_ROWS, 0)
+        width = later.truth.shape[1]
         scores, truth = (make_csr(m.data, m.indices, m.indptr, width)[start:] for m in self[:2])
         return TuningScores(
             stack_rows([scores, _likely(later.scores)]),
@@ -60,8 +57,8 @@ def _likely(scores: Csr) -> Csr:
 
 def enough_folds(training: Training) -> list[Any]:
     """Return the splits that hold out as few fifths of the rows as make enough."""
-    n_held = min(-(-_N_FOLDS * _ENOUGH_ROWS // int(training.is_telling.sum())), _N_FOLDS)
-    return training.splits(None, _N_FOLDS, n_held, _MOST_ROWS) or training.splits(_N_FOLDS)
+    n_held = min(-(-N_FOLDS * _ENOUGH_ROWS // int(training.is_telling.sum())), N_FOLDS)
+    return training.splits(None, N_FOLDS, n_held, _MOST_ROWS) or training.splits(N_FOLDS)
 
 
 def score_update(update: Training, n_candidates: int | None) -> TuningScores:
@@ -78,6 +75,7 @@ def score_update(update: Training, n_candidates: int | None) -> TuningScores:
     return TuningScores(*join_held_out(parts)[:3])
 
 
+@dataclass(eq=False, repr=False)
 class PrecisionThreshold(MetaClassifier):
     """Accept as many labels as possible while a promised share of them is right.
 
@@ -87,9 +85,8 @@ class PrecisionThreshold(MetaClassifier):
 
     Parameters
     ----------
-    estimator : estimator, "precomputed" or None, default=None
-        The base, which gives the scores. None stands for ``PLTClassifier()``. With "precomputed",
-        ``X`` holds the scores. A ``FrozenEstimator`` is never refitted.
+    estimator, n_candidates, sparse_output, random_state
+        As for :class:`BCAPredictor`, but the base may give any scores.
     precision : float, default=0.8
         The share of the accepted labels, over all rows, that must be right.
     confidence : float, default=0.9
@@ -107,20 +104,11 @@ class PrecisionThreshold(MetaClassifier):
         The threshold is tuned on out-of-fold scores, by default of as many random fifths of the
         rows as make 5,000. Each costs one more fit of the base. Over a frozen or precomputed base
         leave it None, and give ``fit`` rows that the base never saw.
-    n_candidates : int, default=None
-        How many of a row's best labels are considered. By default these are all the labels in a
-        sparse output of the base, or the top 100 of a dense one.
-    sparse_output : bool or "auto", default="auto"
-        Whether ``predict_proba`` is sparse. "auto" follows the form of ``y``.
-    random_state : int, RandomState or None, default=None
-        Seeds this estimator, and any part of the base that has no seed.
 
     Attributes
     ----------
-    estimator_ : estimator or "precomputed"
-        The fitted base.
-    classes_, label_vocabulary_, label_counts_, n_samples_fit_
-        As for :class:`PLTClassifier`. The counts are taken from the base if it keeps them.
+    estimator_, classes_, label_vocabulary_, label_counts_, n_samples_fit_
+        As for :class:`BCAPredictor`.
     threshold_ : float
         The least score of an accepted label. It is infinite if the precision is out of reach.
     promise_ : skxmlc.inference.Promise
@@ -144,32 +132,18 @@ class PrecisionThreshold(MetaClassifier):
         "cv": ["cv_object"],
     }
     _needs_probabilities: ClassVar[bool] = False
-    _evidence: Any
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        precision: float = 0.8,
-        confidence: float = 0.9,
-        k: int | str | None = "auto",
-        min_proba: Any = None,
-        n_review: int = 0,
-        cv: Any = None,
-        n_candidates: int | None = None,
-        sparse_output: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.precision = precision
-        self.confidence = confidence
-        self.k = k
-        self.min_proba = min_proba
-        self.n_review = n_review
-        self.cv = cv
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    precision: float = 0.8
+    confidence: float = 0.9
+    k: Any = "auto"
+    min_proba: Any = None
+    n_review: int = 0
+    cv: Any = None
+    n_candidates: int | None = None
+    sparse_output: bool | str = "auto"
+    random_state: Any = None
 
     def _check_before_fit(self, training: Training) -> None:
         training.refuse_cv_if_fixed(self.cv)
@@ -217,7 +191,7 @@ class PrecisionThreshold(MetaClassifier):
         own = self._own_constraints()
         offered = rows._replace(scores=own.offered(rows.scores))
         self.promise_ = find_promise(*offered, self.precision, self.confidence, own.k)
-        self._evidence = rows.to_keep() if isinstance(self._base.estimator, Stack) else None
+        self._evidence: Any = rows.to_keep() if isinstance(self._base.estimator, Stack) else None
 
     def _passes_on(self, method: str, base: Source) -> bool:
         """Only a stack's scores keep their meaning as it learns, so that old rows still count."""

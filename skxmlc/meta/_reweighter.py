@@ -1,17 +1,17 @@
 """The top k of weighted probabilities."""
 
-from numbers import Real
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc._core.saving import check_saved_array
-from skxmlc._core.sklearn_private import Interval, StrOptions
+from skxmlc._core.sklearn_private import StrOptions
 from skxmlc.adapter import Source
 from skxmlc.inference import WEIGHTINGS, is_gain_matrix, label_weighting, pick_linear, trimmed
-from skxmlc.labels import Constraints, Ranking, in_column_order, make_ranking
-from skxmlc.meta._base import MetaClassifier
+from skxmlc.labels import Constraints, Ranking, in_column_order
+from skxmlc.meta._base import NOT_NEGATIVE, MetaClassifier
 from skxmlc.metrics import Utility, utility_at_k
 from skxmlc.model_selection import Training
 from skxmlc.tree import TreeClassifier
@@ -29,18 +29,15 @@ def check_searchable(base: Source) -> None:
 
 def search_tree(
     tree: Any, X: Any, slopes: Array, offsets: Array, constraints: Constraints, at_most: bool
-) -> tuple[Array, Array, Array]:
+) -> tuple:
     """Return each row's columns, gains and probabilities."""
-    ranking = tree._top_gains(X, slopes, offsets, constraints)
-    if not at_most:
-        return ranking.indices, ranking.scores, ranking.probabilities
-    kept = ranking.scores > 0
-    columns, gains = trimmed(
-        np.where(kept, ranking.indices, -1), np.where(kept, ranking.scores, 0), constraints.k
-    )
-    return columns, gains, (ranking.probabilities * kept)[:, : columns.shape[1]]
+    found = tree._top_gains(X, slopes, offsets, constraints)
+    kept = (found.scores > 0) | (not at_most)
+    values = (np.where(kept, array, 0) for array in (found.scores, found.probabilities))
+    return trimmed(constraints.k, np.where(kept, found.indices, -1), *values)
 
 
+@dataclass(eq=False, repr=False)
 class TopKReweighter(MetaClassifier):
     """Predict the k labels of highest ``slope * probability + offset``, one row at a time.
 
@@ -53,12 +50,10 @@ class TopKReweighter(MetaClassifier):
         With None, a weighting without offsets predicts the labels
         whose weighted probability exceeds 0.5; "power" and "log" are then scaled to start at 1.
     weighting : str or array-like, default="propensity"
-        One of "none", "propensity", "power", "log", "macro_recall" and "macro_balanced_accuracy",
-        a weight for each label, or a gain matrix; see :func:`skxmlc.inference.label_weighting`.
-    beta : float, default=0.5
-        The exponent of "power".
-    constants : str or (a, b), default="default"
-        The constants of "propensity"; see :func:`skxmlc.metrics.label_propensities`.
+        "none", "propensity", "power", "log", "macro_recall", "macro_balanced_accuracy", a weight
+        for each label, or a gain matrix.
+    beta, constants
+        As for :func:`skxmlc.inference.label_weighting`, which also defines the weightings.
     search : {"candidates", "tree"}, default="candidates"
         Whether to choose among the base's top candidates, or among all labels by BF* search. The
         latter needs a label tree as the base.
@@ -90,38 +85,24 @@ class TopKReweighter(MetaClassifier):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MetaClassifier._parameter_constraints,
         "weighting": [StrOptions(set(WEIGHTINGS)), "array-like"],
-        "beta": [Interval(Real, 0, None, closed="left")],
+        "beta": [NOT_NEGATIVE],
         "constants": [str, "array-like"],
         "at_most": ["boolean"],
         "search": [StrOptions(SEARCHES)],
     }
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        k: int | str | None = "auto",
-        weighting: Any = "propensity",
-        beta: float = 0.5,
-        constants: Any = "default",
-        at_most: bool = False,
-        min_proba: Any = None,
-        search: str = "candidates",
-        n_candidates: int | None = None,
-        sparse_output: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.k = k
-        self.weighting = weighting
-        self.beta = beta
-        self.constants = constants
-        self.at_most = at_most
-        self.min_proba = min_proba
-        self.search = search
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    k: Any = "auto"
+    weighting: Any = "propensity"
+    beta: float = 0.5
+    constants: Any = "default"
+    at_most: bool = False
+    min_proba: Any = None
+    search: str = "candidates"
+    n_candidates: int | None = None
+    sparse_output: bool | str = "auto"
+    random_state: Any = None
 
     def _check_before_fit(self, training: Training) -> None:
         if self.search == "tree":
@@ -129,12 +110,10 @@ class TopKReweighter(MetaClassifier):
         self._follow_base()
 
     def _follow_base(self) -> None:
+        weighting = in_column_order(self.weighting, self.label_vocabulary_, "weighting")
+        counts = self.label_counts_, self.n_samples_fit_
         self.slopes_, self.offsets_ = label_weighting(
-            self._weighting(),
-            self.label_counts_,
-            self.n_samples_fit_,
-            beta=self.beta,
-            constants=self.constants,
+            weighting, *counts, beta=self.beta, constants=self.constants
         )
         self._rule(self._deciding_k())
 
@@ -142,18 +121,11 @@ class TopKReweighter(MetaClassifier):
         for name in ("slopes_", "offsets_") if hasattr(self, "classes_") else ():
             check_saved_array(getattr(self, name), name, np.float64, self.classes_.shape)
 
-    def _weighting(self) -> Any:
-        return in_column_order(self.weighting, self.label_vocabulary_, "weighting")
-
     def _weighting_is(self, *names: str) -> bool:
         return isinstance(self.weighting, str) and self.weighting in names
 
     def _rule(self, k: int | None) -> tuple[Array, Array]:
-        if (
-            k is not None
-            or self._weighting_is("macro_balanced_accuracy")
-            or is_gain_matrix(self.weighting)
-        ):
+        if k or self._weighting_is("macro_balanced_accuracy") or is_gain_matrix(self.weighting):
             return self.slopes_, self.offsets_
         if self._weighting_is("macro_recall"):
             raise ValueError("Without a budget, macro-recall is best served by every label. Set k.")
@@ -161,15 +133,14 @@ class TopKReweighter(MetaClassifier):
         return self.slopes_ / unit, self.offsets_ - 0.5
 
     def _rank(self, X: Any, constraints: Constraints) -> Ranking:
-        rule, at_most = self._rule(constraints.k), self.at_most and not self._one_class_a_row
+        (slopes, offsets), base = self._rule(constraints.k), self._base
+        rule = slopes, offsets, constraints, self._at_most
         if self.search == "tree":
-            found = search_tree(
-                self._base.estimator, self._base.inputs(X), *rule, constraints, at_most
-            )
-            return make_ranking(*found, self.label_vocabulary_, constraints.budget)
+            columns, gains, probabilities = search_tree(base.estimator, base.inputs(X), *rule)
+            return self._as_ranking((columns, gains), probabilities, constraints)
         candidates = self._candidates_for(X, constraints)
-        picked = pick_linear(candidates, *rule, constraints, at_most)
-        return self._as_ranking(picked, candidates, constraints)
+        columns, gains = pick_linear(candidates, *rule)
+        return self._as_ranking((columns, gains), candidates, constraints)
 
     def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
         k = self._own_k()

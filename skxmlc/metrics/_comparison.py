@@ -26,6 +26,7 @@ from skxmlc.labels import (
     LabelVocabulary,
     as_vocabulary,
     budget_of,
+    columns_in_use,
     for_users,
     hint_at_ids,
     in_column_order,
@@ -37,7 +38,7 @@ from skxmlc.labels import (
     read_prediction,
     read_target,
     rows_in_use,
-    succession_of,
+    with_retired,
     without_keys,
 )
 
@@ -138,11 +139,11 @@ def compare(
     if labels is not None and not isinstance(labels, str):
         labels = as_vocabulary(labels, "labels")
         vocabulary = _append_listed(vocabulary, labels)
-    n_labels, succession = len(vocabulary), succession_of(vocabulary)
+    n_labels = len(vocabulary)
     truth = rows_in_use(move_columns(target.indicator, true_columns, n_labels), vocabulary)
     given = make_csr(columns, columns, predicted.indptr, n_labels)  # Each row keeps its order.
-    if succession is not None:
-        given = _without_repeats(given, succession.successors[columns])
+    if vocabulary.replaced_by:  # A label that has been replaced is read as its successor.
+        given = _without_repeats(given, columns_in_use(vocabulary)[columns])
     is_whole = (predicted.declared and not isinstance(y_pred, LabelSets)) or not vocabulary.has_ids
     exclude = _widened(exclude, n_declared, n_labels)
     allowed = Constraints(k, None, *read_exclusions(exclude, vocabulary, n_rows, strict=is_whole))
@@ -154,13 +155,12 @@ def compare(
     is_left_out = (row_lengths(truth) == 0) & isinstance(y_true, Interactions)
     if not weights[~is_left_out].any():
         raise ValueError("No user has a later item in y_true, so there is nothing to measure.")
-    in_use = True if succession is None else ~succession.retired
     return Comparison(
         truth=truth,
         vocabulary=vocabulary,
         n_declared=n_declared,
         is_whole=is_whole,
-        counted=_counted(labels, vocabulary, truth, in_use),
+        counted=_counted(labels, vocabulary, truth),
         weights=weights * ~is_left_out,
         left_out=weights * is_left_out,
         k=k,
@@ -215,13 +215,13 @@ def _append_listed(vocabulary: LabelVocabulary, listed: LabelVocabulary) -> Labe
     return vocabulary.union(listed)
 
 
-def _counted(labels: Any, vocabulary: LabelVocabulary, truth: Csr, in_use: Any) -> Array:
+def _counted(labels: Any, vocabulary: LabelVocabulary, truth: Csr) -> Array:
     if isinstance(labels, LabelVocabulary):
         counted = labels.columns_of(vocabulary.ids) >= 0
     elif labels is None or labels == "present":
         counted = np.bincount(truth.indices, minlength=len(vocabulary)) > 0
         if labels is None:  # A retired label counts only while rows still have it.
-            counted |= in_use
+            counted |= True if (gone := with_retired(None, vocabulary)) is None else ~gone
     else:
         raise ValueError(f"labels must be None, 'present' or a sequence of labels, not {labels!r}.")
     if not counted.any():

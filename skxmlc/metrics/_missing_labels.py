@@ -246,14 +246,12 @@ def psndcg_at_k(
 def unbiased_gain_at_k(comparison: Comparison, *, gains: Any, propensities: Any = None) -> Measure:
     """Estimate from incomplete labels the mean gain per row that complete labels would show.
 
-    The parameters that are not listed here are those of :func:`precision_at_k`.
+    The parameters that are not listed here are those of :func:`psp_at_k`, without ``normalize``.
 
     Parameters
     ----------
     gains : array-like of shape (4,) or (n_labels, 4)
         The worth of a true negative, a false positive, a false negative and a true positive.
-    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
-        The chance that each true label was recorded.
 
     References
     ----------
@@ -293,14 +291,10 @@ def unbiased_log_loss(
         The recorded labels, with the columns of ``y_proba``.
     y_proba : array-like or sparse matrix of shape (n_rows, n_labels)
         The probabilities; an absent one is 0.
-    propensities : array-like of shape (n_labels,), or matrix of shape (n_rows, n_labels)
-        The chance that each true label was recorded.
-    sample_weight : array-like of shape (n_rows,), default=None
-        The weight of each row.
+    propensities, sample_weight, exclude
+        As for :func:`psp_at_k`. An excluded label adds no loss.
     eps : float, default=1e-7
         The least number whose logarithm is taken.
-    exclude : list of labels, LabelSets, rows of labels or sparse matrix, default=None
-        Labels that add no loss, for all rows or for each.
 
     References
     ----------

@@ -55,9 +55,8 @@ def join_groups(firsts: Array, groups: Any) -> Array:
         for row, group in enumerate(np.asarray(groups, object).tolist())
     ]
     ends = np.tile(np.arange(n_rows), 2), np.append(firsts, named)
-    return connected_components(sp.coo_array((np.ones(2 * n_rows), ends), (n_rows, n_rows)), False)[
-        1
-    ]
+    links = sp.coo_array((np.ones(2 * n_rows), ends), (n_rows, n_rows))
+    return connected_components(links, directed=False)[1]
 
 
 def stratified_folds(indicator: Csr, groups: Array, n_folds: int, random_state: Any) -> Array:
@@ -74,17 +73,13 @@ def stratified_folds(indicator: Csr, groups: Array, n_folds: int, random_state: 
     ranks[labelled] = np.minimum.reduceat(
         np.argsort(by_rarity)[indicator.indices], indicator.indptr[:-1][labelled]
     )
-    large = (
-        sizes * (sizes > n_rows / (10 * n_folds)) * (sizes > 1)
-    )  # They come first, while all fit.
+    large = sizes * (sizes > max(n_rows / (10 * n_folds), 1))  # They come first, while all fit.
     order = readonly(np.lexsort((rng.permutation(len(sizes)), ranks, -large)), INDEX)
     rarest = readonly(np.append(by_rarity, n_labels)[ranks], INDEX)
     room = np.bincount(np.arange(n_rows) % n_folds).astype(INDEX)
     counts, folds = np.zeros((n_labels + 1, n_folds), INDEX), np.empty(len(sizes), INDEX)
     _deal(rows_of(indicator), readonly(sizes, INDEX), order, rarest, room, counts, folds)
-    for empty in np.setdiff1d(
-        np.arange(n_folds), folds
-    ):  # Only a few large groups can leave one so.
+    for empty in np.setdiff1d(np.arange(n_folds), folds):  # A few large groups may leave one so.
         folds[np.flatnonzero(folds == np.bincount(folds).argmax())[0]] = empty
     return folds[groups]
 

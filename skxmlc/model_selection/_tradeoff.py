@@ -70,25 +70,15 @@ def tradeoff_curve(
     """
     classes, labels = options.pop("classes", None), read_target(y_true, "y_true").vocabulary
     candidates, vocabulary = read_candidates(proba, classes, width_of=labels)
-    k, exclude = check_count(k, "k"), options.get("exclude")
-    weights, points = np.unique(np.append(macro_weights, 0.0)), []
-    for weight in weights:
-        ranking = block_coordinate_ascent(
-            candidates,
-            k=k,
-            utility=utility,
-            macro_weight=weight,
-            random_state=random_state,
-            classes=vocabulary,
-            **options,
-        ).ranking
-        points.append(
-            (
-                precision_at_k(y_true, ranking, k=k, exclude=exclude),
-                utility_at_k(y_true, ranking, utility=utility, k=k, exclude=exclude),
-            )
-        )
-    precision, values = np.array(points).T
+    k = check_count(k, "k")
+    scored = {"k": k, "exclude": options.get("exclude")}
+    options |= {"k": k, "utility": utility, "random_state": random_state, "classes": vocabulary}
+    weights = np.unique(np.append(macro_weights, 0.0))
+    precision, values = np.empty((2, len(weights)))
+    for at, weight in enumerate(weights):
+        ranking = block_coordinate_ascent(candidates, macro_weight=weight, **options).ranking
+        precision[at] = precision_at_k(y_true, ranking, **scored)
+        values[at] = utility_at_k(y_true, ranking, utility=utility, **scored)
     return TradeoffCurve(weights, precision, values, k, getattr(utility, "__name__", str(utility)))
 
 

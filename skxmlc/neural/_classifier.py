@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -20,7 +21,6 @@ from skxmlc.neural._network import (
     BagEncoder,
     DenseEncoder,
     Network,
-    Schedule,
     TorchEncoder,
     as_array,
     as_tensor,
@@ -45,6 +45,7 @@ _RATE = Interval(Real, 0, None, closed="neither")
 _ROWS_PER_BLOCK = 1024
 
 
+@dataclass(eq=False, repr=False)
 class NeuralPLTClassifier(TreeClassifier):
     """A probabilistic label tree as the output layer of a neural network.
 
@@ -119,58 +120,31 @@ class NeuralPLTClassifier(TreeClassifier):
         "device": [str, torch.device],
     }
 
-    def __init__(
-        self,
-        *,
-        k: int | None = 5,
-        threshold: Any = None,
-        n_candidates: int = 100,
-        n_trees: int = 1,
-        tree: Any = "kmeans",
-        arity: int = 16,
-        max_leaves: int = 16,
-        encoder: Any = "auto",
-        hidden_size: int = 256,
-        dropout: float = 0.2,
-        learning_rate: float = 0.005,
-        encoder_learning_rate: float | None = None,
-        batch_size: int = 256,
-        max_iter: int = 30,
-        early_stopping: bool = True,
-        validation_fraction: float = 0.05,
-        n_iter_no_change: int = 3,
-        device: Any = "cpu",
-        search: str = "exact",
-        beam_width: int = 10,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.k = k
-        self.threshold = threshold
-        self.n_candidates = n_candidates
-        self.n_trees = n_trees
-        self.tree = tree
-        self.arity = arity
-        self.max_leaves = max_leaves
-        self.encoder = encoder
-        self.hidden_size = hidden_size
-        self.dropout = dropout
-        self.learning_rate = learning_rate
-        self.encoder_learning_rate = encoder_learning_rate
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.device = device
-        self.search = search
-        self.beam_width = beam_width
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    k: int | None = 5
+    threshold: Any = None
+    n_candidates: int = 100
+    n_trees: int = 1
+    tree: Any = "kmeans"
+    arity: int = 16
+    max_leaves: int = 16
+    encoder: Any = "auto"
+    hidden_size: int = 256
+    dropout: float = 0.2
+    learning_rate: float = 0.005
+    encoder_learning_rate: float | None = None
+    batch_size: int = 256
+    max_iter: int = 30
+    early_stopping: bool = True
+    validation_fraction: float = 0.05
+    n_iter_no_change: int = 3
+    device: Any = "cpu"
+    search: str = "exact"
+    beam_width: int = 10
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -184,9 +158,11 @@ class NeuralPLTClassifier(TreeClassifier):
             target, weights = self._read_target(X, y, sample_weight)
             forest, seed = self._build_forest(X, target, weights)
             weights = np.ones(X.shape[0]) if weights is None else weights
+            k = self._deciding_k() or 1
+            k = k if k < len(self.classes_) else 1  # With all labels given, every epoch would tie.
             with seeded(seed, self.device):  # A user's dropout draws from the global generators.
                 network = self._make_network(X, weights, forest, seed)
-                history = train(network, X, target.indicator, weights, self._schedule(seed))
+                history = train(network, X, target.indicator, weights, self, k, seed)
             self.loss_curve_, self.validation_scores_ = history
             self.n_iter_ = len(self.loss_curve_)
             self._keep_network(X, network.cpu(), forest, target.indicator[np.flatnonzero(weights)])
@@ -209,20 +185,6 @@ class NeuralPLTClassifier(TreeClassifier):
             )
         layers = [PLTLayer(sample.shape[1], tree) for tree in split_forest(forest, None)]
         return Network(encoder, layers, self._sparse_input, self.device)
-
-    def _schedule(self, seed: int) -> Schedule:
-        k = self._deciding_k() or 1
-        return Schedule(
-            learning_rate=self.learning_rate,
-            encoder_learning_rate=self.encoder_learning_rate or self.learning_rate,
-            batch_size=self.batch_size,
-            max_iter=self.max_iter,
-            validation_fraction=self.validation_fraction,
-            patience=self.n_iter_no_change if self.early_stopping else None,
-            k=k if k < len(self.classes_) else 1,  # With all labels given, every epoch would tie.
-            seed=seed,
-            verbose=self.verbose,
-        )
 
     def _keep_network(self, X: Csr, network: Network, forest: Forest, indicator: Csr) -> None:
         self._encoder_state = {
@@ -267,22 +229,15 @@ class NeuralPLTClassifier(TreeClassifier):
         X, encoder = as_csr(self._check_X(X), "X"), self._new_encoder(self._link["n_features"])
         with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            state = {
-                name: torch.from_numpy(np.asarray(value))
-                for name, value in self._encoder_state.items()
-            }
+            state = {n: torch.from_numpy(np.asarray(v)) for n, v in self._encoder_state.items()}
         for name, own in encoder.state_dict().items():
             if own.dtype == torch.bfloat16 and name in state:
                 state[name] = state[name].bfloat16()
         encoder.cpu().eval().load_state_dict(state, assign=True)
         with torch.no_grad():
-            batches = (
-                as_tensor(X[rows], self._sparse_input)
-                for rows in blocks(X.shape[0], _ROWS_PER_BLOCK)
-            )
-            outputs = stack_rows(
-                [as_csr(as_array(encoder(batch)), "The encoder's output") for batch in batches]
-            )
+            parts = (X[rows] for rows in blocks(X.shape[0], _ROWS_PER_BLOCK))
+            encoded = (as_array(encoder(as_tensor(part, self._sparse_input))) for part in parts)
+            outputs = stack_rows([as_csr(part, "The encoder's output") for part in encoded])
         if outputs.shape != (X.shape[0], self._link["n_features"]):
             raise ValueError(
                 f"The encoder's output has shape {outputs.shape}, but there are {X.shape[0]} rows "

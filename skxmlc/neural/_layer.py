@@ -68,9 +68,8 @@ def _best_per_row(rows: Tensor, scores: Tensor, n: int) -> tuple[Tensor, Tensor]
     """Return the positions of each row's n best scores, and their ranks. Ties keep their order."""
     order = torch.argsort(scores, descending=True, stable=True)
     order = order[torch.argsort(rows[order], stable=True)]
-    ranks = torch.arange(len(order), device=rows.device) - torch.searchsorted(
-        rows[order], rows[order]
-    )
+    rows = rows[order]
+    ranks = torch.arange(len(rows), device=rows.device) - torch.searchsorted(rows, rows)
     return order[ranks < n], ranks[ranks < n]
 
 
@@ -169,15 +168,13 @@ class PLTLayer(nn.Module):
             if not ((values == 0) | (values >= 1)).all():  # An entry stored twice sums to 2.
                 raise ValueError("y must hold 0 and 1. For signs or soft labels, pass y > 0.5.")
         else:
-            target = read_target(
-                y if sp.issparse(y) or isinstance(y, np.ndarray | LabelSets) else LabelSets(y)
-            )
+            is_matrix = sp.issparse(y) or isinstance(y, np.ndarray | LabelSets)
+            target = read_target(y if is_matrix else LabelSets(y))
             if target.vocabulary.ids is not self.classes:
                 target = self._on_own_labels(target)
             shape = target.indicator.shape
-            pairs = torch.from_numpy(
-                np.array([row_ids(target.indicator), target.indicator.indices], np.int64)
-            )
+            ids = np.array([row_ids(target.indicator), target.indicator.indices], np.int64)
+            pairs = torch.from_numpy(ids)
         if shape != (n_rows, len(self.leaves)):
             raise ValueError(
                 f"y has shape {shape}, but there are {n_rows} rows and {len(self.leaves)} labels."
@@ -234,9 +231,8 @@ class PLTLayer(nn.Module):
         targets = (positives[nearest] == keys_of_children).to(features.dtype)
         weights = None if sample_weight is None else sample_weight.to(features)[rows]
         logits = self._logits(features, rows, nodes)
-        return functional.binary_cross_entropy_with_logits(
-            logits, targets, weights, reduction="sum"
-        ) / len(features)
+        log_loss = functional.binary_cross_entropy_with_logits
+        return log_loss(logits, targets, weights, reduction="sum") / len(features)
 
     def _descend(
         self, features: Tensor, k: int, width: int | None, floors: Tensor
@@ -248,9 +244,8 @@ class PLTLayer(nn.Module):
             nodes, places = self._children(nodes)
             rows = rows[places]
             parts = zip(rows.split(_PAIRS_PER_STEP), nodes.split(_PAIRS_PER_STEP), strict=True)
-            scores = scores[places] + functional.logsigmoid(
-                torch.cat([self._logits(features, *p) for p in parts])
-            )
+            logits = torch.cat([self._logits(features, *part) for part in parts])
+            scores = scores[places] + functional.logsigmoid(logits)
             labels, alive = self.columns[nodes], scores >= floors[rows]
             found.append([part[alive & (labels >= 0)] for part in (rows, labels, scores)])
             kept = torch.nonzero(alive & (labels < 0)).flatten()
@@ -261,10 +256,8 @@ class PLTLayer(nn.Module):
         by_label = torch.argsort(labels, stable=True)
         best, ranks = _best_per_row(rows[by_label], scores[by_label], k)
         best = by_label[best]
-        top_scores, top_labels = (
-            features.new_full((len(features), k), -torch.inf),
-            rows.new_full((len(features), k), -1),
-        )
+        top_scores = features.new_full((len(features), k), -torch.inf)
+        top_labels = rows.new_full(top_scores.shape, -1)
         top_scores[rows[best], ranks], top_labels[rows[best], ranks] = scores[best], labels[best]
         return top_scores, top_labels
 

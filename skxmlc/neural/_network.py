@@ -5,7 +5,7 @@ from __future__ import annotations  # The manual is built with a mock of torch, 
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -121,18 +121,6 @@ class TorchEncoder:
         self.module = copy.deepcopy(state["module"])
 
 
-class Schedule(NamedTuple):
-    learning_rate: float
-    encoder_learning_rate: float
-    batch_size: int
-    max_iter: int
-    validation_fraction: float
-    patience: int | None  # None turns early stopping off.
-    k: int
-    seed: int
-    verbose: int
-
-
 class Network(nn.Module):
     """An encoder under one output layer for each tree."""
 
@@ -173,14 +161,14 @@ def _batches(rows: Array, size: int) -> list[Array]:
     return np.split(rows, np.arange(size, end, size))
 
 
-def _precision(network: Network, X: Csr, Y: Csr, weights: Array, schedule: Schedule) -> float:
+def _precision(network: Network, X: Csr, Y: Csr, weights: Array, k: int, batch_size: int) -> float:
     """Return the precision at k of the first tree, which stands for all."""
     network.eval()
     with torch.no_grad():
         layer: PLTLayer = network.layers[0]  # type: ignore[assignment]
         tops = [
-            layer.top_k(network.encode(X[rows]), schedule.k, beam_width=_BEAM_WIDTH)[1].cpu()
-            for rows in blocks(X.shape[0], schedule.batch_size)
+            layer.top_k(network.encode(X[rows]), k, beam_width=_BEAM_WIDTH)[1].cpu()
+            for rows in blocks(X.shape[0], batch_size)
         ]
     hits = look_up_padded(rows_of(Y), torch.cat(tops).numpy())
     return float(np.average(hits.mean(axis=1), weights=weights))
@@ -189,10 +177,10 @@ def _precision(network: Network, X: Csr, Y: Csr, weights: Array, schedule: Sched
 class _Optimisers:
     """Adam, or its sparse form. A parameter's first gradient shows which of them it needs."""
 
-    def __init__(self, network: Network, schedule: Schedule) -> None:
+    def __init__(self, network: Network, rate: float, encoder_rate: float | None) -> None:
         self._waiting = [
-            (schedule.encoder_learning_rate, list(network.encoder.parameters())),
-            (schedule.learning_rate, list(network.layers.parameters())),
+            (encoder_rate or rate, list(network.encoder.parameters())),
+            (rate, list(network.layers.parameters())),
         ]
         self._optimisers: list[torch.optim.Optimizer] = []
 
@@ -207,23 +195,25 @@ class _Optimisers:
 
 
 def train(
-    network: Network, X: Csr, Y: Csr, weights: Array, schedule: Schedule
+    network: Network, X: Csr, Y: Csr, weights: Array, settings: Any, k: int, seed: int
 ) -> tuple[list[float], list[float]]:
-    """Return each epoch's loss and validation score. The network ends at its best epoch."""
-    rng = np.random.RandomState(schedule.seed)
+    """Return each epoch's loss and precision at k. The network ends at its best epoch.
+
+    `settings` has the parameters of a `NeuralPLTClassifier`.
+    """
+    rng, batch_size = np.random.RandomState(seed), settings.batch_size
     rows = rng.permutation(np.flatnonzero(weights))
     weights = weights / weights[rows].mean()
-    n_aside = min(int(schedule.validation_fraction * len(rows)), _MAX_VALIDATION_ROWS)
-    aside, rows = np.split(
-        rows, [n_aside if schedule.patience and n_aside >= _LEAST_VALIDATION_ROWS else 0]
-    )
+    n_aside = min(int(settings.validation_fraction * len(rows)), _MAX_VALIDATION_ROWS)
+    stops_early = settings.early_stopping and n_aside >= _LEAST_VALIDATION_ROWS
+    aside, rows = np.split(rows, [n_aside if stops_early else 0])
     losses, scores, best = list[float](), list[float](), None
-    optimisers = _Optimisers(network, schedule)
-    with progress("Training", schedule.max_iter * len(rows), schedule.verbose) as advance:
-        for epoch in range(schedule.max_iter):
+    optimisers = _Optimisers(network, settings.learning_rate, settings.encoder_learning_rate)
+    with progress("Training", settings.max_iter * len(rows), settings.verbose) as advance:
+        for epoch in range(settings.max_iter):
             network.train()
             total = 0.0
-            for batch in _batches(rng.permutation(rows), schedule.batch_size):
+            for batch in _batches(rng.permutation(rows), batch_size):
                 network.zero_grad()
                 loss = network(X[batch], Y[batch], weights[batch])
                 if not loss.isfinite():
@@ -235,14 +225,14 @@ def train(
                 total += loss.item() * len(batch)
                 advance(len(batch))
             losses.append(total / len(rows))
-            if not len(aside):
+            if not stops_early:
                 continue
-            scores.append(_precision(network, X[aside], Y[aside], weights[aside], schedule))
+            scores.append(_precision(network, X[aside], Y[aside], weights[aside], k, batch_size))
             if np.argmax(scores) == epoch:
                 best = copy.deepcopy(network.state_dict())
-            elif epoch - np.argmax(scores) >= (schedule.patience or 0):
+            elif epoch - np.argmax(scores) >= settings.n_iter_no_change:
                 break
-        advance(schedule.max_iter * len(rows))
+        advance(settings.max_iter * len(rows))
     if best is not None:
         network.load_state_dict(best)
     return losses, scores
