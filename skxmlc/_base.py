@@ -3,8 +3,9 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import scipy.sparse as sp
@@ -53,6 +54,22 @@ from skxmlc.labels import (
     warn_of_fewer_labels,
 )
 from skxmlc.metrics import micro_f1_at_k, precision_at_k
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Estimator) -> Estimator:
+    """Write an `__init__` that only stores the annotated parameters, as scikit-learn asks.
+
+    The class does not stay a dataclass, which Dask would hash and copy without its fitted state.
+    Nor does it keep the defaults, which would stand in for state that a migration forgot.
+    """
+    for field in fields(dataclass(eq=False, repr=False, match_args=False)(cls)):
+        delattr(cls, field.name)
+    for name in "__dataclass_fields__", "__dataclass_params__":
+        delattr(cls, name)
+    return cls
 
 
 class Labelled:

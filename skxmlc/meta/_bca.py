@@ -1,12 +1,13 @@
 """Block coordinate ascent as an estimator."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import Array
 from skxmlc._core.messages import count_of, warn
 from skxmlc._core.sklearn_private import Interval, StrOptions
@@ -69,7 +70,7 @@ class UtilityRule(MetaClassifier):
         return utility_at_k(y, ranking, utility=utility, k=k, sample_weight=sample_weight)
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class BCAPredictor(UtilityRule):
     """Choose the labels of a whole batch so that its expected macro utility is highest.
 
@@ -164,7 +165,7 @@ class BCAPredictor(UtilityRule):
     at_most: bool = False
     min_proba: Any = None
     max_per_label: Any = None
-    tol: float = 1e-05
+    tol: float = 1e-5
     max_iter: int = 100
     n_candidates: int | None = None
     sparse_output: bool | str = "auto"

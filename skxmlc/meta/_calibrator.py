@@ -1,13 +1,14 @@
 """Probabilities that are right for rare labels too."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.logistic import regress
 from skxmlc._core.pairs import pairs_in
@@ -72,7 +73,7 @@ def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Cs
     return make_csr(calibrated, scores.indices.copy(), scores.indptr.copy(), scores.shape[1])
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class TailCalibrator(MetaClassifier):
     """Turn an estimator's scores into true probabilities, allowing for each label's frequency.
 

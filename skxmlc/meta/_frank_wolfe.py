@@ -1,12 +1,13 @@
 """Frank-Wolfe as an estimator."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skxmlc._base import with_parameters
 from skxmlc._core.checks import check_fitted, check_probabilities, is_auto
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import warn
@@ -85,7 +86,7 @@ def follow_counts(values: Array, earlier: Array, counts: Array) -> Array:
     return followed
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class FrankWolfeClassifier(UtilityRule):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
@@ -162,8 +163,8 @@ class FrankWolfeClassifier(UtilityRule):
     at_most: bool = False
     min_proba: Any = None
     search: str = "candidates"
-    tol: float = 1e-06
-    min_step: float = 0.001
+    tol: float = 1e-6
+    min_step: float = 1e-3
     max_iter: int = 100
     n_candidates: int | None = None
     sparse_output: bool | str = "auto"

@@ -1,12 +1,13 @@
 """The rule that accepts labels only while their precision can be promised."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from skxmlc._base import with_parameters
 from skxmlc._core.checks import check_count, check_probabilities, is_auto
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import count_of, quietly, warn
@@ -75,7 +76,7 @@ def score_update(update: Training, n_candidates: int | None) -> TuningScores:
     return TuningScores(*join_held_out(parts)[:3])
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class PrecisionThreshold(MetaClassifier):
     """Accept as many labels as possible while a promised share of them is right.
 

@@ -1,10 +1,11 @@
 """The top k of weighted probabilities."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import Array
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import StrOptions
@@ -37,7 +38,7 @@ def search_tree(
     return trimmed(constraints.k, np.where(kept, found.indices, -1), *values)
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class TopKReweighter(MetaClassifier):
     """Predict the k labels of highest ``slope * probability + offset``, one row at a time.
 

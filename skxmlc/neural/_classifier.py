@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import nn
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import has_sparse_columns
 from skxmlc._core.saving import check_saved_array
@@ -45,7 +46,7 @@ _RATE = Interval(Real, 0, None, closed="neither")
 _ROWS_PER_BLOCK = 1024
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class NeuralPLTClassifier(TreeClassifier):
     """A probabilistic label tree as the output layer of a neural network.
 

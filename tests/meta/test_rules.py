@@ -160,3 +160,12 @@ def test_calibrator_passes_through_on_little_data(data):
         model = TailCalibrator(PLTClassifier(k=2)).fit(data[0][:40], data[1][:40])
     assert not model.calibrated_ and (model.predict(data[2]).sum(axis=1) == 2).all()
     assert (model.predict_proba(data[2]) != model.estimator_.predict_proba(data[2])).nnz == 0
+
+
+def test_dask_tells_fitted_rules_apart():
+    tokenize = pytest.importorskip("dask.base").tokenize
+    first, second = (
+        TopKReweighter("precomputed", k=1).fit([[0.9, 0.1]] * 4, [common] * 3 + [common[::-1]])
+        for common in ([1, 0], [0, 1])
+    )
+    assert tokenize(first) != tokenize(second)
