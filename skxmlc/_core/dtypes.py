@@ -2,6 +2,7 @@
 
 import math
 import threading
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,11 +44,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = VALUE) -> Array:
 def borrow_zeros(size: int) -> Array:
     """Return this thread's scratch array, for one call of a kernel that leaves it all zero.
 
-    Clearing a new array as wide as the features would take longer than the work on a few rows.
+    It has 16 numbers to spare, or more. Clearing a new array as wide as the features would take
+    longer than the work on a few rows.
     """
-    if _of_thread.zeros.size <= size:
-        _of_thread.zeros = np.zeros(size + 1, VALUE)
-    return _of_thread.zeros[:size]
+    if _of_thread.zeros.size < size + 16:
+        _of_thread.zeros = aligned_zeros((size + 16,))
+    return _of_thread.zeros
 
 
 def offsets_of(lengths: ArrayLike) -> Array:
@@ -56,6 +58,12 @@ def offsets_of(lengths: ArrayLike) -> Array:
     offsets = np.zeros(len(lengths) + 1, OFFSET)
     offsets[1:] = lengths
     return np.add.accumulate(offsets, out=offsets)
+
+
+def codes_of(texts: list[str]) -> tuple[Array, Array]:
+    """Return the code points of all the texts, and where each text starts and the last ends."""
+    codes = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
+    return codes, np.array([0, *accumulate(map(len, texts))], OFFSET)
 
 
 def within(values: Array, low: float, high: float) -> Array:

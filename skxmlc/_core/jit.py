@@ -32,7 +32,7 @@ from numba.core import caching, serialize
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.typing.templates import infer_global
-from numba.extending import is_jitted, models, register_model
+from numba.extending import intrinsic, is_jitted, models, register_model
 from numba.misc.appdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -104,23 +104,47 @@ class _HelperType(types.Dispatcher):
 register_model(_HelperType)(models.OpaqueModel)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call, without the GIL, and cache on disk where a folder is writable."""
-    options = {"nogil": True, **_OPTIONS}
+    options = {"nogil": True, **_OPTIONS, **options}
     dispatcher = njit(**options, pipeline_class=_KernelCompiler)(function)
     dispatcher._cache = KernelCache(function, options)
     return dispatcher
 
 
-def helper(function: Function) -> Function:
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that allocates its own arrays, and may return them.
+
+    It counts references, so its long loops belong in helpers. Those must return no array to it.
+    """
+    return kernel(function, _nrt=True)
+
+
+def helper(function: Function, **options: Any) -> Function:
     """Let kernels call a function, which stays plain Python for everyone else.
 
     `register_jitable` would compile it twice: for the kernels that call it, and for other helpers.
     """
-    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS, **options}
     _helpers.append(njit(**options, pipeline_class=_HelperCompiler)(function))
     infer_global(function, _HelperType(_helpers[-1]))
     return function
+
+
+def subroutine(function: Function) -> Function:
+    """Let routines call a function that allocates arrays or returns them."""
+    return helper(function, _nrt=True)
+
+
+@intrinsic
+def frozen(typing_context: Any, array: Any) -> Any:
+    """Make a routine's array read-only, which is how other kernels take their inputs."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        context.nrt.incref(builder, array, args[0])
+        return args[0]
+
+    return array.copy(readonly=True)(array), emit
 
 
 class KernelCache(caching.NullCache):

@@ -1,12 +1,12 @@
 """Pairs of a row and a label, which a stack and its sources describe by signals."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
-from skxmlc._core.jit import kernel
+from skxmlc._core.jit import frozen, helper, kernel, routine
 from skxmlc._core.sparse import Rows, make_csr, new_rows, row_ids
 
 
@@ -31,27 +31,25 @@ def pairs_in(matrix: Csr) -> Pairs:
     return Pairs(*arrays, readonly(row_ids(matrix)))
 
 
-@kernel
-def _list_distinct(ascending: Array, indptr: Array, out: Array) -> int:
-    size = indptr[0] = 0
+@routine
+def _list_distinct(ascending: Array) -> Pairs:
+    labels, rows = np.empty(ascending.size + 1, INDEX), np.empty(ascending.size + 1, INDEX)
+    indptr, size = np.zeros(len(ascending) + 1, OFFSET), 0
     for row in range(len(ascending)):
         previous = -1
-        for label in ascending[row]:
-            out[0, size], out[1, size] = label, row
-            size += label > previous
-            previous = label
+        for at in range(ascending.shape[1]):
+            labels[size], rows[size] = ascending[row, at], row
+            size += ascending[row, at] > previous
+            previous = ascending[row, at]
         indptr[row + 1] = size
-    return size
+    return Pairs(frozen(indptr), frozen(labels[:size]), frozen(rows[:size]))
 
 
 def pairs_of(proposals: Array) -> Pairs:
     """Return each row's distinct proposals, among which -1 is padding."""
     ascending = proposals.astype(INDEX, order="C")
     ascending.sort()
-    indptr, out = np.empty(ascending.shape[0] + 1, OFFSET), np.empty((2, ascending.size), INDEX)
-    size = _list_distinct(ascending, indptr, out)
-    indptr.flags.writeable = out.flags.writeable = False
-    return Pairs(indptr, out[0, :size], out[1, :size])
+    return _list_distinct(ascending)
 
 
 def as_proposals(rows: Array, columns: Array, n_rows: int) -> Array:
@@ -63,37 +61,48 @@ def as_proposals(rows: Array, columns: Array, n_rows: int) -> Array:
     return padded
 
 
+@routine
+def padded_columns(rows: Rows, width: int) -> Array:
+    """Return the columns of rows that have at most `width`, padded with -1."""
+    padded = np.full((len(rows.indptr) - 1, width), -1, INDEX)
+    for row in range(len(padded)):
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            padded[row, at - rows.indptr[row]] = rows.indices[at]
+    return padded
+
+
 @kernel
-def _write_logits(probabilities: Array, out: Array) -> None:
+def write_logits(probabilities: Array, out: Array) -> None:
+    """Write a source's float32 verdicts as logits of a bounded size."""
     for at in range(len(out)):
         chance = min(max(probabilities[at], np.float32(1e-5)), np.float32(1 - 1e-3))
         out[at] = np.log(chance / (np.float32(1) - chance))
 
 
-def write_logits(probabilities: Array, out: Array) -> Array:
-    """Write a source's float32 verdicts as logits of a bounded size, and return them unchanged."""
-    _write_logits(probabilities, out)
-    return probabilities
+@helper
+def _best_in(values: Array, pairs: Pairs, row: int) -> Any:
+    best = np.float32(-np.inf)
+    for at in range(pairs.indptr[row], pairs.indptr[row + 1]):
+        best = max(best, values[at])
+    return best
 
 
 @kernel
-def _compare_to_best(values: Array, indptr: Array, as_share: bool, out: Array) -> None:
-    for row in range(len(indptr) - 1):
-        best = np.float32(-np.inf)
-        for at in range(indptr[row], indptr[row + 1]):
-            best = max(best, values[at])
-        for at in range(indptr[row], indptr[row + 1]):
-            out[at] = values[at] / max(best, np.float32(1e-6)) if as_share else best - values[at]
-
-
 def write_share_of_best(values: Array, pairs: Pairs, out: Array) -> None:
     """Write each pair's value divided by the highest of its row."""
-    _compare_to_best(values, pairs.indptr, True, out)
+    for row in range(len(pairs.indptr) - 1):
+        best = max(_best_in(values, pairs, row), np.float32(1e-6))
+        for at in range(pairs.indptr[row], pairs.indptr[row + 1]):
+            out[at] = values[at] / best
 
 
+@kernel
 def write_gap_to_best(values: Array, pairs: Pairs, out: Array) -> None:
     """Write how far each pair's value is below the highest of its row."""
-    _compare_to_best(values, pairs.indptr, False, out)
+    for row in range(len(pairs.indptr) - 1):
+        best = _best_in(values, pairs, row)
+        for at in range(pairs.indptr[row], pairs.indptr[row + 1]):
+            out[at] = best - values[at]
 
 
 def known_pairs(pairs: Pairs, own_columns: Array) -> tuple[Pairs, Callable[[Array, str], Array]]:

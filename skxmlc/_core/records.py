@@ -7,15 +7,16 @@ the way that they are computed may never change.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, codes_of, readonly
 from skxmlc._core.features import check_features, has_sparse_columns
-from skxmlc._core.hashing import mix
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.hashing import extend, mix
+from skxmlc._core.jit import helper, kernel, routine
 from skxmlc._core.saving import Versioned, check_saved_array, shallow_copy
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc._core.sparse import Rows, as_csr, blocks, rows_of
@@ -28,6 +29,7 @@ _LARGEST_SHARE = 0.02  # More similar rows than this share are a template, and n
 _LEAST_KEPT, _MOST_KEPT = 80, 250_000  # Signatures that a model stores.
 _MOST_COLUMNS = 64  # Of full rows. A sample of the columns tells as much as all.
 _RANKS = np.linspace(0, 1, 17)
+_ALONE = 1 << 24  # Marks a character that is a word by itself.
 _LONG_ROW = 12  # Elements. Longer rows are not equal by chance.
 _TEXTS_A_BLOCK, _BLOCK_VALUES = 256, 1 << 17
 
@@ -40,7 +42,7 @@ def _take_in(element: Any, factors: Array, least: Array) -> None:
 
 
 @helper
-def _finish(least: Array, size: int, signature: Array) -> None:
+def _finish(least: Array, size: Any, signature: Array) -> None:
     """Write the bytes, and after them the number of elements."""
     for at in range(_N_HASHES):
         signature[at], least[at] = mix(np.uint64(least[at])) & np.uint64(255), 2**32 - 1
@@ -53,21 +55,33 @@ def _needed(size: int) -> int:
     return round(_N_HASHES * (min(max(size / (size + 3), 0.63), 0.87) - 0.08))  # Less some chance.
 
 
-@kernel
-def _sign_texts(codes: Array, bounds: Array, factors: Array, least: Array, out: Array) -> None:
+@routine
+def _sign_texts(codes: Array, bounds: Array, letters: Array, factors: Array, out: Array) -> None:
     """A word is a run of letters and digits, or one character of a script without spaces."""
+    least, words = np.full(_N_HASHES, 2**32 - 1, np.uint32), np.empty(len(codes) + 1, np.uint64)
     for text in range(len(out)):
-        word, size = np.uint64(0), 0
-        for at in range(bounds[text], bounds[text + 1] + 1):
-            code = codes[at] if at < bounds[text + 1] else np.uint32(0)
-            is_ascii_letter = (97 <= code <= 122) | (48 <= code <= 57)
-            is_letter = is_ascii_letter | ((code >= 0xC0) & ~(0x2000 <= code < 0x3040))
-            if is_letter:
-                word = (word + np.uint64(code)) * np.uint64(0x100000001B3)
-            if word and (not is_letter or code >= 0x3040 or 0x0E00 <= code < 0x10A0):
-                _take_in(word, factors, least)
-                word, size = np.uint64(0), size + 1
-        _finish(least, size, out[text])
+        word, size = np.uint64(0), np.uint64(0)
+        for at in range(np.uint64(bounds[text]), np.uint64(bounds[text + 1])):  # With no branch.
+            letter = letters[codes[at]] if codes[at] < len(letters) else codes[at] | _ALONE
+            word = extend(word, (letter & ~_ALONE) - 1) if letter else word
+            ends, words[size] = (letter == 0) | (letter >= _ALONE), word
+            size += np.uint64(ends & (word != 0))
+            word *= np.uint64(not ends)
+        words[size] = word
+        size += np.uint64(word != 0)
+        for at in range(size):
+            _take_in(words[at], factors, least)
+        _finish(least, np.int64(size), out[text])
+
+
+@cache
+def _letters() -> Array:
+    """Return the lower-case code of each character before the East Asian ones, or 0 for a sign."""
+    codes = np.array([ord(chr(code).lower()[0]) for code in range(0x3040)], np.uint32)
+    codes[:0xC0] *= np.char.isalnum(codes[:0xC0].view("U1")) & (codes[:0xC0] < 0x80)
+    codes[0x0E00:0x10A0] |= _ALONE
+    codes[0x2000:] = 0
+    return readonly(codes)
 
 
 @kernel
@@ -190,10 +204,8 @@ def _sign(X: Any, numbers: Any, grid: Array | None) -> Array:
     if numbers is None:
         texts = list(_as_texts(X))
         for rows in blocks(len(texts), _TEXTS_A_BLOCK):
-            lower = [text.lower() for text in texts[rows]]
-            codes = np.frombuffer("".join(lower).encode("utf-32-le", "replace"), np.uint32)
-            parts.append(np.empty((len(lower), _N_HASHES + 1), np.uint8))
-            _sign_texts(readonly(codes), offsets_of([*map(len, lower)]), _FACTORS, least, parts[-1])
+            parts.append(np.empty((rows.stop - rows.start, _N_HASHES + 1), np.uint8))
+            _sign_texts(*codes_of(texts[rows]), _letters(), _FACTORS, parts[-1])
         return np.vstack(parts)
     row_size = max(numbers.size / max(numbers.shape[0], 1), 1) if grid is None else len(grid)
     for rows in blocks(numbers.shape[0], int(_BLOCK_VALUES / row_size)):

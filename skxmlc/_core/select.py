@@ -27,6 +27,7 @@ from skxmlc._core.sparse import (
 _FEW = 24
 MAX_SORTED = 256
 _LOW = 0x7FFFFFFF
+_NONE = -1, np.float32(0)
 
 
 @helper
@@ -241,6 +242,15 @@ def partition(packed: Array, size: int, n_first: int) -> None:
         packed[end] = pivot
         place = np.int64(end)
         low, high = (place + 1, high) if place < n_first else (low, place)
+
+
+@helper
+def write_best(packed: Array, size: int, items: Array, scores: Array) -> None:
+    """Unpack as many of the greatest values as there is room for, in no order; then -1 and 0."""
+    if size > len(items):
+        partition(packed, size, len(items))
+    for at in range(len(items)):
+        items[at], scores[at] = (item_of(packed[at]), score_of(packed[at])) if at < size else _NONE
 
 
 @helper

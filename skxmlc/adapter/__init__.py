@@ -12,8 +12,8 @@ from skxmlc.adapter._signals import (
     are_probabilities,
     as_logits,
     bind,
+    describe_probabilities,
     describe_rows,
-    describe_scores,
     proposals_of,
     way_to_ask,
 )

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logit
 
-from skxmlc._core.dtypes import VALUE, Array, Csr, within
-from skxmlc._core.jit import kernel
+from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.jit import kernel, routine
 from skxmlc._core.messages import quietly
 from skxmlc._core.pairs import Pairs, known_pairs, pairs_in, pairs_of
 from skxmlc._core.select import keep_top, top_k
@@ -27,6 +27,7 @@ N_PROPOSALS = 50  # Of a source that gives only scores.
 SCORE_SIGNALS = ("logit", "root", "listed", "row_total", "row_highest", "row_rare", "row_count")
 _N_LISTED = 1000
 _SCALE_ROWS = 256
+_LEAST_CHANCE, _MOST_CHANCE = 1e-12, 1 - 1e-7
 
 # What `propose` returns: each row's columns, and a function that gives named signals of any pairs.
 Proposals = tuple[Array, Callable[[Csr], dict[str, Array]]]
@@ -72,32 +73,28 @@ def as_logits(scores: Array, scale: Any) -> Array:
     """Put scores on one scale. `scale` calls them "probabilities", or has "centre" and "spread"."""
     scores = scores.astype(np.float64)
     if scale["probabilities"]:
-        return logit(within(scores, 1e-12, 1 - 1e-7))
-    return within((scores - scale["centre"]) / scale["spread"], -30, 30)
+        return logit(scores.clip(_LEAST_CHANCE, _MOST_CHANCE))
+    return ((scores - scale["centre"]) / scale["spread"]).clip(-30, 30)
 
 
-@kernel
-def _summarise(indptr: Array, logits: Array, counts: Array, out: Array) -> None:
-    for row in range(len(indptr) - 1):
-        start, stop = indptr[row], indptr[row + 1]
-        total, highest, rare, log_count = 0.0, -np.inf, 0.0, 0.0
-        for at in range(start, stop):
-            chance = 1 / (1 + np.exp(-logits[at]))
-            total, highest = total + chance, max(highest, logits[at])
-            rare, log_count = rare + chance / (1 + counts[at]), log_count + np.log1p(counts[at])
-        if stop > start:
-            out[0, row], out[1, row] = np.log(total), highest
-            out[2, row], out[3, row] = np.log(rare), log_count / (stop - start)
-
-
+@routine
 def describe_rows(candidates: Rows, logits: Array, counts: Array) -> Array:
     """Return four numbers for each row, from its candidates' logits and training counts.
 
     The first two say how sure the source is of the row: its total score and its highest. The others
     say how far into the tail the row lies, where a rare label is likelier than its score says.
     """
-    out = np.zeros((4, candidates.indptr.size - 1))
-    _summarise(candidates.indptr, logits, counts.astype(np.float64), out)
+    out = np.zeros((4, len(candidates.indptr) - 1), np.float64)
+    for row in range(out.shape[1]):
+        start, stop = candidates.indptr[row], candidates.indptr[row + 1]
+        total, highest, rare, log_count = 0.0, -np.inf, 0.0, 0.0
+        for at in range(start, stop):
+            chance = 1 / (1 + np.exp(-logits[at]))
+            total, highest = total + chance, max(highest, logits[at])
+            rare, log_count = rare + chance / (1 + counts[at]), log_count + np.log(1 + counts[at])
+        if stop > start:
+            out[0, row], out[1, row] = np.log(total), highest
+            out[2, row], out[3, row] = np.log(rare), log_count / (stop - start)
     return out
 
 
@@ -116,22 +113,28 @@ def _look_up_logits(listed: Rows, logits: Array, pairs: Pairs, out: Array) -> No
             out[0, pair], out[2, pair] = logits[at] if is_listed else lowest, is_listed
 
 
-def describe_scores(
-    top: Rows, listed: Rows | Array, scale: Any, counts: Array, pairs: Pairs, out: Array
-) -> None:
-    """Write the SCORE_SIGNALS, given each row's `top` scores and each label's training count.
+@routine
+def describe_scores(top: Rows, logits: Array, counts: Array, pairs: Pairs, out: Array) -> None:
+    """Finish the SCORE_SIGNALS, given the logits of each row's `top` and each label's count."""
+    of_top = np.empty(len(logits), np.float64)
+    for at, label in enumerate(top.indices):
+        of_top[at] = counts[label]
+    of_rows = describe_rows(top, logits, of_top)
+    for pair, row in enumerate(pairs.rows):
+        out[1, pair] = 1 / np.sqrt(1 + np.exp(-out[0, pair]))
+        for signal in range(len(of_rows)):
+            out[3 + signal, pair] = of_rows[signal, row]
 
-    `listed` holds the scores in which the pairs are looked up, or else each pair's own score.
-    """
-    logits = as_logits(top.data, scale)
-    if isinstance(listed, Rows):
-        _look_up_logits(
-            listed, logits if listed is top else as_logits(listed.data, scale), pairs, out
-        )
-    else:
-        out[0], out[2] = as_logits(listed, scale).clip(-20), listed != 0
-    out[1] = 1 / np.sqrt(1 + np.exp(-out[0]))
-    out[3:] = describe_rows(top, logits, counts[top.indices])[:, pairs.rows]
+
+@routine
+def describe_probabilities(top: Rows, counts: Array, pairs: Pairs, out: Array) -> None:
+    """Write the SCORE_SIGNALS of a source that lists only its `top` probabilities."""
+    logits = np.empty(len(top.data), np.float64)
+    for at, value in enumerate(top.data):
+        chance = min(max(np.float64(value), _LEAST_CHANCE), _MOST_CHANCE)
+        logits[at] = np.log(chance / (1 - chance))
+    _look_up_logits(top, logits, pairs, out)
+    describe_scores(top, logits, counts, pairs, out)
 
 
 # Asking a user's estimator.
@@ -185,10 +188,13 @@ def _signals_of_scores(source: Source, X: Any, n_proposals: int | None, counts: 
     top = rows_of(keep_top(known, N_PROPOSALS))
 
     def describe(pairs: Pairs, out: Array) -> None:
-        listed: Any = top if source.asking == "proposals" else rows_of(known)
         if source.asking == "pairs":
-            listed = source.pair_scores(X, pairs.rows, pairs.labels)
-        describe_scores(top, listed, source.scale, counts, pairs, out)
+            scores = source.pair_scores(X, pairs.rows, pairs.labels)
+            out[0], out[2] = as_logits(scores, source.scale).clip(-20), scores != 0
+        else:
+            listed = top if source.asking == "proposals" else rows_of(known)
+            _look_up_logits(listed, as_logits(listed.data, source.scale), pairs, out)
+        describe_scores(top, as_logits(top.data, source.scale), counts, pairs, out)
 
     return top_k(known, min(n_proposed, known.shape[1]))[0], describe
 

@@ -36,8 +36,8 @@ MACRO_WEIGHT = 0.9  # A little precision stops a rule from spending places on lo
 _SMALL_BATCH = 10
 
 
-class UtilityRule(MetaClassifier):
-    """A rule that maximises a mixture of precision and a utility."""
+class MaximisesUtility:
+    """The parameters and the goal of a rule that maximises a mixture of precision and a utility."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MetaClassifier._parameter_constraints,
@@ -48,30 +48,28 @@ class UtilityRule(MetaClassifier):
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "verbose": ["verbose"],
     }
-    utility: Any
-    macro_weight: float
 
-    def _utility(self, k: int | None) -> Utility:
+    def _utility(self: Any, k: int | None) -> Utility:
         """Return the mixture that the rule maximises under this budget."""
         weight = 1.0 if k is None and self.macro_weight == MACRO_WEIGHT else self.macro_weight
         return as_utility(self.utility, weight, propensities_of(self))
 
-    def _goal(self, smoothing: float = 0.0) -> Objective:
+    def _goal(self: Any, smoothing: float = 0.0) -> Objective:
         """Return that mixture for the rule's own labels and budget."""
         k = self._deciding_k()
         return make_objective(self._utility(k), self.label_vocabulary_, k, smoothing)
 
-    def _priors(self) -> Array:
+    def _priors(self: Any) -> Array:
         return (self.prior_scale_ * self.label_counts_ / self.n_samples_fit_).clip(0, 1)
 
-    def _objective(self, y: Any, ranking: Ranking, sample_weight: Any) -> float:
+    def _objective(self: Any, y: Any, ranking: Ranking, sample_weight: Any) -> float:
         """Return the named utility alone, so that different macro weights are comparable."""
         utility, k = as_utility(self.utility, propensities=propensities_of(self)), self._own_k()
         return utility_at_k(y, ranking, utility=utility, k=k, sample_weight=sample_weight)
 
 
 @with_parameters
-class BCAPredictor(UtilityRule):
+class BCAPredictor(MaximisesUtility, MetaClassifier):
     """Choose the labels of a whole batch so that its expected macro utility is highest.
 
     A row's answer depends on the other rows in the same ``predict`` call, so pass them all at
@@ -145,7 +143,7 @@ class BCAPredictor(UtilityRule):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **UtilityRule._parameter_constraints,
+        **MaximisesUtility._parameter_constraints,
         "expectation": [StrOptions(set(EXPECTATIONS))],
         "solver": [StrOptions({"bca", "greedy"})],
         "init": [StrOptions(set(STARTS))],

@@ -47,7 +47,7 @@ def fit_map(held_out: HeldOut, probabilities: bool) -> dict[str, Any]:
     }
     logit = as_logits(scores, state)
     state["knots"] = np.quantile(logit[hits > 0], _KNOT_QUANTILES)
-    rows = describe_rows(rows_of(candidates), logit, counts)[:, row_ids(candidates)]
+    rows = describe_rows(rows_of(candidates), logit, counts.astype(float))[:, row_ids(candidates)]
     state["row_range"], state["max_count"] = np.array([rows.min(1), rows.max(1)]), counts.max()
     design = np.array(list(_features(logit, counts, rows, state["knots"])))
     weights = held_out.pair_weights / np.sqrt(1 + counts)  # Else head labels would decide the map.
@@ -63,7 +63,9 @@ def apply_map(scores: Csr, top: Csr, counts: Array, state: dict[str, Any]) -> Cs
     calibrated = np.empty(scores.nnz, VALUE)
     for rows in row_blocks(scores):
         block, best = scores[rows], top[rows]
-        described = describe_rows(rows_of(best), as_logits(best.data, state), counts[best.indices])
+        described = describe_rows(
+            rows_of(best), as_logits(best.data, state), counts[best.indices].astype(float)
+        )
         described = described.clip(low, high)[:, row_ids(block)]
         logit = as_logits(block.data, state)
         features = _features(logit, counts[block.indices], described, state["knots"])

@@ -27,8 +27,8 @@ from skxmlc.inference import (
     with_rules,
 )
 from skxmlc.labels import Constraints, LabelVocabulary, Ranking, carried_over, take_rows
-from skxmlc.meta._base import NOT_NEGATIVE
-from skxmlc.meta._bca import MACRO_WEIGHT, BCAPredictor, UtilityRule
+from skxmlc.meta._base import NOT_NEGATIVE, MetaClassifier
+from skxmlc.meta._bca import MACRO_WEIGHT, BCAPredictor, MaximisesUtility
 from skxmlc.meta._reweighter import SEARCHES, check_searchable, search_tree
 from skxmlc.model_selection import HeldOut, Training
 from skxmlc.stacking import is_corrected
@@ -87,7 +87,7 @@ def follow_counts(values: Array, earlier: Array, counts: Array) -> Array:
 
 
 @with_parameters
-class FrankWolfeClassifier(UtilityRule):
+class FrankWolfeClassifier(MaximisesUtility, MetaClassifier):
     """Tune a randomised rule for a macro utility, which then labels each row on its own.
 
     Parameters
@@ -141,7 +141,7 @@ class FrankWolfeClassifier(UtilityRule):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **UtilityRule._parameter_constraints,
+        **MaximisesUtility._parameter_constraints,
         "cv": ["cv_object", StrOptions({"train"})],
         "smoothing": [NOT_NEGATIVE, StrOptions({"auto"})],
         "counts": [StrOptions({"auto", *COUNTS})],

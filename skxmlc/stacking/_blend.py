@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, borrow_zeros, readonly
-from skxmlc._core.jit import helper, kernel
-from skxmlc._core.lanes import LANES, load, splat, store
+from skxmlc._core.jit import helper, routine
+from skxmlc._core.lanes import LANES, bits_less, load, prefetch, splat, store
 from skxmlc._core.pairs import Pairs
 from skxmlc._core.sparse import Rows, make_csr, stored_rows
-from skxmlc.adapter import Source, bind
+from skxmlc.adapter import Bound, Source, bind
 from skxmlc.labels import LabelVocabulary, parents_of
 from skxmlc.stacking._sources import OwnSource
 
@@ -35,50 +34,66 @@ def siblings_in(vocabulary: LabelVocabulary) -> Csr:
 
 
 @helper
-def _spread_row(traits: Rows, labels: Array, masses: Array, sums: Array) -> None:
+def _spread_row(traits: Rows, labels: Array, masses: Array, place_of: Array, sums: Array) -> None:
     """Replace each pair's masses with those of the other pairs, times the products of their traits.
 
-    `sums` is zero, with sixteen numbers for each trait.
+    `place_of` is zero, and tells where in `sums` each trait's sixteen numbers are.
     """
+    size = 0
+    store(sums, 0, splat(0))
     for pair, label in enumerate(labels):
-        own = load(masses[pair], 0)
-        for at in range(traits.indptr[label], traits.indptr[label + 1]):
-            trait = LANES * traits.indices[at]
-            store(sums, trait, load(sums, trait) + own * splat(traits.data[at]))
+        own = load(masses, LANES * pair)
+        if bits_less(splat(0), own):
+            for at in range(np.uint64(traits.indptr[label]), np.uint64(traits.indptr[label + 1])):
+                trait = np.uint32(traits.indices[at])
+                old = np.int64(place_of[trait])
+                size += old == 0
+                place = place_of[trait] = old if old else size
+                store(sums, LANES * place, load(sums, LANES * old) + own * splat(traits.data[at]))
     for pair, label in enumerate(labels):
-        own, total = load(masses[pair], 0), splat(0)
-        for at in range(traits.indptr[label], traits.indptr[label + 1]):
-            weight = splat(traits.data[at])
-            total += (load(sums, LANES * traits.indices[at]) - own * weight) * weight
-        store(masses[pair], 0, total)
+        own, total = load(masses, LANES * pair), splat(0)
+        for at in range(np.uint64(traits.indptr[label]), np.uint64(traits.indptr[label + 1])):
+            place, weight = (
+                np.int64(place_of[np.uint32(traits.indices[at])]),
+                splat(traits.data[at]),
+            )
+            total += (load(sums, LANES * place) - own * weight) * weight
+        store(masses, LANES * pair, total)
     for label in labels:
-        for at in range(traits.indptr[label], traits.indptr[label + 1]):
-            store(sums, LANES * traits.indices[at], splat(0))
+        for at in range(np.uint64(traits.indptr[label]), np.uint64(traits.indptr[label + 1])):
+            place_of[np.uint32(traits.indices[at])] = 0
 
 
-@kernel
+@routine
 def _spread(
-    traits: Rows,
-    least: tuple,
-    pairs: Pairs,
-    verdicts: Array,
-    masses: Array,
-    sums: Array,
-    out: Array,
-) -> None:
-    """Write the root of each source's verdicts on a pair's relatives in its row."""
+    traits: Rows, least: tuple, verdicts: Array, first_row: int, pairs: Pairs, zeros: Array,
+    table: Array,
+) -> None:  # fmt: skip
+    """Write the root of each source's verdicts on a pair's relatives in its row.
+
+    `verdicts` has each source's row of logits, and its row that tells what it listed, or 0.
+    """
     for row in range(len(pairs.indptr) - 1):
-        start, stop = pairs.indptr[row], pairs.indptr[row + 1]
-        for first in range(0, len(out), LANES):
-            n_sources = min(LANES, len(out) - first)
-            for at in range(stop - start):
-                store(masses[at], 0, splat(0))
-                for lane in range(n_sources):
-                    masses[at, lane] = max(verdicts[first + lane, start + at] - least[0], 0)
-            _spread_row(traits, pairs.labels[start:stop], masses, sums)
-            for at in range(stop - start):
-                for lane in range(n_sources):
-                    out[first + lane, start + at] = np.sqrt(max(masses[at, lane] - least[1], 0))
+        start, labels = pairs.indptr[row], pairs.labels[pairs.indptr[row] : pairs.indptr[row + 1]]
+        room = 1
+        for label in labels:
+            room += traits.indptr[label + 1] - traits.indptr[label]
+            prefetch(traits.indices, traits.indptr[label])
+            prefetch(traits.data, traits.indptr[label])
+        masses, sums = np.zeros((len(labels), LANES), VALUE), np.empty(LANES * room, VALUE)
+        for first in range(0, len(verdicts), LANES):
+            lanes = range(min(LANES, len(verdicts) - first))
+            for lane in lanes:
+                logits, listed = verdicts[first + lane, 0], verdicts[first + lane, 1]
+                for at in range(len(labels)):
+                    chance = np.float32(1) / (np.float32(1) + np.exp(-table[logits, start + at]))
+                    chance *= table[listed, start + at] if listed else np.float32(1)
+                    masses[at, lane] = max(chance - least[0], 0)
+            _spread_row(traits, labels, masses, zeros, sums)
+            for lane in lanes:
+                for at in range(len(labels)):
+                    mass = max(masses[at, lane] - np.float32(least[1]), np.float32(0))
+                    table[first_row + first + lane, start + at] = np.sqrt(mass)
 
 
 class Blend:
@@ -101,19 +116,13 @@ class Blend:
             bound = source.bind(counts) if isinstance(source, OwnSource) else bind(source, counts)
             rows = self._add_rows([f"{source.name}.{signal}" for signal in bound.signals])
             self.members.append((source.view, bound, rows))
-        self.logits = np.array([rows.start for _, _, rows in self.members])
-        self.listed = [
-            (place, rows.start + bound.signals.index("listed"))
-            for place, (_, bound, rows) in enumerate(self.members)
-            if "listed" in bound.signals
-        ]
-        self.relations = [
-            (
-                _with_rows(traits, len(counts)), _LEAST[name], traits.shape[1],
-                self._add_rows([f"{source.name}.{name}" for source in sources]),
-            )
-            for name, traits in relations.items()
-        ]  # fmt: skip
+        verdicts = np.array([_rows_of_verdict(bound, rows) for _, bound, rows in self.members])
+        self.relations = []
+        for name, traits in relations.items():
+            rows = self._add_rows([f"{source.name}.{name}" for source in sources])
+            given = _with_rows(traits, len(counts)), _LEAST[name], verdicts, rows.start
+            self.relations.append((given, traits.shape[1]))
+        self.of_counts = np.array([np.log1p(counts), counts == 0], VALUE)
         self.height = len(self.names)
         own = [f"{s.name}.{name}" for s in sources if isinstance(s, OwnSource) for name in _COUNTS]
         self.own_counts = [
@@ -134,29 +143,20 @@ class Blend:
 
     def describe(self, found: list[Any], pairs: Pairs) -> Array:
         """Return the table of these pairs, given what the sources found when they proposed."""
-        n_pairs = pairs.labels.size
-        table = np.empty((self.height, n_pairs), VALUE)
-        counts = self.counts[pairs.labels]
-        table[0], table[1] = np.log1p(counts), counts == 0
+        table = np.empty((self.height, pairs.labels.size), VALUE)
+        self.of_counts.take(pairs.labels, 1, table[:2], "clip")
         for (_, bound, rows), own in zip(self.members, found, strict=True):
             bound.describe(own, pairs, table[rows])
         for row in self.own_counts:
             table[row] = np.log1p(_grown(np.expm1(table[row]), self.growth))
-        if self.relations:
-            verdicts, masses = expit(table[self.logits]), np.empty((n_pairs, LANES), VALUE)
-            for place, row in self.listed:
-                verdicts[place] *= table[row]
-            for traits, least, n_traits, rows in self.relations:
-                _spread(
-                    traits,
-                    least,
-                    pairs,
-                    verdicts,
-                    masses,
-                    borrow_zeros(LANES * n_traits),
-                    table[rows],
-                )
+        for given, n_traits in self.relations:
+            _spread(*given, pairs, borrow_zeros(n_traits), table)
         return table
+
+
+def _rows_of_verdict(bound: Bound, rows: slice) -> tuple[int, int]:
+    listed = rows.start + bound.signals.index("listed") if "listed" in bound.signals else 0
+    return rows.start, listed
 
 
 def _grown(counts: Array, growth: float) -> Array:

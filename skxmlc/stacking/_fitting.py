@@ -16,7 +16,7 @@ from skxmlc.stacking._correction import typical_weights
 from skxmlc.stacking._sources import OwnSource
 
 _N_FOLDS = 5
-_ENOUGH_LABELS, _MOST_LABELS = 10_000, 40_000  # True ones, in the held-out rows.
+_ENOUGH_LABELS, _MOST_LABELS = 10_000, 30_000  # True ones, in the held-out rows.
 _MOST_ROWS = 30_000
 
 

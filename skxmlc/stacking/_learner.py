@@ -7,9 +7,9 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from skxmlc._core.dtypes import VALUE, Array, readonly, within
-from skxmlc._core.jit import kernel
-from skxmlc._core.lanes import LANES, load, maximum, minimum, splat, store
+from skxmlc._core.dtypes import VALUE, Array, readonly
+from skxmlc._core.jit import helper, kernel, routine
+from skxmlc._core.lanes import LANES, load, maximum, minimum, prefetch, splat, store
 from skxmlc._core.parallel import one_blas_thread
 from skxmlc._core.saving import Versioned, check_saved_array, derived
 from skxmlc.model_selection import LEAST_OF_EACH, HeldOut
@@ -21,6 +21,7 @@ _FALSE_PER_TRUE = 10
 _LEAST_FOR_NETWORK = 1500  # True pairs. With fewer, a linear model is safer.
 _MOST_SAMPLES = 400_000
 _LEAST_SPREAD = 0.05  # A signal that hardly varies holds only noise, which scaling would blow up.
+_LOWEST, _HIGHEST = -60, 16  # Of a margin.
 _GROUP = 4  # A layer's outputs are computed this many at a time.
 
 
@@ -95,7 +96,7 @@ def fit_network(
     return [first[:-1], second[:, None]], [first[-1], weights[-1:]]
 
 
-@kernel
+@helper
 def _forward(
     table: Array, places: Array, bounds: Array, widths: Array, weights: Array, work: Array,
     out: Array,
@@ -136,6 +137,28 @@ def _forward(
         store(out, first, load(work[(len(widths) - 1) & 1], 0))
 
 
+@routine
+def _apply(
+    table: Array, places: Array, bounds: Array, widths: Array, weights: Array, widest: int,
+    shift: float,
+) -> Array:  # fmt: skip
+    n_pairs, work = table.shape[1], np.empty((2, LANES * (widest + _GROUP)), VALUE)
+    out = np.empty(-(-n_pairs // LANES) * LANES, VALUE)
+    _forward(table, places, bounds, widths, weights, work, out)
+    for pair in range(n_pairs):
+        out[pair] = 1 / (1 + np.exp(-min(max(out[pair] + shift, _LOWEST), _HIGHEST)))
+    return out[:n_pairs]
+
+
+@kernel
+def _write_samples(table: Array, places: Array, scaling: Array, rows: Array, out: Array) -> None:
+    """Write each pair's standardised signals into one of the `rows`."""
+    for pair, row in enumerate(rows):
+        prefetch(out, out.shape[1] * rows[min(pair + 4, len(rows) - 1)])
+        for signal, place in enumerate(places):
+            out[row, signal] = (table[place, pair] - scaling[0, signal]) / scaling[1, signal]
+
+
 def _choose_samples(hits: Array, weights: Array, seed: int) -> tuple[Array, float]:
     """Return which pairs to learn from, and the share of the false ones that this keeps.
 
@@ -160,11 +183,12 @@ class Learner(Versioned):
         self.signals = sorted(signals)  # So the order of the sources changes nothing.
         places, order = self.places_in(signals), np.random.default_rng(seed).permutation(len(hits))
         self.bounds = np.array([table.min(axis=1), table.max(axis=1)])[:, places].copy()
-        self.centre = table.mean(axis=1, dtype=np.float64)[places]
-        spread = np.array([row.std(dtype=np.float64) for row in table])[places]
+        self.centre = table.mean(axis=1)[places].astype(np.float64)
+        spread = np.array([row.std() for row in table], np.float64)[places]
         self.spread, self.shift = np.maximum(spread, _LEAST_SPREAD), float(np.log(share))
-        X = np.ascontiguousarray(self._standardise(table[places].T)).take(order, axis=0)
-        y = hits[order].astype(np.int8)
+        X, y = np.empty((len(hits), len(places)), VALUE), np.empty(len(hits), np.int8)
+        scaling, y[order] = np.array([self.centre, self.spread], VALUE), hits
+        _write_samples(readonly(table, VALUE), places, scaling, order, X)
         self.estimator = None if estimator is None else clone(estimator).fit(X, y)
         if estimator is None:
             with one_blas_thread():
@@ -207,26 +231,24 @@ class Learner(Versioned):
                 raise ValueError("a layer is empty")
 
     @derived("weights", "signals")
-    def _layers(self) -> tuple[list[Array], int]:
+    def _layers(self) -> tuple:
         if len(self.signals) != self.widths[0]:
             raise ValueError("The learner's weights do not fit the names of its signals.")
-        return [*map(readonly, (self.bounds, self.widths, self.weights))], max(self.widths) + _GROUP
+        arrays = map(readonly, (self.bounds, self.widths, self.weights))
+        return *arrays, int(self.widths.max()), self.shift
 
     def probabilities(self, table: Array, places: Array) -> Array:
         """Judge the pairs of a `Blend`'s table.
 
         Signals are held inside the learnt range, beyond which it would guess.
         """
-        n_pairs = table.shape[1]
         if self.estimator is None:
-            (layers, width), margins = self._layers(), np.empty(-(-n_pairs // LANES) * LANES, VALUE)
-            _forward(table, places, *layers, np.empty((2, LANES * width), VALUE), margins)
-        elif n_pairs:
-            X = self._standardise(table[places].T.clip(*self.bounds))
-            margins = logit(self.estimator.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9))
-        else:
-            margins = np.empty(0)
-        return expit(within(margins[:n_pairs] + self.shift, -60, 16))
+            return _apply(table, places, *self._layers())
+        if not table.shape[1]:
+            return np.empty(0)
+        X = self._standardise(table[places].T.clip(*self.bounds))
+        margins = logit(self.estimator.predict_proba(X)[:, 1].clip(1e-9, 1 - 1e-9))
+        return expit((margins + self.shift).clip(_LOWEST, _HIGHEST))
 
 
 def fit_learner(
@@ -240,8 +262,8 @@ def fit_learner(
     if min(hits[kept].sum(), (1 - hits[kept]).sum()) < LEAST_OF_EACH:
         return None
     by_block = np.split(kept, np.cumsum([pairs.scores.nnz for pairs, _ in blocks])[:-1])
-    chosen = [table.compress(own, 1) for (_, table), own in zip(blocks, by_block, strict=True)]
-    return Learner(names, np.hstack(chosen), hits[kept], share, estimator, seed, size)
+    chosen = np.hstack([one[1].compress(own, 1) for one, own in zip(blocks, by_block, strict=True)])
+    return Learner(names, chosen, hits[kept], share, estimator, seed, size)
 
 
 def _fit_line(X: Array, y: Array) -> tuple[list[Array], list[Array]]:

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
-from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, readonly, within
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, readonly
 from skxmlc._core.features import check_features, count_more_features
-from skxmlc._core.jit import kernel
+from skxmlc._core.jit import frozen, kernel, routine
 from skxmlc._core.pairs import Pairs, write_logits, write_share_of_best
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import check_saved_array, derived
@@ -20,15 +20,23 @@ from skxmlc._core.sparse import (
     as_csr,
     is_canonical,
     make_csr,
-    new_rows,
     stack_rows,
-    stored_rows,
 )
 from skxmlc.labels import LabelVocabulary, Target, rows_in_use, succession_of, with_declared_labels
-from skxmlc.stacking._index import exact_index, keep_largest, make_index, top_products, unit_rows
+from skxmlc.stacking._index import SparseIndex, exact_index, make_index
 from skxmlc.stacking._pairs import PairClassifier, Scorer
+from skxmlc.stacking._products import (
+    NOTHING,
+    Lists,
+    as_lists,
+    best_products,
+    keep_largest,
+    top_products,
+    unit_rows,
+)
 
-_ROW_FEATURES, _CENTROID_FEATURES = 64, 100  # How many are kept of sparse vectors.
+_ROW_FEATURES, _CENTROID_FEATURES = 48, 64  # How many are kept of sparse vectors.
+_SUMMED_FEATURES = 200  # Of a row, in a centroid.
 _N_PROPOSALS = 20  # By votes, and as many by centroids.
 _POWERS = (2, 8)  # A neighbour's vote is its cosine to each of these powers.
 _VOTE_SHARE = 0.7  # Of a probability; the rest comes from the centroid.
@@ -36,44 +44,74 @@ _OF_CENTROIDS = ("logit", "centroid", "centroid_rel")
 _OF_VOTES = ("broad_vote", "sharp_vote", "nearest_voter", "nearest_row")
 
 
-@kernel
-def _share_votes(neighbors: Array, cosines: Array, weights: Array, votes: Array) -> None:
-    """Write each neighbour's share of its row's vote, for each power."""
-    for kind in range(len(_POWERS)):
-        for row in range(len(neighbors)):
+@routine
+def _propose_by_votes(
+    labels: Lists, weights: Array, nearest: tuple, nothing: Rows, zeros: Array, width: int
+) -> tuple[Array, Array]:
+    """Return the labels with most votes, and each neighbour's share of the vote for each power."""
+    neighbors, cosines = nearest
+    n_rows, size = neighbors.shape
+    votes, indptr = np.empty((2, n_rows * size), VALUE), np.zeros(n_rows + 1, OFFSET)
+    voters, both = np.empty(n_rows * size, INDEX), np.zeros(n_rows * size, VALUE)
+    for row in range(n_rows):
+        first, indptr[row + 1], highest = row * size, (row + 1) * size, 1e-30
+        for rank in range(size):
+            voters[first + rank] = max(neighbors[row, rank], 0)
+            highest = max(highest, cosines[row, rank])
+        for kind in range(len(_POWERS)):
             total = 1e-30
-            for rank in range(neighbors.shape[1]):
-                vote = (cosines[row, rank] / (cosines[row, 0] + 1e-30)) ** _POWERS[kind]
-                votes[kind, row, rank] = vote * weights[max(neighbors[row, rank], 0)]
-                total += votes[kind, row, rank]
-            for rank in range(neighbors.shape[1]):
-                votes[kind, row, rank] /= total
+            for at in range(first, first + size):
+                vote = (cosines[row, at - first] / highest) ** _POWERS[kind]
+                votes[kind, at] = vote * weights[voters[at]]
+                total += votes[kind, at]
+            for at in range(first, first + size):
+                votes[kind, at] /= total
+                both[at] += votes[kind, at]
+    ballots = Rows(frozen(indptr), frozen(voters), frozen(both))
+    return best_products(ballots, labels, nothing, zeros, width)[0], votes
 
 
 @kernel
 def _vote(
-    labels: Rows, neighbors: Array, cosines: Array, votes: Array, pairs: Pairs, place_of: Array,
-    out: Array,
-) -> None:  # fmt: skip
+    labels: Lists, nearest: tuple, votes: Array, pairs: Pairs, place_of: Array, out: Array
+) -> None:
     """Write the `_OF_VOTES` of each pair. `place_of` is zero, with a number for each label."""
+    neighbors, cosines = nearest
     for row in range(len(neighbors)):
-        start, stop = pairs.indptr[row], pairs.indptr[row + 1]
+        start, stop, highest = pairs.indptr[row], pairs.indptr[row + 1], np.float32(0)
         for pair in range(start, stop):
             place_of[pairs.labels[pair]] = 1 + pair - start
-            out[0, pair], out[1, pair], out[2, pair], out[3, pair] = 0, 0, 0, cosines[row, 0]
+            out[0, pair], out[1, pair], out[2, pair] = 0, 0, 0
         for rank, neighbor in enumerate(neighbors[row]):
             if neighbor < 0:
                 break
+            highest, voter = max(highest, cosines[row, rank]), row * neighbors.shape[1] + rank
             for at in range(labels.indptr[neighbor], labels.indptr[neighbor + 1]):
                 place = place_of[labels.indices[at]]
                 if place:
                     pair = start + int(place) - 1
-                    out[0, pair] += votes[0, row, rank]
-                    out[1, pair] += votes[1, row, rank]
+                    out[0, pair] += votes[0, voter]
+                    out[1, pair] += votes[1, voter]
                     out[2, pair] = max(out[2, pair], cosines[row, rank])
         for pair in range(start, stop):
-            place_of[pairs.labels[pair]] = 0
+            place_of[pairs.labels[pair]], out[3, pair] = 0, highest
             out[0, pair], out[1, pair] = np.sqrt(out[0, pair]), np.sqrt(out[1, pair])
+
+
+@routine
+def _judge(cosines: Array, pairs: Pairs, out: Array) -> Array:
+    """Write the `_OF_CENTROIDS`, and return the probabilities. Any votes follow in `out`."""
+    chances = np.empty(len(cosines), VALUE)
+    for pair, cosine in enumerate(cosines):
+        out[1, pair] = min(max(cosine, 0), 1)
+    write_share_of_best(out[1], pairs, out[2])
+    for pair in range(len(chances)):
+        chances[pair] = out[1, pair] * out[2, pair] ** 4
+        if len(out) > len(_OF_CENTROIDS):
+            votes = (out[3, pair] ** 2 + out[4, pair] ** 2) / 2
+            chances[pair] = min(_VOTE_SHARE * votes + (1 - _VOTE_SHARE) * chances[pair], 1)
+    write_logits(chances, out[0])
+    return chances
 
 
 class LabelNeighbors(Scorer, PairClassifier):
@@ -161,7 +199,7 @@ class LabelNeighbors(Scorer, PairClassifier):
         self._start_from(target, weights)
         self._centroids: Any = None
         self._rows: Any = None
-        self._labels = sp.csr_array((0, len(self.classes_)), dtype=VALUE)
+        self._labels = sp.csr_array((0, len(self.classes_)), dtype=bool)
         self._weights, self._row_numbers = np.empty(0, VALUE), np.empty(0, INDEX)
         self._n_rows_given, self.n_features_in_ = 0, X.shape[1]
         self._index(X, target.indicator, weights)
@@ -176,7 +214,7 @@ class LabelNeighbors(Scorer, PairClassifier):
         return self
 
     def _learn_more(self, X: Any, target: Target, weights: Array | None) -> None:
-        if sp.issparse(self._centroids.vectors) != sp.issparse(X):  # Keep the index's own form.
+        if isinstance(self._centroids, SparseIndex) != sp.issparse(X):  # Keep the index's own form.
             X = X.toarray() if sp.issparse(X) else as_csr(X, "X")
         self._index(X, target.indicator, weights)
         self._count_more(target, weights)
@@ -187,7 +225,7 @@ class LabelNeighbors(Scorer, PairClassifier):
         old = np.arange(len(lengths))
         new = old if succession is None else succession.successors[old]
         if len(old) < len(vocabulary) or lengths[new != old].any():
-            vectors = self._centroids.vectors[:, : self.n_features_in_]
+            vectors = self._centroids.matrix(self.n_features_in_)
             sums = sp.csr_array((lengths, (new, old)), (len(vocabulary), len(old))) @ vectors
             sums = as_csr(sums, "The centroids") if sp.issparse(sums) else sums
             self._centroids = self._make_index(sums, _CENTROID_FEATURES)
@@ -200,7 +238,7 @@ class LabelNeighbors(Scorer, PairClassifier):
     def add_features(self, n_features: int) -> Self:
         """Take sparse rows with so many more columns from now on, after the old ones."""
         width = count_more_features(self, n_features)
-        if not sp.issparse(self._centroids.vectors):
+        if not isinstance(self._centroids, SparseIndex):
             raise ValueError("add_features needs a model that was fitted on sparse rows.")
         self._centroids = self._centroids.widened(width)
         self._rows, self.n_features_in_ = self._rows and self._rows.widened(width), width
@@ -222,7 +260,7 @@ class LabelNeighbors(Scorer, PairClassifier):
         if self._rows is not None:
             old = self._labels
             widened = make_csr(old.data, old.indices, old.indptr, labels.shape[1])
-            self._labels = stack_rows([widened, labels.astype(VALUE)])
+            self._labels = stack_rows([widened, labels.astype(bool)])
             self._weights = np.append(self._weights, weights.astype(VALUE))
             self._row_numbers = np.append(self._row_numbers, numbers)
 
@@ -236,14 +274,14 @@ class LabelNeighbors(Scorer, PairClassifier):
         by_label = labels.T.tocsr().astype(VALUE)
         by_label.data = weights[by_label.indices].astype(VALUE)
         if sp.issparse(X):
-            rows = keep_largest(unit_rows(X), 2 * _CENTROID_FEATURES)
+            rows = unit_rows(keep_largest(X, _SUMMED_FEATURES))
             sums = padded_to_csr(*top_products(by_label, rows, _CENTROID_FEATURES), X.shape[1])
         else:
             sums = by_label @ unit_rows(X)
         if self._centroids is not None:
             lengths = self._centroid_lengths
             scaling = sp.diags_array(lengths, shape=(labels.shape[1], len(lengths)))
-            earlier = scaling @ self._centroids.vectors[:, : X.shape[1]]
+            earlier = scaling @ self._centroids.matrix(X.shape[1])
             sums = as_csr(sums + earlier, "X") if sp.issparse(X) else sums + earlier
         return self._make_index(sums, _CENTROID_FEATURES), row_norms(sums).astype(VALUE)
 
@@ -252,36 +290,24 @@ class LabelNeighbors(Scorer, PairClassifier):
         return _OF_CENTROIDS + _OF_VOTES * (self._rows is not None)
 
     @derived("_labels", "_weights")
-    def _voters(self) -> tuple[Rows, Array]:
-        return stored_rows(self._labels), readonly(self._weights)
+    def _voters(self) -> tuple[Lists, Array]:
+        return as_lists(self._labels), readonly(self._weights)
 
     def _propose(self, X: Any, n_proposals: int | None) -> tuple[Array, Any]:
-        queries, width = self._centroids.prepare(X), n_proposals or _N_PROPOSALS
+        queries, width = self._centroids.prepare(X), int(n_proposals or _N_PROPOSALS)
         by_centroid = self._centroids.search(queries, width)[0]
         if self._rows is None:
             return by_centroid, (queries, None)
-        neighbors, cosines = self._rows.search(queries, self.n_neighbors or 1)
-        (labels, weights), votes = self._voters(), np.empty((2, *neighbors.shape), VALUE)
-        _share_votes(neighbors, cosines, weights, votes)
-        indptr = np.arange(0, neighbors.size + 1, neighbors.shape[1], dtype=OFFSET)
-        voters = new_rows(indptr, np.maximum(neighbors, 0).ravel(), (votes[0] + votes[1]).ravel())
-        by_votes = top_products(voters, labels, width, None, self.classes_.size)[0]
-        return np.concatenate([by_centroid, by_votes], axis=1), (
-            queries,
-            (neighbors, cosines, votes),
-        )
+        nearest = self._rows.search(queries, self.n_neighbors or 1)
+        (labels, weights), zeros = self._voters(), borrow_zeros(self.classes_.size)
+        by_votes, votes = _propose_by_votes(labels, weights, nearest, NOTHING, zeros, width)
+        return np.concatenate([by_centroid, by_votes], 1), (queries, (labels, nearest, votes))
 
     def _describe(self, found: Any, pairs: Pairs, out: Array) -> Array:
         queries, voting = found
-        out[1] = within(self._centroids.cosines(queries, pairs), 0, 1)
-        write_share_of_best(out[1], pairs, out[2])
-        by_centroid = out[1] * out[2] ** 4
-        if voting is None:
-            return write_logits(by_centroid, out[0])
-        _vote(self._voters()[0], *voting, pairs, borrow_zeros(self.classes_.size), out[3:])
-        votes = (out[3] ** 2 + out[4] ** 2) / 2
-        chances = np.minimum(_VOTE_SHARE * votes + (1 - _VOTE_SHARE) * by_centroid, 1)
-        return write_logits(chances, out[0])
+        if voting is not None:
+            _vote(*voting, pairs, borrow_zeros(self.classes_.size), out[len(_OF_CENTROIDS) :])
+        return _judge(self._centroids.cosines(queries, pairs), pairs, out)
 
     def nearest_rows(self, X: Any, rows: Any, columns: Any) -> list[list[tuple[int, float]]]:
         """Return the training rows that voted for label ``columns[i]`` in row ``rows[i]`` of ``X``.
@@ -294,6 +320,8 @@ class LabelNeighbors(Scorer, PairClassifier):
         if self._rows is None:
             return [{"nearest_rows": []} for _ in rows]
         neighbors, cosines = self._rows.search(self._rows.prepare(X), self.n_neighbors or 1)
+        order = np.lexsort((neighbors, -cosines))
+        neighbors, cosines = (np.take_along_axis(one, order, 1) for one in (neighbors, cosines))
         numbers, labels = self._row_numbers[neighbors], self._labels
 
         def voters_for(row: int, column: int) -> list[tuple[int, float]]:

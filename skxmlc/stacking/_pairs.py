@@ -26,7 +26,7 @@ from skxmlc.labels import (
     succession_of,
     take_rows,
 )
-from skxmlc.stacking._index import largest
+from skxmlc.stacking._products import largest
 
 _BLOCK_ROWS = 1024
 _BLOCK_PAIRS = 1 << 18
@@ -166,7 +166,7 @@ class PairClassifier(Judge, BudgetedClassifier):
 
         def best_of(block: Any) -> tuple[Rows, Array | None]:
             judged = self._judge(block := self._read(block), n_proposals, asked)
-            return largest(judged, n_kept), self._blank_rows(block, judged)
+            return largest(judged, int(n_kept), False), self._blank_rows(block, judged)
 
         if n_rows == 1:  # Starting threads and a progress bar would take as long as the work.
             best, blank = best_of(X)

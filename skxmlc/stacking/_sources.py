@@ -7,15 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from skxmlc._core.dtypes import VALUE, Array
-from skxmlc._core.pairs import Pairs, known_pairs
+from skxmlc._core.pairs import Pairs, known_pairs, padded_columns
 from skxmlc._core.saving import shallow_copy
-from skxmlc._core.select import top_k
 from skxmlc._core.sparse import Rows, csr_of
-from skxmlc.adapter import N_PROPOSALS, SCORE_SIGNALS, Bound, Source, describe_scores
+from skxmlc.adapter import N_PROPOSALS, SCORE_SIGNALS, Bound, Source, describe_probabilities
 from skxmlc.labels import LabelVocabulary, Target
-from skxmlc.stacking._index import largest
-
-_AS_PROBABILITIES = {"probabilities": True}
+from skxmlc.stacking._products import largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +99,13 @@ class TreeSource(OwnSource):
         tree = self.model
 
         def propose(X: Any, n_proposals: int | None) -> tuple[Array, Any]:
-            width = max(n_proposals or 0, N_PROPOSALS)
-            listed = largest(tree._best(tree._scaled(X), width), width)
-            top = listed if width == N_PROPOSALS else largest(listed, N_PROPOSALS)
-            return top_k(listed, width)[0], top
+            width = max(int(n_proposals or 0), N_PROPOSALS)
+            listed = largest(tree._best(tree._scaled(X), width), width, False)
+            top = listed if width == N_PROPOSALS else largest(listed, N_PROPOSALS, False)
+            return padded_columns(listed, width), top
 
         def describe(top: Rows, pairs: Pairs, out: Array) -> None:
-            describe_scores(top, top, _AS_PROBABILITIES, counts, pairs, out)
+            describe_probabilities(top, counts, pairs, out)
 
         return Bound(SCORE_SIGNALS, propose, describe)
 

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, readonly
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.jit import helper, kernel, routine
+from skxmlc._core.lanes import prefetch
 from skxmlc._core.messages import count_of
 from skxmlc._core.pairs import Pairs, write_share_of_best
 from skxmlc._core.parallel import run_on_threads
@@ -22,17 +23,16 @@ from skxmlc._core.sparse import (
     blocks,
     is_canonical,
     make_csr,
-    new_rows,
     row_ids,
     rows_of,
     stack_rows,
     stored_rows,
 )
 from skxmlc.labels import LabelVocabulary, Target, succession_of
-from skxmlc.stacking._index import top_products
 from skxmlc.stacking._pairs import Scorer
+from skxmlc.stacking._products import NOTHING, Lists, as_lists, best_products
 
-_MOST_TERMS, _LEAST_TERMS, _ALL_TERMS = 40, 6, 4_000_000  # Of a label, and of all together.
+_MOST_TERMS, _LEAST_TERMS, _ALL_TERMS = 40, 6, 800_000  # Of a label, and of all together.
 _MOST_ROWS = 200  # Of a label. More would show no better which terms it has.
 _ROWS_FOR_REPEATS = 5000  # From here on, a term of one row is not worth its memory.
 _N_PROPOSALS, _FOR_FEW_ROWS = 20, 80  # With few rows, the other sources miss more.
@@ -76,8 +76,10 @@ def _choose_terms(
                 labels.indices[entry],
                 labels.data[entry] * np.float32(min(step, stop - entry)),
             )
+            coming = rows.indptr[labels.indices[min(entry + step, len(labels.indices) - 1)]]
             for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
                 term = np.uint32(rows.indices[at])
+                prefetch(rows.indices, coming + np.int64(at) - rows.indptr[row])
                 touched[n_touched] = term
                 n_touched += np.uint64(counts[term] == 0)
                 counts[term] += weight
@@ -98,7 +100,7 @@ def _choose_terms(
             counts[touched[place]] = 0
 
 
-@kernel
+@helper
 def _scan(
     rows: Rows, lists: Rows, of_terms: Array, of_labels: Array, best_of_terms: Array, pairs: Pairs,
     place_of: Array, passages: Array, out: Array,
@@ -119,7 +121,11 @@ def _scan(
             for signal in range(len(out)):
                 out[signal, pair] = 0
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-            term, position = rows.indices[entry], rows.data[entry]
+            prefetch(of_terms, rows.indices[entry])
+            prefetch(best_of_terms, rows.indices[entry])
+            prefetch(lists.data, lists.indptr[rows.indices[entry]])
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            term, position = rows.indices[entry], np.float32(rows.data[entry])
             for at in range(lists.indptr[term], lists.indptr[term + 1]):
                 label, both = np.uint32(lists.indices[at]), lists.data[at]
                 if not place_of[label]:
@@ -144,7 +150,24 @@ def _scan(
                 out[6, pair] = max(out[6, pair], passages[0, pair])
         for pair in range(start, stop):
             place_of[pairs.labels[pair]] = 0
-            out[4, pair], out[6, pair] = np.log1p(5 * out[4, pair]), np.log1p(5 * out[6, pair])
+            if out[0, pair]:
+                out[4, pair], out[6, pair] = (
+                    np.log(1 + 5 * out[4, pair]),
+                    np.log(1 + 5 * out[6, pair]),
+                )
+
+
+@routine
+def _describe(
+    rows: Rows, lists: Rows, of_terms: Array, of_labels: Array, best_of_terms: Array, pairs: Pairs,
+    zeros: Array, out: Array,
+) -> Array:  # fmt: skip
+    passages, chances = np.empty((2, out.shape[1]), VALUE), np.empty(out.shape[1], VALUE)
+    _scan(rows, lists, of_terms, of_labels, best_of_terms, pairs, zeros, passages, out[1:-1])
+    write_share_of_best(out[1], pairs, out[-1])
+    for pair, best in enumerate(out[1]):
+        out[0, pair], chances[pair] = np.log(best + np.float32(0.01)), min(best, 1)
+    return chances
 
 
 class TellingTerms(Scorer, Versioned):
@@ -237,7 +260,7 @@ class TellingTerms(Scorer, Versioned):
         super()._grow_labels(vocabulary)
 
     @derived("_lists", "_of_terms", "label_counts_")
-    def _arrays(self) -> tuple[Rows, tuple]:
+    def _arrays(self) -> tuple[Lists, tuple]:
         """Return the lists with the cubes of their F1, and what `_scan` takes of the model."""
         lists, terms = stored_rows(self._lists), row_ids(self._lists)
         of_terms, of_labels = readonly(self._of_terms), readonly(self.label_counts_, VALUE)
@@ -246,25 +269,23 @@ class TellingTerms(Scorer, Versioned):
             np.zeros(len(of_terms), VALUE),
         )
         np.maximum.at(best, terms, f1)
-        return lists._replace(data=readonly(f1**3, VALUE)), (lists, of_terms, of_labels, best)
+        cubes = make_csr(f1**3, lists.indices, lists.indptr, len(of_labels))
+        return as_lists(cubes), (lists, of_terms, of_labels, best)
 
     def _placed_terms(self, X: Any) -> Rows:
         """Return each row's terms, with their positions as values. Features have none."""
         terms = rows_of(self._terms_in(X))
-        return new_rows(terms.indptr, terms.indices, np.zeros(terms.data.size, VALUE))
+        return terms._replace(data=readonly(np.zeros(terms.data.size, INDEX)))
 
     def _propose(self, X: Any, n_proposals: int | None) -> tuple[Array, Any]:
         terms = self._placed_terms(X)
         width = n_proposals or (_N_PROPOSALS if self.least_rows else _FOR_FEW_ROWS)
-        present = new_rows(terms.indptr, terms.indices, terms.data * 0 + 1)
-        return top_products(present, self._arrays()[0], width, None, self.classes_.size)[0], terms
+        present, (cubes, model) = Rows(*terms[:2], NOTHING.data), self._arrays()
+        zeros = borrow_zeros(self.classes_.size)
+        return best_products(present, cubes, NOTHING, zeros, int(width))[0], (terms, *model)
 
-    def _describe(self, terms: Rows, pairs: Pairs, out: Array) -> Array:
-        work = borrow_zeros(self.classes_.size), np.empty((2, pairs.labels.size), VALUE)
-        _scan(terms, *self._arrays()[1], pairs, *work, out[1:-1])
-        write_share_of_best(out[1], pairs, out[-1])
-        out[0] = np.log(out[1] + 0.01)
-        return np.minimum(out[1], 1)
+    def _describe(self, found: tuple, pairs: Pairs, out: Array) -> Array:
+        return _describe(*found, pairs, borrow_zeros(self.classes_.size), out)
 
     def _name_terms(self, X: Any, names: Any) -> Callable[[int], str]:
         names = [f"x{column}" for column in range(self.n_features_in_)] if names is None else names

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.jit import helper, routine
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import Versioned, check_saved_array, derived, shallow_copy
-from skxmlc._core.sparse import Rows, csr_of, join_rows, new_rows, row_ids
+from skxmlc._core.select import item_of, pack, partition, score_of
+from skxmlc._core.sparse import Rows, join_rows, make_csr, new_rows, row_ids
 from skxmlc.labels import LabelVocabulary
 from skxmlc.text._terms import (
+    EVERY_TERM,
     EVERYWHERE,
     HALF_EARLY,
     N_VIEWS,
@@ -18,6 +20,7 @@ from skxmlc.text._terms import (
     SPELLINGS,
     STEMS,
     WORDS,
+    Lexicon,
     Terms,
     acronyms_among,
     are_telling,
@@ -25,12 +28,12 @@ from skxmlc.text._terms import (
     count_terms,
     find_keys,
     known_terms,
+    lexicon_of,
     name_terms,
     reach,
     text_frequencies,
     tokens_for,
     views_of,
-    without_lookalikes,
 )
 from skxmlc.text._tokens import Tokens, text_blocks, tokenize
 
@@ -39,9 +42,10 @@ from skxmlc.text._tokens import Tokens, text_blocks, tokenize
 _VIEWS = reach({WORDS: EVERYWHERE, SPELLINGS: EVERYWHERE, STEMS: 100, PAIRS: 40})
 _WORD_VIEW = reach({WORDS: EVERYWHERE})
 _OPENING_BONUS = 2.0
-_OF_FRONT_MATTER = 0.2  # The weight of a term that only the front matter has.
+# The weight of each small count. A term that only the front matter has counts 0.
+_OF_COUNTS = readonly(np.append(0.2, 1 + np.log(np.arange(1, 64))))
 _SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
-_MOST_FEATURES = 600_000
+_MOST_FEATURES, _MOST_TERMS = 300_000, 200  # A text keeps only its terms of most weight.
 
 
 @helper
@@ -51,35 +55,44 @@ def _view(key: Any) -> Any:
     return view * np.uint64(view != SPELLINGS)
 
 
-@kernel
-def _weigh(
-    terms: tuple,
-    idf: Array,
-    keys: Array,
-    shares: Array,
-    scales: Array,
-    out: Array,
-    places: Array,
-) -> None:
-    """Scale each view of a row to its share, and the row to length 1. `places` sort by row."""
-    indptr, columns, counts, firsts, _ = terms
+@helper
+def _weigh_text(terms: Terms, start: int, stop: int, idf: Array, scales: Array, out: Array) -> None:
+    """Write a text's values, with each view scaled to its share."""
+    for view in range(len(scales)):
+        scales[view] = 0
+    for at in range(start, stop):
+        column, count = np.uint32(terms.columns[at]), terms.counts[at]
+        value = idf[column] * (1 + _OPENING_BONUS * HALF_EARLY / (HALF_EARLY + terms.firsts[at]))
+        value *= _OF_COUNTS[count] if count < len(_OF_COUNTS) else 1 + np.log(count)
+        out[at - start] = value
+        scales[_view(terms.keys[column])] += value * value
+    for view in range(N_VIEWS):
+        scales[view] = _SHARES[view] / np.sqrt(scales[view])
+    for at in range(start, stop):
+        out[at - start] *= scales[_view(terms.keys[np.uint32(terms.columns[at])])]
+
+
+@routine
+def _weigh(terms: Terms, idf: Array, columns: Array, n_kept: int) -> tuple[Array, Array, Array]:
+    """Return rows of length 1, of each text's highest values. An entry packs row and column."""
+    room, indptr = len(terms.columns), np.zeros(len(terms.indptr), OFFSET)
+    entries, values = np.empty(room, OFFSET), np.empty(room, VALUE)
+    packed, scales = np.empty(room, np.int64), np.empty(8, np.float64)
     for text in range(len(indptr) - 1):
-        for view in range(len(scales)):
-            scales[view] = 0
-        for at in range(indptr[text], indptr[text + 1]):
-            column = np.uint32(columns[at])
-            value = idf[column] * (1 + _OPENING_BONUS * HALF_EARLY / (HALF_EARLY + firsts[at]))
-            value *= 1 if counts[at] else _OF_FRONT_MATTER
-            out[at] = value * (1 + np.log(counts[at])) if counts[at] > 1 else value
-            scales[_view(keys[column])] += out[at] * out[at]
-        total = 0.0
-        for view in range(N_VIEWS):
-            total += shares[view] ** 2 * (scales[view] > 0)
-        for view in range(N_VIEWS):
-            scales[view] = shares[view] / np.sqrt(scales[view] * total)
-        for at in range(indptr[text], indptr[text + 1]):
-            out[at] *= scales[_view(keys[np.uint32(columns[at])])]
-            places[at] = text << 32
+        start, stop, first = terms.indptr[text], terms.indptr[text + 1], indptr[text]
+        _weigh_text(terms, start, stop, idf, scales, values[first:])
+        for at in range(stop - start):
+            packed[at] = pack(values[first + at], columns[terms.columns[start + at]])
+        size, square = min(stop - start, n_kept), 0.0
+        if size < stop - start:
+            partition(packed, stop - start, size)
+        for at in range(size):
+            square += score_of(packed[at]) ** 2
+        for at in range(size):
+            entries[first + at] = text << 32 | item_of(packed[at])
+            values[first + at] = score_of(packed[at]) / np.sqrt(square)
+        indptr[text + 1] = first + size
+    return indptr, entries[: indptr[-1]], values
 
 
 class TextFeatures(Versioned):
@@ -89,7 +102,7 @@ class TextFeatures(Versioned):
 
     def __init__(self) -> None:
         self.keys = self.acronyms = np.empty(0, np.uint64)
-        self.idf, self.columns = np.empty(0, VALUE), None
+        self.idf, self.columns, self.most_terms = np.empty(0, VALUE), None, _MOST_TERMS
 
     def fit(self, parts: list[Terms], vocabulary: LabelVocabulary) -> None:
         """Learn from `terms_in` blocks of texts. The words of the labels' names are known too."""
@@ -121,7 +134,7 @@ class TextFeatures(Versioned):
         keys, counts = text_frequencies(parts)
         new = np.flatnonzero(are_telling(keys, counts) & (find_keys(self.keys, keys) < 0))
         new = new[
-            np.argsort(-counts[new], kind="stable")[: max(2 * _MOST_FEATURES - self.width, 0)]
+            np.argsort(-counts[new], kind="stable")[: max(4 * _MOST_FEATURES - self.width, 0)]
         ]
         copy, order = shallow_copy(self), np.argsort(np.append(self.keys, keys[new]))
         idf = 1 + np.log((1 + n_texts) / (1 + counts[new]))
@@ -137,7 +150,7 @@ class TextFeatures(Versioned):
 
     def count_words(self, texts: list[str]) -> tuple[Array, Array]:
         """Return the sorted keys of these texts' words, known or not, and their counts of texts."""
-        return text_frequencies([count_terms(self.tokens_of(texts), _WORD_VIEW)])
+        return text_frequencies([count_terms(self.tokens_of(texts), _WORD_VIEW, EVERY_TERM)])
 
     def are_repeated(self, keys: Array, n_copies: float) -> Array:
         """Tell which of these terms occurred in more training texts than one and its copies."""
@@ -150,38 +163,46 @@ class TextFeatures(Versioned):
         return np.append(smoothed - smoothed.min(initial=1) / 2, 0)[find_keys(self.keys, keys)]
 
     def tokens_of(self, texts: list[str]) -> Tokens:
-        return tokens_for(texts, self.keys)
+        return tokens_for(texts, self._arrays()[0])
 
-    def terms_in(self, tokens: Tokens, bodies: Array | None = None) -> Terms:
+    @derived("keys", "acronyms", "columns")
+    def _arrays(self) -> tuple[Lexicon, Array, Array]:
+        columns = np.arange(len(self.keys)) if self.columns is None else self.columns
+        return lexicon_of(self.keys, self.acronyms), readonly(self.idf), readonly(columns, INDEX)
+
+    def terms_in(
+        self, tokens: Tokens, bodies: Array | None = None, known: Lexicon = EVERY_TERM
+    ) -> Terms:
         """Count the terms. One that is only in front matter, past a text's `bodies`, counts 0."""
-        terms = count_terms(tokens, _VIEWS)
-        if bodies is not None:
-            terms.counts[terms.firsts >= bodies[row_ids(terms)]] = 0
-        return without_lookalikes(terms, self.acronyms)
+        terms = count_terms(tokens, _VIEWS, known)
+        if bodies is None:
+            return terms
+        in_body = terms.firsts < bodies[row_ids(terms)]
+        return terms._replace(counts=readonly(terms.counts * in_body))
 
-    def weigh(self, terms: Terms) -> Rows:
-        """Return the rows of features, with their columns in order."""
-        terms = known_terms(terms, self.keys)
-        values, places = np.empty(terms.columns.size, VALUE), np.empty(terms.columns.size, OFFSET)
-        _weigh(
-            terms[1:],
-            readonly(self.idf),
-            readonly(self.keys),
-            _SHARES,
-            np.empty(8),
-            values,
-            places,
-        )
-        columns = terms.columns if self.columns is None else self.columns[terms.columns]
-        order = (places + columns).argsort()
-        return new_rows(terms.indptr, columns[order], values[order])
+    def rows_of(self, tokens: Tokens, bodies: Array | None = None) -> Rows:
+        """Return the features of some texts, with their columns in order."""
+        known, idf, columns = self._arrays()
+        return self._weigh(self.terms_in(tokens, bodies, known), idf, columns)
+
+    def _weigh(self, terms: Terms, idf: Array, columns: Array) -> Rows:
+        indptr, entries, values = _weigh(terms, idf, columns, self.most_terms)
+        order = entries.argsort()
+        return new_rows(indptr, entries[order].astype(INDEX), values[order])
 
     def matrix_of(self, parts: list[Terms], n_jobs: int | None) -> Csr:
-        return csr_of(join_rows(list(run_on_threads(self.weigh, zip(parts), n_jobs))), self.width)
+        """Return the features of texts whose terms were all counted."""
+        known, idf, columns = self._arrays()
+
+        def weigh(terms: Terms) -> Rows:
+            return self._weigh(known_terms(terms, known), idf, columns)
+
+        indptr, indices, values = join_rows(list(run_on_threads(weigh, zip(parts), n_jobs)))
+        return make_csr(values, indices, indptr, self.width)
 
     def names_in(self, tokens: Tokens) -> Array:
         """Name the features that these texts have. No words are stored, so the others stay ""."""
-        names = name_terms(tokens, known_terms(count_terms(tokens, _VIEWS), self.keys), self.width)
+        names = name_terms(tokens, count_terms(tokens, _VIEWS, self._arrays()[0]), self.width)
         return names if self.columns is None else names[np.argsort(self.columns)]
 
     def _check_loaded(self) -> None:
@@ -198,4 +219,7 @@ class TextFeatures(Versioned):
 @derived("ids")
 def _terms_of_names(vocabulary: LabelVocabulary) -> list[Terms]:
     names = [*vocabulary.names, *(name for some in vocabulary.synonyms for name in some)]
-    return [compact(count_terms(tokenize(names[rows]), _VIEWS)) for rows in text_blocks(names)]
+    return [
+        compact(count_terms(tokenize(names[rows]), _VIEWS, EVERY_TERM))
+        for rows in text_blocks(names)
+    ]

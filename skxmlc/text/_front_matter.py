@@ -5,15 +5,14 @@ words before it do not come back after it.
 """
 
 from os.path import commonprefix
-from typing import Any
 
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, borrow_zeros, readonly
-from skxmlc._core.hashing import mix
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.hashing import extend, mix
+from skxmlc._core.jit import helper, routine, subroutine
 from skxmlc._core.saving import Versioned, check_saved_array
-from skxmlc.text._tokens import LOWER, Tokens, tokenize
+from skxmlc.text._tokens import STARTS_LINE, STARTS_LOWER, Tokens, tokenize
 
 _N_SLOTS = 1 << 16  # Stems are known only by so many hashes.
 _OPENING = 16  # Words.
@@ -26,39 +25,45 @@ _FALSE_ALARMS, _NEEDED = 0.005, (2.5, 8.0)  # More evidence in a training text i
 _MOST_REPEATS = 8
 
 
-@helper
-def _slot(tokens: Tokens, token: int) -> Any:
-    state = np.uint64(0)
-    for at in range(tokens.starts[token], min(tokens.ends[token], tokens.starts[token] + 6)):
-        state = (state + np.uint64(tokens.bare[at])) * np.uint64(0x100000001B3)
-    return np.int64(mix(state) % np.uint64(_N_SLOTS))
+@subroutine
+def _list_slots(tokens: Tokens) -> Array:
+    """Return the slot of each token's first six letters."""
+    of_words, slots = np.empty(len(tokens.starts), INDEX), np.empty(len(tokens.words), INDEX)
+    for word, start in enumerate(tokens.starts):
+        state = np.uint64(0)
+        for at in range(start, min(tokens.ends[word], start + 6)):
+            state = extend(state, tokens.bare[at] - 1)
+        of_words[word] = mix(state) % np.uint64(_N_SLOTS)
+    for token, word in enumerate(tokens.words):
+        slots[token] = of_words[np.uint32(word)]
+    return slots
 
 
-@kernel
-def _list_slots(tokens: Tokens, slots: Array) -> None:
-    for token in range(len(slots)):
-        slots[token] = _slot(tokens, token)
+@routine
+def _slots_of(tokens: Tokens) -> Array:
+    return _list_slots(tokens)
 
 
 @helper
 def _chain(slots: Array, is_rare: Array, seen: Array, changes: Array, n_repeated: Array) -> None:
-    """Note where each rare stem first and last occurs, and count the stems by their repeats."""
-    for place, slot in enumerate(slots):
-        changes[place] = 0
-        if is_rare[slot]:
-            seen[slot, 0] = seen[slot, 0] if seen[slot, 2] else place
-            seen[slot, 1], seen[slot, 2] = place, seen[slot, 2] + 1
+    """Note where each rare stem first and last occurs, and count the stems by their repeats.
+
+    `seen` is zero, and counts each slot's occurrences so far and in all.
+    """
+    for slot in slots:
+        seen[np.uint32(slot), 1] += 1
     for count in range(len(n_repeated)):
         n_repeated[count] = 0
-    for slot in slots:
-        if seen[slot, 2]:
-            changes[seen[slot, 0]] += 1
-            changes[seen[slot, 1]] -= 1
-            n_repeated[min(seen[slot, 2], _MOST_REPEATS)] += 1
-            seen[slot, 0] = seen[slot, 1] = seen[slot, 2] = 0
+    for place, signed in enumerate(slots):
+        slot = np.uint32(signed)
+        before, total = seen[slot, 0], seen[slot, 1]
+        is_last = before + 1 == total
+        changes[place] = is_rare[slot] * (np.int32(before == 0) - np.int32(is_last))
+        n_repeated[np.uint32(min(total, _MOST_REPEATS))] += is_rare[slot] & is_last
+        seen[slot, 0], seen[slot, 1] = (before + 1) * (not is_last), total * (not is_last)
 
 
-@kernel
+@helper
 def _best_beginnings(
     tokens: Tokens, slots: Array, likeness: Array, is_rare: Array, seen: Array, changes: Array,
     n_repeated: Array, places: Array, evidence: Array,
@@ -73,12 +78,14 @@ def _best_beginnings(
         n_crossing, at_start, best = 0, 0.0, -np.inf
         for place in range(len(own) - _LEAST_BODY):
             n_crossing += changes[place - 1] if place else 0
-            start = tokens.starts[first + place]
-            if place and (place < _LEAST_FRONT or tokens.cases[start] == LOWER):
+            style = tokens.styles[first + place]
+            if place and (place < _LEAST_FRONT or style & STARTS_LOWER):
                 continue
             opening = 0.0
             for later in range(_OPENING):
-                opening += likeness[own[place + later]] * (1 - later / _OPENING)
+                opening += likeness[np.uint32(own[np.uint64(place + later)])] * (
+                    1 - later / _OPENING
+                )
             if not place:
                 at_start = opening
                 continue
@@ -87,7 +94,7 @@ def _best_beginnings(
                 before, after = before * share, after * (1 - share)
                 by_chance += n_repeated[count] * (1 - before - after)
             apart = 0.4 * by_chance - 1.6 * n_crossing  # Poisson, at rates of 0.1 against 0.5.
-            is_new_line = tokens.codes[start - 1] == 10
+            is_new_line = style & STARTS_LINE != 0
             score = (
                 opening
                 - at_start
@@ -99,9 +106,13 @@ def _best_beginnings(
                 places[text], evidence[text] = place, score
 
 
-def _slots_of(tokens: Tokens) -> Array:
-    _list_slots(tokens, slots := np.empty(tokens.starts.size, INDEX))
-    return slots
+@routine
+def _beginnings(tokens: Tokens, likeness: Array, is_rare: Array, zeros: Array) -> tuple:
+    n_texts, seen = len(tokens.indptr) - 1, zeros[: 2 * _N_SLOTS].reshape(_N_SLOTS, 2)
+    work = np.empty(len(tokens.words), INDEX), np.empty(_MOST_REPEATS + 1, INDEX)
+    places, evidence = np.empty(n_texts, OFFSET), np.empty(n_texts, np.float64)
+    _best_beginnings(tokens, _list_slots(tokens), likeness, is_rare, seen, *work, places, evidence)
+    return places, evidence
 
 
 class FrontMatter(Versioned):
@@ -121,23 +132,19 @@ class FrontMatter(Versioned):
         self.least_evidence = float(np.quantile(by_chance, 1 - _FALSE_ALARMS).clip(*_NEEDED))
 
     def _beginnings(self, tokens: Tokens) -> tuple[Array, Array]:
-        n_texts, known = tokens.indptr.size - 1, (readonly(self.likeness), readonly(self.is_rare))
-        seen = borrow_zeros(3 * _N_SLOTS).view(INDEX).reshape(-1, 3)
-        work = seen, np.empty(tokens.starts.size, INDEX), np.empty(_MOST_REPEATS + 1, INDEX)
-        found = np.empty(n_texts, OFFSET), np.empty(n_texts)
-        _best_beginnings(tokens, _slots_of(tokens), *known, *work, *found)
-        return found
+        zeros = borrow_zeros(2 * _N_SLOTS).view(INDEX)
+        return _beginnings(tokens, readonly(self.likeness), readonly(self.is_rare), zeros)
 
     def moved_back(self, tokens: Tokens) -> tuple[Tokens, Array | None]:
         """Return the tokens with any front matter moved to the end, and the documents' lengths."""
         places, evidence = self._beginnings(tokens)
         if not (has_front := evidence > self.least_evidence).any():
             return tokens, None
-        order, bounds = np.arange(tokens.starts.size), tokens.indptr
+        order, bounds = np.arange(tokens.words.size), tokens.indptr
         for text in np.flatnonzero(has_front):
             own = slice(bounds[text], bounds[text + 1])
             order[own] = np.roll(order[own], -places[text])
-        moved = tokens._replace(starts=tokens.starts[order], ends=tokens.ends[order])
+        moved = tokens._replace(words=tokens.words[order], styles=tokens.styles[order])
         return moved, np.diff(bounds) - places * has_front
 
     def _check_loaded(self) -> None:

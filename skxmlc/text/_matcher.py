@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from skxmlc._core.checks import check_fitted
-from skxmlc._core.dtypes import VALUE, Array, Csr
+from skxmlc._core.dtypes import VALUE, Array, Csr, borrow_zeros, readonly
+from skxmlc._core.jit import kernel, routine
 from skxmlc._core.logistic import regress
 from skxmlc._core.pairs import Pairs, pairs_of, write_gap_to_best, write_logits, write_share_of_best
 from skxmlc._core.parallel import run_on_threads
@@ -21,7 +22,6 @@ from skxmlc._core.sparse import (
     row_lengths,
     rows_of,
     stack_rows,
-    stored_rows,
 )
 from skxmlc.labels import (
     LabelVocabulary,
@@ -42,8 +42,9 @@ from skxmlc.text._name_index import (
     search_texts,
     shares_of_forms,
 )
+from skxmlc.text._name_kernels import Forms, measure_forms
 from skxmlc.text._space import Meanings
-from skxmlc.text._terms import WHOLE_TEXT, Reading, known_terms, reach, reading_of, tokens_for
+from skxmlc.text._terms import WHOLE_TEXT, Reading, count_terms, lexicon_of, reach, tokens_for
 from skxmlc.text._tokens import blocks_of_texts, read_texts, text_blocks, text_tags, warn_of_texts
 
 _ENCODER_TEXTS = 30_000  # On which a scikit-learn transformer is fitted.
@@ -64,12 +65,49 @@ _USUAL_LOGIT = logit(_USUAL_TRUST)
 _OF_TRUST = ("trust", "log_matches", "need", "log_count")
 _SIGNALS = ("logit", *SIGNALS, "grams_rel", "odds_behind", *_OF_TRUST, "meaning", "meaning_rel")
 _AT = {name: row for row, name in enumerate(_SIGNALS)}
-_MEASURED, _TRUST = slice(1, _AT["grams_rel"]), slice(_AT["trust"], _AT["meaning"])
-# The row of each weight's signal. Those that are made of other signals start from "roots".
-_WEIGHED = np.array([_AT.get(name, _AT["roots"]) for name in _PRIOR])
+_TRUST = slice(_AT["trust"], _AT["meaning"])
+_ROOTS, _GRAMS, _GRAMS_EARLY, _LENGTH, _GRAMS_REL, _ODDS, _ODDS_BEHIND, _FIRST_OF_TRUST = map(
+    _SIGNALS.index,
+    ("roots", "grams", "grams_early", "length", "grams_rel", "odds", "odds_behind", "trust"),
+)
+_WEIGHED = np.array([_AT.get(name, 0) for name in _PRIOR])  # 0 for one that is made of others.
 _BIAS, _WHOLE, _WHOLE_TRUST, _MOST_GRAMS = map(
     list(_PRIOR).index, ("bias", "whole", "whole_trust", "most_grams")
 )
+
+
+@kernel
+def _compare_and_trust(pairs: Pairs, trust: Array, table: Array) -> None:
+    """Write the signals that follow the measured ones, but for those of meanings."""
+    for pair, label in enumerate(pairs.labels):
+        table[_GRAMS_REL, pair] = table[_GRAMS_EARLY, pair] * table[_LENGTH, pair]
+        for signal in range(trust.shape[1]):
+            table[_FIRST_OF_TRUST + signal, pair] = trust[label, signal]
+    write_share_of_best(table[_GRAMS_REL], pairs, table[_GRAMS_REL])
+    write_gap_to_best(table[_ODDS], pairs, table[_ODDS_BEHIND])
+
+
+@routine
+def _margins(table: Array, weights: Array) -> Array:
+    """Return each pair's sum under weights like the `_PRIOR`. The table may lack the meanings."""
+    margins = np.empty(table.shape[1], np.float64)
+    for pair in range(len(margins)):
+        whole = weights[_WHOLE] + weights[_WHOLE_TRUST] * table[_FIRST_OF_TRUST, pair]
+        margins[pair] = weights[_BIAS] + (table[_ROOTS, pair] > np.float32(0.999)) * whole
+        margins[pair] += weights[_MOST_GRAMS] * table[_GRAMS, pair] ** 4
+    for weight, row in enumerate(_WEIGHED):
+        for pair in range(len(margins) if 0 < row < len(table) else 0):
+            margins[pair] += weights[weight] * table[row, pair]
+    return margins
+
+
+@routine
+def _judge(table: Array, weights: Array) -> Array:
+    chances = np.empty(table.shape[1], VALUE)
+    for pair, margin in enumerate(_margins(table, weights)):
+        chances[pair] = 1 / (1 + np.exp(-margin))
+    write_logits(chances, table[0])
+    return chances
 
 
 class NameMatcher(SharesEncoder, Scorer, PairClassifier):
@@ -136,7 +174,7 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         return blocks_of_texts(X, super()._blocks(X, n_proposals))
 
     def _read(self, block: list[str]) -> Reading:
-        return reading_of(block, self._index.tokens_of(block), self._reach)
+        return Reading(block, self._index.tokens_of(block))
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -155,9 +193,10 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
             texts = read_texts(X)
             target, weights = self._read_target(texts, y, sample_weight)
             names, parts = parse_names(target.vocabulary), list(text_blocks(texts))
+            known = lexicon_of(names.keys)
 
             def search(rows: slice, is_sample: bool) -> tuple[Csr, Csr | None]:
-                return search_texts(tokens_for(texts[rows], names.keys), names.keys, is_sample)
+                return search_texts(tokens_for(texts[rows], known), known, is_sample)
 
             tasks = zip(parts, in_sample(len(parts)), strict=True)
             found = list(run_on_threads(search, tasks, self.n_jobs))
@@ -272,8 +311,7 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         )
         counts = np.vstack([self._matches, self.label_counts_])[:, pairs.labels]
         table[_TRUST] = _trust(*(counts - weights * np.array([whole, whole * hits, hits])).clip(0))
-        design = _design(table).astype(np.float64)
-        design = np.pad(design, ((0, len(_PRIOR) - len(design)), (0, 0)))
+        design = np.array([_margins(table, one) for one in readonly(np.eye(len(_PRIOR)))])
         return regress(design, hits, weights, np.array(list(_PRIOR.values())), _RIDGE, tol=1e-2)
 
     @property
@@ -281,14 +319,17 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         return _SIGNALS if self._meanings else _SIGNALS[:-2]
 
     @derived("_odds", "_matches", "label_counts_")
-    def _tables(self) -> tuple[tuple[Rows, Array], Array]:
-        """Return the odds of the roots, and the signals of trust in each label."""
-        return (stored_rows(self._odds[0]), self._odds[1]), _trust(
-            *np.vstack([self._matches, self.label_counts_])
+    def _tables(self) -> tuple[tuple, Forms, Array]:
+        """Return how to count a text's terms, the forms, and the signals of trust in each label."""
+        trust = _trust(*np.vstack([self._matches, self.label_counts_])).T.copy()
+        return (
+            (readonly(self._reach), self._index.lexicon()),
+            self._index.forms_with(self._odds),
+            trust,
         )
 
     def _propose(self, X: Reading, n_proposals: int | None) -> tuple[Array, Any]:
-        terms = known_terms(X.terms, self._index.keys)
+        terms = count_terms(X.tokens, *self._tables()[0])
         proposals, queries = self._index.propose(terms, n_proposals), None
         if self._meanings:
             by_meaning, queries = self._meanings.propose(X.texts, n_proposals)
@@ -297,21 +338,15 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
 
     def _measure(self, found: Any, pairs: Pairs, out: Array) -> None:
         """Write all the signals but the verdict."""
-        (terms, queries), (odds, trust) = found, self._tables()
-        self._index.measure(terms, pairs, odds, out[_MEASURED])
-        write_share_of_best(
-            out[_AT["grams_early"]] * out[_AT["length"]], pairs, out[_AT["grams_rel"]]
-        )
-        write_gap_to_best(out[_AT["odds"]], pairs, out[_AT["odds_behind"]])
-        out[_TRUST] = trust[:, pairs.labels]
+        (terms, queries), (_, forms, trust) = found, self._tables()
+        measure_forms(terms, forms, pairs, borrow_zeros(terms.keys.size), out[1:])
+        _compare_and_trust(pairs, trust, out)
         if self._meanings:
             self._meanings.describe(queries, pairs, out[-2:])
 
     def _describe(self, found: Any, pairs: Pairs, out: Array) -> Array:
         self._measure(found, pairs, out)
-        design = _design(out)
-        margins = np.add.reduce(self._coefficients[: len(design), None] * design)
-        return write_logits(expit(margins).astype(VALUE), out[0])
+        return _judge(out, readonly(self._coefficients))
 
     def _blank_rows(self, block: Any, judged: Rows) -> Array:
         return row_lengths(judged) == 0
@@ -355,12 +390,3 @@ def _trust(n_matches: Array, n_right: Array, count: Array) -> Array:
     trust = logit((n_right + 2 * _USUAL_TRUST) / (n_matches + 2)) - _USUAL_LOGIT
     need = (n_right + 0.5) / (count + 1)
     return np.array([trust, np.log1p(n_matches), need, np.log1p(count)], VALUE)
-
-
-def _design(table: Array) -> Array:
-    """Return a row for each weight of the `_PRIOR`, but for those of meanings if there are none."""
-    design = table[_WEIGHED[table.shape[0] > _WEIGHED]]
-    design[_BIAS], design[_WHOLE] = 1, table[_AT["roots"]] > 0.999
-    design[_WHOLE_TRUST] = design[_WHOLE] * table[_AT["trust"]]
-    design[_MOST_GRAMS] = table[_AT["grams"]] ** 4
-    return design

@@ -4,29 +4,27 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, offsets_of, readonly
-from skxmlc._core.pairs import Pairs
 from skxmlc._core.saving import Versioned, check_saved_array, derived
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import (
-    Rows,
     check_intact,
     make_csr,
-    new_rows,
     row_ids,
     rows_of,
     stack_rows,
     stored_rows,
 )
 from skxmlc.labels import LabelVocabulary, starts_with, with_inherited_names
-from skxmlc.stacking import keep_largest, top_products, unit_rows
+from skxmlc.stacking import NOTHING, as_lists, keep_largest, packed, unit_rows
 from skxmlc.text._forms import Form, forms_of, main_names
-from skxmlc.text._name_kernels import MEASURES, OTHERS, count_matches, measure_forms
+from skxmlc.text._name_kernels import MEASURES, OTHERS, Forms, count_matches, propose_labels
 from skxmlc.text._terms import (
+    EVERY_TERM,
     EVERYWHERE,
     GRAMS,
-    HALF_EARLY,
     MARKS,
     N_VIEWS,
     PAIRS,
@@ -35,20 +33,22 @@ from skxmlc.text._terms import (
     STEMS,
     WHOLE_TEXT,
     WORDS,
+    Lexicon,
     Terms,
     compact,
     count_terms,
+    distinct_keys,
     find_keys,
     known_terms,
+    lexicon_of,
     reach,
-    text_frequencies,
     tokens_for,
     views_of,
 )
 from skxmlc.text._tokens import Tokens, text_blocks, tokenize
 
 _BY_WORDS, _BY_GRAMS = 30, 15  # How many forms each proposes for a text.
-_LONGEST_LIST = 300  # A term lists only the forms in which it weighs most.
+_LONGEST_LIST = 120  # A term lists only the forms in which it weighs most.
 _VIEW_NAMES = {WORDS: "words", STEMS: "stems", PAIRS: "pairs", GRAMS: "grams", ROOTS: "roots"}
 _NAME_VIEWS = reach(dict.fromkeys(_VIEW_NAMES, EVERYWHERE))
 _TEXT_VIEWS, _PREFIX_VIEW = reach(WHOLE_TEXT), reach({PREFIXES: EVERYWHERE})
@@ -66,13 +66,14 @@ _SAMPLE_BLOCKS = 16  # So many blocks of texts show which terms are common.
 
 def term_matrix(names: list[str], views: Array, cut: Callable = tokenize) -> tuple[Csr, Array]:
     """Return the marks of the terms that each name has, and the key of each column."""
-    parts = [compact(count_terms(cut(names[rows]), views)) for rows in text_blocks(names)]
-    keys, blocks = text_frequencies(parts)[0], []
-    for terms in (known_terms(part, keys) for part in parts):
-        blocks.append(make_csr(terms.marks, terms.columns, terms.indptr, len(keys)))
-    matrix = stack_rows(blocks)
-    matrix.sort_indices()
-    return matrix, keys
+    parts = [compact(count_terms(cut(names[at]), views, EVERY_TERM)) for at in text_blocks(names)]
+    known = lexicon_of(distinct_keys(np.concatenate([part.keys for part in parts])))
+    matrix = stack_rows([_marks_of(known_terms(part, known)) for part in parts])
+    return matrix.T.tocsr().T.tocsr(), known.keys  # That is the quickest way to sort the rows.
+
+
+def _marks_of(terms: Terms) -> Csr:
+    return make_csr(terms.marks, terms.columns, terms.indptr, len(terms.keys))
 
 
 @derived("ids")
@@ -131,11 +132,10 @@ def in_sample(n_blocks: int) -> Array:
     return np.arange(n_blocks) % -(-n_blocks // _SAMPLE_BLOCKS) == 0
 
 
-def search_texts(tokens: Tokens, keys: Array, is_sample: bool) -> tuple[Csr, Csr | None]:
+def search_texts(tokens: Tokens, known: Lexicon, is_sample: bool) -> tuple[Csr, Csr | None]:
     """Return the marks of the names' roots in some texts, and of all the terms in a sample."""
-    terms = known_terms(count_terms(tokens, _TEXT_VIEWS if is_sample else _PREFIX_VIEW), keys)
-    found = make_csr(terms.marks, terms.columns, terms.indptr, len(keys))
-    return keep_entries(found, views_of(keys[found.indices]) == ROOTS), found if is_sample else None
+    roots = _marks_of(count_terms(tokens, _PREFIX_VIEW, known)).copy()
+    return roots, _marks_of(count_terms(tokens, _TEXT_VIEWS, known)).copy() if is_sample else None
 
 
 class NameIndex(Versioned):
@@ -171,7 +171,7 @@ class NameIndex(Versioned):
         specific.data *= (0.1 + self.traits["mass"])[row_ids(specific)]
         by_words = (self.views != GRAMS) & (self.views != PAIRS)
         self.lists = [
-            keep_largest(keep_entries(specific, kept).T.tocsr(), _LONGEST_LIST)
+            packed(keep_largest(keep_entries(specific, kept).T.tocsr(), _LONGEST_LIST))
             for kept in (by_words, self.views == GRAMS)
         ]
 
@@ -239,10 +239,10 @@ class NameIndex(Versioned):
             (self.forms, self.qualifiers, self.roots),
             (self.by_rarest_root, *self.lists),
         )
-        for matrix in (*by_form, *(matrix.T for matrix in by_term)):
+        for matrix in filter(sp.issparse, (*by_form, *by_term)):
             check_intact(matrix, "a matrix of names")
-            if matrix.shape != (n_forms, n_terms):
-                raise ValueError("the matrices of names differ in size")
+        if len({one.shape for one in by_form} | {one.shape[::-1] for one in by_term}) > 1:
+            raise ValueError("the matrices of names differ in size")
         check_saved_array(self.keys, "keys", np.uint64, (n_terms,))
         if (self.keys[1:] <= self.keys[:-1]).any():
             raise ValueError("its keys are not in order")
@@ -259,13 +259,18 @@ class NameIndex(Versioned):
         ):
             raise ValueError("the forms do not fit their labels")
 
+    @derived("keys")
+    def lexicon(self) -> Lexicon:
+        return lexicon_of(self.keys)
+
     def tokens_of(self, texts: list[str]) -> Tokens:
-        return tokens_for(texts, self.keys)
+        return tokens_for(texts, self.lexicon())
 
     def roots_in(self, texts: list[str]) -> Csr:
         """Return the marks of the roots of names with which some word of each text starts."""
         parts = (
-            search_texts(self.tokens_of(texts[at]), self.keys, False) for at in text_blocks(texts)
+            search_texts(self.tokens_of(texts[at]), self.lexicon(), False)
+            for at in text_blocks(texts)
         )
         return stack_rows([roots for roots, _ in parts])
 
@@ -296,47 +301,34 @@ class NameIndex(Versioned):
         none_found = np.bincount(row_ids(self.roots), missing, len(self.owners)).astype(VALUE)
         return make_csr(found, self.roots.indices, self.roots.indptr, len(self.keys)), none_found
 
+    def forms_with(self, odds: tuple[Csr, Array]) -> Forms:
+        """Return what `measure_forms` takes, given the `root_odds`."""
+        return Forms(
+            readonly(self.first_form, OFFSET), stored_rows(self.forms), readonly(self.views),
+            readonly(self.marks), readonly(self.term_marks), stored_rows(self.qualifiers),
+            stored_rows(odds[0]), readonly(np.transpose([odds[1], *map(self.traits.get, _TRAITS)])),
+        )  # fmt: skip
+
     @derived("keys")
-    def _arrays(self) -> tuple:
-        """Return the lists, the first arguments of `measure_forms`, and each form's traits."""
-        by_entry = map(readonly, (self.views, self.marks, self.term_marks))
-        forms = stored_rows(self.forms), *by_entry, readonly(self.first_form, OFFSET)
-        traits = np.array([self.traits[name] for name in _TRAITS])
-        return [*map(stored_rows, self.lists)], (*forms, stored_rows(self.qualifiers)), traits
+    def _lists(self) -> tuple:
+        return tuple(map(as_lists, self.lists)), readonly(self.owners, INDEX), NOTHING
 
     def propose(self, terms: Terms, n_proposals: int | None) -> Array:
         """Return the labels whose words match best, and then those whose grams do."""
-        earliness = HALF_EARLY / (HALF_EARLY + terms.firsts.astype(VALUE))
-        presence = 0.3 + earliness, 1 + 0.3 * earliness + 0.1 * np.log(terms.counts, dtype=VALUE)
-        values = np.where(self.keys[terms.columns] >> np.uint64(61) == GRAMS, *presence)
-        queries, lists = new_rows(terms.indptr[:], terms.columns[:], values), self._arrays()[0]
-        by_words = top_products(queries, lists[0], n_proposals or _BY_WORDS, None, self.owners.size)
-        by_grams = top_products(queries, lists[1], n_proposals or _BY_GRAMS, None, self.owners.size)
-        forms = np.concatenate([by_words[0], by_grams[0]], axis=1)
-        return np.where(forms >= 0, self.owners[forms], -1)
-
-    def measure(self, terms: Terms, pairs: Pairs, odds: tuple[Rows, Array], out: Array) -> None:
-        """Write the SIGNALS of each pair."""
-        (_, of_forms, traits), forms = self._arrays(), np.empty(pairs.labels.size, INDEX)
-        work = borrow_zeros(4 * self.keys.size).reshape(-1, 4), np.empty(len(_SIGNALS), VALUE)
-        measured = out[: len(_SIGNALS)]
-        measure_forms(
-            terms[1:], *of_forms, odds[0], pairs.indptr, pairs.labels, *work, measured, forms
-        )
-        measured[-1] += odds[1][forms]
-        out[len(_SIGNALS) :] = traits[:, forms]
+        widths = (int(n_proposals),) * 2 if n_proposals else (_BY_WORDS, _BY_GRAMS)
+        return propose_labels(terms, *self._lists(), borrow_zeros(self.owners.size), widths)
 
     def matched_words(self, text: str, label: int) -> list[str]:
         """Return the words of a text that start like a word of the label, or hold a part of one."""
         tokens = self.tokens_of([text])
-        each_alone = tokens._replace(indptr=np.arange(len(tokens.starts) + 1, dtype=OFFSET))
-        terms = known_terms(count_terms(each_alone, _TEXT_VIEWS), self.keys)
+        each_alone = tokens._replace(indptr=np.arange(len(tokens.words) + 1, dtype=OFFSET))
+        terms = count_terms(each_alone, _TEXT_VIEWS, self.lexicon())
         forms = slice(*self.first_form[label : label + 2])
         own = np.concatenate([matrix[forms].indices for matrix in (self.forms, self.qualifiers)])
-        places = np.repeat(np.arange(len(tokens.starts)), np.diff(terms.indptr))
+        places = np.repeat(np.arange(len(tokens.words)), np.diff(terms.indptr))
         shared, is_gram = np.isin(terms.columns, own), views_of(self.keys[terms.columns]) == GRAMS
         n_starts, n_grams = (
-            np.bincount(places, shared & kept, len(tokens.starts)) for kept in (~is_gram, is_gram)
+            np.bincount(places, shared & kept, len(tokens.words)) for kept in (~is_gram, is_gram)
         )
         short = (views_of(self.keys[own]) == GRAMS).sum() <= 6  # It has few grams to share.
         matched = np.flatnonzero((n_starts > 0) | (n_grams >= (2 if short else 3)))

@@ -1,11 +1,27 @@
 """Measure how much of a label's name a text holds."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from skxmlc._core.dtypes import Array
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array
+from skxmlc._core.jit import frozen, helper, kernel, routine
+from skxmlc._core.lanes import prefetch
+from skxmlc._core.pairs import Pairs
 from skxmlc._core.sparse import Rows
-from skxmlc.text._terms import ACCENTS, CAPITALS, HALF_EARLY, MAYBE_ACRONYM, PAIRS, ROOTS, WORDS
+from skxmlc.stacking import best_products
+from skxmlc.text._terms import (
+    ACCENTS,
+    CAPITALS,
+    GRAMS,
+    HALF_EARLY,
+    MAYBE_ACRONYM,
+    N_VIEWS,
+    PAIRS,
+    ROOTS,
+    WORDS,
+    Terms,
+)
 
 # Of each view: the share of the name that is found, and that share by earliness and by frequency.
 MEASURES = ("", "_early", "_often")
@@ -28,72 +44,177 @@ def _is_respelt(in_name: int, in_text: int) -> bool:
     return in_name & in_text & ACCENTS == 0 or in_name & ~in_text & CAPITALS != 0
 
 
+class Forms(NamedTuple):
+    """The forms of all the labels' names."""
+
+    first: Array  # Of each label.
+    weights: Rows
+    views: Array  # Of each entry of the weights.
+    marks: Array
+    term_marks: Array  # The marks of all of a term's entries.
+    qualifiers: Rows
+    odds: Rows
+    traits: (
+        Array  # A row for each form: its odds if no root is found, and the signals after OTHERS.
+    )
+
+
+@routine
+def propose_labels(
+    texts: Terms, lists: tuple, owners: Array, nothing: Rows, zeros: Array, widths: tuple
+) -> Array:
+    """Return the labels whose words match best, and then those whose grams do."""
+    n_texts, room = len(texts.indptr) - 1, len(texts.columns) + 1
+    indptr, columns, values = (
+        np.zeros(n_texts + 1, OFFSET),
+        np.empty(room, INDEX),
+        np.empty(room, VALUE),
+    )
+    labels = np.empty((n_texts, widths[0] + widths[1]), INDEX)
+    for by_grams in range(2):
+        size = 0
+        for text in range(n_texts):
+            for at in range(texts.indptr[text], texts.indptr[text + 1]):
+                early, count = HALF_EARLY / (HALF_EARLY + texts.firsts[at]), texts.counts[at]
+                often = 0.1 * np.log(count) if count > 1 and not by_grams else 0
+                columns[size] = texts.columns[at]
+                values[size] = 0.3 + early if by_grams else 1 + 0.3 * early + often
+                size += (texts.keys[columns[size]] >> np.uint64(61) == GRAMS) == by_grams
+            indptr[text + 1] = size
+        queries = Rows(frozen(indptr), frozen(columns), frozen(values))
+        forms = best_products(queries, lists[by_grams], nothing, zeros, widths[by_grams])[0]
+        for text in range(n_texts):
+            for at, form in enumerate(forms[text]):
+                labels[text, by_grams * widths[0] + at] = owners[form] if form >= 0 else -1
+    return labels
+
+
 @helper
-def _sum_found(weights: Rows, form: int, spread: Array) -> float:
+def _sum_found(weights: Rows, form: int, place_of: Array) -> float:
     total = np.float32(0)
-    for entry in range(weights.indptr[form], weights.indptr[form + 1]):
-        total += spread[weights.indices[entry], 0] * weights.data[entry]
+    for entry in range(np.uint64(weights.indptr[form]), np.uint64(weights.indptr[form + 1])):
+        total += min(place_of[np.uint32(weights.indices[entry])], 1) * weights.data[entry]
     return total
 
 
-@kernel
-def measure_forms(
-    texts: tuple, forms: Rows, views: Array, form_marks: Array, term_marks: Array,
-    first_form: Array, qualifiers: Rows, odds: Rows, indptr: Array, labels: Array, spread: Array,
-    sums: Array, out: Array, best_forms: Array,
-) -> None:  # fmt: skip
-    """Write each pair's measures and OTHERS for the form of its label that the text matches best.
+@helper
+def _fetch_forms(forms: Forms, labels: Array) -> None:
+    for label in labels:
+        prefetch(forms.first, label)
+    for label in labels:
+        prefetch(forms.weights.indptr, forms.first[label])
+        prefetch(forms.qualifiers.indptr, forms.first[label])
+        prefetch(forms.odds.indptr, forms.first[label])
+        prefetch(forms.traits, forms.traits.shape[1] * forms.first[label])
 
-    `views` and `form_marks` describe each entry of `forms`. `term_marks` joins them by term.
-    `spread` is zero, with a row for each term's measures and its place among the text's terms.
+
+@helper
+def _fetch_entries(forms: Forms, label: int) -> None:
+    entry, root = forms.weights.indptr[forms.first[label]], forms.odds.indptr[forms.first[label]]
+    for at in (entry + 0, entry + 16):
+        prefetch(forms.weights.indices, at)
+        prefetch(forms.weights.data, at)
+        prefetch(forms.marks, at)
+    prefetch(forms.views, entry)
+    prefetch(forms.odds.indices, root)
+    prefetch(forms.odds.data, root)
+
+
+@helper
+def _measure_form(
+    forms: Forms,
+    form: int,
+    place_of: Array,
+    found: Array,
+    measures: Array,
+    marks: Array,
+    sums: Array,
+) -> tuple:
+    """Sum a form's measures. Return its score, and the shares that are respelt, rivalled, ordinary.
+
+    `measures` and `marks` are those of the text's terms, by their `place_of` less one.
+    """
+    weights, n_found = forms.weights, np.uint64(0)
+    for entry in range(np.uint64(weights.indptr[form]), np.uint64(weights.indptr[form + 1])):
+        found[min(n_found, np.uint64(len(found) - 1))] = entry
+        n_found += np.uint64(place_of[np.uint32(weights.indices[entry])] != 0)
+    for place in range(len(sums)):
+        sums[place] = 0
+    total, respelt, rivalled, ordinary = 0.0, 0.0, 0.0, 0.0
+    for entry in found[:n_found]:
+        term, view, weight = (
+            np.uint32(weights.indices[entry]),
+            forms.views[entry],
+            weights.data[entry],
+        )
+        place = np.uint32(np.int64(place_of[term]) - 1)
+        for measure in range(_N_MEASURES):
+            sums[np.uint32(_N_MEASURES * view + measure)] += weight * measures[place, measure]
+        total += (view != PAIRS) * weight * (1 + measures[place, 1] / 8)
+        if view in (WORDS, ROOTS):
+            own, theirs = forms.marks[entry], marks[place]
+            respelt += weight / 2 * _is_respelt(own, theirs)
+            if view == WORDS and own & theirs & ACCENTS == 0:
+                rivalled += weight * (forms.term_marks[term] & theirs & ACCENTS != 0)
+            ordinary += weight * (view == ROOTS and _is_ordinary(own, theirs))
+    is_phrase = sums[_N_MEASURES * PAIRS] > 0.999  # The whole one, as in "dna sequencing".
+    return total, respelt, rivalled, 0.0 if is_phrase else ordinary
+
+
+@helper
+def _measure_label(
+    forms: Forms,
+    label: int,
+    text: tuple[Array, Array, Array, Array],
+    sums: Array,
+    out: Array,
+    pair: int,
+) -> None:
+    """Write the signals of the label's form that the text matches best.
+
     A doubtful spelling shrinks the measures, since a learner may never have seen one.
     """
-    starts, terms, counts, firsts, marks = texts
-    for row in range(len(indptr) - 1):
-        for at in range(starts[row], starts[row + 1]):
-            measures = spread[terms[at]]
-            measures[0], measures[1] = 1, HALF_EARLY / (HALF_EARLY + firsts[at])
-            measures[2] = np.log(counts[at]) if counts[at] > 1 else 0
-            measures[3] = at - starts[row]
-        for pair in range(indptr[row], indptr[row + 1]):
-            best = -1.0
-            for form in range(first_form[labels[pair]], first_form[labels[pair] + 1]):
-                for place in range(len(sums)):
-                    sums[place] = 0
-                total, respelt, rivalled, ordinary = 0.0, 0.0, 0.0, 0.0
-                for entry in range(
-                    np.uint64(forms.indptr[form]), np.uint64(forms.indptr[form + 1])
-                ):
-                    term, view = np.uint32(forms.indices[entry]), views[entry]
-                    if spread[term, 0]:
-                        weight = forms.data[entry]
-                        for measure in range(_N_MEASURES):
-                            sums[np.uint32(_N_MEASURES * view + measure)] += (
-                                weight * spread[term, measure]
-                            )
-                        total += (view != PAIRS) * weight * (1 + spread[term, 1] / 8)
-                        if view in (WORDS, ROOTS):
-                            own = form_marks[entry]
-                            theirs = marks[starts[row] + int(spread[term, 3])]
-                            respelt += weight / 2 * _is_respelt(own, theirs)
-                            if view == WORDS and own & theirs & ACCENTS == 0:
-                                rivalled += weight * (term_marks[term] & theirs & ACCENTS != 0)
-                            ordinary += weight * (view == ROOTS and _is_ordinary(own, theirs))
-                if sums[_N_MEASURES * PAIRS] > 0.999:  # The whole phrase, as in "dna sequencing".
-                    ordinary = 0.0
-                as_meant = 1 - _UNCAPITALISED_LOSS * ordinary
-                left = as_meant * (1 - _RESPELT_LOSS * (respelt + rivalled))
-                if total * left > best:
-                    best, best_forms[pair] = total * left, form
-                    for place in range(len(sums) - 4):  # A respelt name is still a whole match.
-                        is_roots = place == _N_MEASURES * ROOTS
-                        out[place, pair] = sums[place] * (as_meant if is_roots else left)
-                    out[-4, pair], out[-3, pair] = rivalled, ordinary
-                    out[-2, pair] = _sum_found(qualifiers, form, spread)
-                    out[-1, pair] = left * _sum_found(odds, form, spread)
-        for at in range(starts[row], starts[row + 1]):
-            for measure in range(spread.shape[1]):
-                spread[terms[at], measure] = 0
+    best, others, place_of = -1.0, len(sums), text[0]
+    for form in range(forms.first[label], forms.first[label + 1]):
+        total, respelt, rivalled, ordinary = _measure_form(forms, form, *text, sums)
+        as_meant = 1 - _UNCAPITALISED_LOSS * ordinary
+        left = as_meant * (1 - _RESPELT_LOSS * (respelt + rivalled))
+        if total * left > best:
+            best = total * left
+            for place in range(len(sums)):  # A respelt name is still a whole match.
+                out[place, pair] = sums[place] * (
+                    as_meant if place == _N_MEASURES * ROOTS else left
+                )
+            out[others, pair], out[others + 1, pair] = rivalled, ordinary
+            out[others + 2, pair] = _sum_found(forms.qualifiers, form, place_of)
+            for trait in range(forms.traits.shape[1]):
+                out[others + 3 + trait, pair] = forms.traits[form, trait]
+            if total:
+                out[others + 3, pair] += left * _sum_found(forms.odds, form, place_of)
+
+
+@routine
+def measure_forms(texts: Terms, forms: Forms, pairs: Pairs, zeros: Array, out: Array) -> None:
+    """Write each pair's measures, OTHERS and traits. The `zeros` cover the terms."""
+    sums, found = (
+        np.empty(N_VIEWS * _N_MEASURES, VALUE),
+        np.empty(len(texts.columns) + 1, np.uint64),
+    )
+    measures = np.empty((len(texts.columns), _N_MEASURES), VALUE)
+    for row in range(len(pairs.indptr) - 1):
+        start, stop = texts.indptr[row], texts.indptr[row + 1]
+        labels = pairs.labels[pairs.indptr[row] : pairs.indptr[row + 1]]
+        _fetch_forms(forms, labels)
+        for place in range(stop - start):
+            count, zeros[texts.columns[start + place]] = texts.counts[start + place], 1 + place
+            measures[place, 0], measures[place, 2] = 1, np.log(count) if count > 1 else 0
+            measures[place, 1] = HALF_EARLY / (HALF_EARLY + texts.firsts[start + place])
+        text = zeros, found, measures, texts.marks[start:stop]
+        for at, label in enumerate(labels):
+            _fetch_entries(forms, labels[min(at + 3, len(labels) - 1)])
+            _measure_label(forms, label, text, sums, out, pairs.indptr[row] + at)
+        for at in range(start, stop):
+            zeros[texts.columns[at]] = 0
 
 
 @kernel
@@ -115,12 +236,15 @@ def count_matches(
             term_seen[terms[at]] = at
         for entry in range(starts[row], starts[row + 1]):
             term = terms[entry]
+            prefetch(by_rarest_root.indptr, terms[min(entry + 8, len(terms) - 1)])
             for listed in range(by_rarest_root.indptr[term], by_rarest_root.indptr[term + 1]):
                 form = by_rarest_root.indices[listed]
                 label, whole = owners[form], True
                 for at in range(roots.indptr[form], roots.indptr[form + 1]):
                     seen = term_seen[roots.indices[at]]
-                    whole &= seen >= starts[row] and not _is_ordinary(root_marks[at], marks[seen])
+                    if seen < starts[row] or _is_ordinary(root_marks[at], marks[seen]):
+                        whole = False
+                        break
                 if whole and label_seen[label] != row:
                     label_seen[label] = row
                     by_label[0, label] += weights[row]

@@ -5,27 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
 from skxmlc._core.parallel import run_on_threads
-from skxmlc._core.saving import check_saved_array
-from skxmlc._core.sparse import Rows, make_csr, new_rows, row_lengths, stack_rows
+from skxmlc._core.saving import check_saved_array, derived
+from skxmlc._core.sparse import Rows, make_csr, row_lengths, stack_rows
 from skxmlc.labels import Target
 from skxmlc.stacking import TellingTerms
 from skxmlc.text._terms import (
+    EVERY_TERM,
     EVERYWHERE,
     PAIRS,
     PREFIXES,
     ROOTS,
     STEMS,
     WORDS,
+    Lexicon,
     Reading,
     Terms,
     count_terms,
+    distinct_keys,
     known_terms,
+    lexicon_of,
     name_terms,
     reach,
     views_of,
-    without_lookalikes,
 )
 from skxmlc.text._tokens import Tokens
 
@@ -61,33 +64,31 @@ class TellingPhrases(TellingTerms):
         as_roots = acronyms[views_of(acronyms) == WORDS] | np.uint64(ROOTS << 61)
         self.acronyms = np.sort(np.append(acronyms, as_roots))
 
+    @derived("keys", "acronyms")
+    def _known(self) -> tuple[Array, Lexicon]:
+        views = reach(_VIEWS | {PREFIXES: EVERYWHERE * self.has_prefixes})
+        return views, lexicon_of(self.keys, self.acronyms)
+
     def list_terms(self, tokens: Tokens) -> Listed:
-        terms = count_terms(tokens, reach(_VIEWS | {PREFIXES: EVERYWHERE * self.has_prefixes}))
-        return terms.keys.copy(), terms.indptr, terms.columns.copy()
+        terms = count_terms(tokens, self._known()[0], EVERY_TERM)
+        narrowest = np.min_scalar_type(len(terms.keys))
+        return terms.keys, terms.indptr, terms.columns.astype(narrowest)
 
     def join(self, parts: list[Listed]) -> Phrases:
         """Return the blocks as one matrix, of its own terms and of those that may become so."""
-        listed = [keys for keys, _, _ in parts]
+        listed, least = [keys for keys, _, _ in parts], 2 if self.least_rows else 1
         if self.least_rows:  # Only a term of two texts is listed twice.
-            listed += [
-                keys[np.bincount(columns, minlength=len(keys)) > 1] for keys, _, columns in parts
-            ]
-        keys = np.concatenate([*listed, self.keys])
-        del listed
-        keys.sort()
-        keys = keys[1:][keys[1:] == keys[:-1]] if self.least_rows else keys
-        keys = np.concatenate([keys, self.keys])
-        keys.sort()
-        keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
+            listed += [keys[np.bincount(columns) > 1] for keys, _, columns in parts]
+        known = lexicon_of(distinct_keys(np.concatenate(listed + [self.keys] * least), least))
 
-        def matrix_of(own: Array, indptr: Array, columns: Array) -> Csr:
-            found = known_terms(
-                Terms(own, indptr, columns, columns, columns, columns.view(np.uint32)), keys
-            )
+        def matrix_of(keys: Array, indptr: Array, columns: Array) -> Csr:
+            columns = readonly(columns, INDEX)
+            terms = Terms(keys, indptr, columns, columns, columns, columns.view(np.uint32))
+            found = known_terms(terms, known)
             ones = np.ones(len(found.columns), bool)
-            return make_csr(ones, found.columns.copy(), found.indptr, len(keys))
+            return make_csr(ones, found.columns.copy(), found.indptr, len(known.keys))
 
-        return Phrases(stack_rows(list(run_on_threads(matrix_of, parts, self.n_jobs))), keys)
+        return Phrases(stack_rows(list(run_on_threads(matrix_of, parts, self.n_jobs))), known.keys)
 
     def _learn(self, X: Phrases, target: Target, weights: Array | None) -> None:
         self.keys = X.keys
@@ -113,11 +114,11 @@ class TellingPhrases(TellingTerms):
         )
 
     def _placed_terms(self, X: Reading) -> Rows:
-        terms = known_terms(without_lookalikes(X.terms, self.acronyms), self.keys)
-        return new_rows(terms.indptr, terms.columns, terms.firsts.astype(VALUE))
+        terms = count_terms(X.tokens, *self._known())
+        return Rows(terms.indptr, terms.columns, terms.firsts)
 
     def _name_terms(self, X: Reading, names: Any) -> Callable[[int], str]:
-        spelt = name_terms(X.tokens, known_terms(X.terms, self.keys), len(self.keys))
+        spelt = name_terms(X.tokens, count_terms(X.tokens, *self._known()), len(self.keys))
         return lambda term: f'"{spelt[term]}"'
 
     def _n_terms(self) -> int:

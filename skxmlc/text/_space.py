@@ -88,7 +88,7 @@ class NameVectors(Scorer, Versioned):
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         """Encode the names that are new, and keep the vectors of the others."""
         rows = {name: row for row, name in enumerate(self.label_vocabulary_.names)}
-        vectors = self._index.vectors[:, : self.space.width]
+        vectors = self._index.matrix(self.space.width)
         if new := list(dict.fromkeys(name for name in vocabulary.names if name not in rows)):
             rows |= {name: row for row, name in enumerate(new, vectors.shape[0])}
             more = self.space.place(self._encode(new), self._centre)
@@ -114,7 +114,9 @@ class NameVectors(Scorer, Versioned):
         for vectors, cosines, shares in zip(queries, out[1::2], out[2::2], strict=True):
             cosines[:] = self._index.cosines(vectors, pairs)
             write_share_of_best(cosines.clip(0), pairs, shares)
-        return write_logits(expit(10 * out[1] - 7), out[0])
+        chances = expit(10 * out[1] - 7)
+        write_logits(chances, out[0])
+        return chances
 
     def _explain(self, X: Any, rows: Array, columns: Array, *names: Any) -> list[dict[str, Any]]:
         cosines = self._index.cosines(self._index.prepare(X[rows]), pairs_of(columns[:, None]))

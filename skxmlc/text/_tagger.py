@@ -35,7 +35,7 @@ from skxmlc.text._name_index import in_sample, parse_names, search_texts, shared
 from skxmlc.text._phrases import TellingPhrases
 from skxmlc.text._seen import TextsSeen
 from skxmlc.text._space import NameVectors, Space
-from skxmlc.text._terms import WHOLE_TEXT, Terms, compact, reach, reading_of
+from skxmlc.text._terms import Reading, compact, lexicon_of
 from skxmlc.text._tokens import (
     Tokens,
     blocks_of_texts,
@@ -50,6 +50,8 @@ from skxmlc.tree import POSITIVE_INTEGER, PLTClassifier
 SOURCES = ("tree", "neighbors", "names", "word_vectors", "phrases")
 _OF_TEXTS = ("texts", "reading")  # The views of the sources that know words of their own.
 _LEAST_FOR_VECTORS = 5000  # Rows. Vectors learned from fewer add only noise to other sources.
+# Most of a large tree is the small weights of rare labels, for which the other sources make up.
+_MANY, _THRESHOLD_FOR_MANY = 10_000, 0.75  # Rows, and labels with rows.
 
 
 class TextTagger(SharesEncoder, Stack, Composition):
@@ -121,7 +123,6 @@ class TextTagger(SharesEncoder, Stack, Composition):
     _seen: TextsSeen | None
     _space: Space | None
     _front_matter: FrontMatter | None
-    _reach: Array  # How far into a text each view of the sources' reading goes.
 
     def __init__(
         self,
@@ -153,7 +154,9 @@ class TextTagger(SharesEncoder, Stack, Composition):
         self.verbose = verbose
 
     def _choose_sources(self, texts: list[str], space: Space | None = None) -> list[Source]:
-        tree = PLTClassifier(n_trees=self.n_trees, n_jobs=self.n_jobs)
+        tree = PLTClassifier(n_trees=self.n_trees, search="beam", n_jobs=self.n_jobs)
+        if min(len(texts), np.count_nonzero(self.label_counts_)) >= _MANY:
+            tree.weight_threshold = _THRESHOLD_FOR_MANY
         neighbors = LabelNeighbors(n_neighbors=self.n_neighbors, n_jobs=self.n_jobs)
         ours = {
             "tree": TreeSource(tree, "tree", "terms"),
@@ -227,8 +230,8 @@ class TextTagger(SharesEncoder, Stack, Composition):
         """
         with self._all_or_nothing():
             texts = read_texts(X)
-            sources = self._choose_sources(texts)
             target, weights = self._read_target(texts, y, sample_weight)
+            sources = self._choose_sources(texts)
             views, self._space = {"texts": texts}, None
             if self.encoder is not None:
                 views["vectors"] = self._fit_space(texts, target.vocabulary.names)
@@ -257,11 +260,16 @@ class TextTagger(SharesEncoder, Stack, Composition):
         texts, labels, weights = training.views["texts"], self.label_vocabulary_, training.weights
         matcher, telling = (_model_of(training.sources, view) for view in ("reading", "phrases"))
         names, features = matcher and parse_names(labels), TextFeatures()
+        known = names and lexicon_of(names.keys)
 
         def read(rows: slice, is_sample: bool) -> tuple:
-            tokens, terms = self._cut(features, texts[rows])
-            found = names and search_texts(tokens, names.keys, is_sample)
-            return compact(terms), found, telling and telling.list_terms(tokens)
+            tokens, bodies = self._cut(features, texts[rows])
+            found = names and search_texts(tokens, known, is_sample)
+            return (
+                compact(features.terms_in(tokens, bodies)),
+                found,
+                telling and telling.list_terms(tokens),
+            )
 
         def of_features() -> dict[str, Any]:
             features.fit(terms, labels)
@@ -286,7 +294,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
         views, more = run_beside(of_features, others, self.n_jobs)
         if telling:
             telling.tell_apart(features.acronyms)
-        self._features, self._reach = features, reach(WHOLE_TEXT)
+        self._features = features
         return reduce(dict.__or__, more, views)
 
     def _as_new(
@@ -358,18 +366,20 @@ class TextTagger(SharesEncoder, Stack, Composition):
     def _blocks(self, X: dict[str, Any], n_proposals: int | None) -> list[slice]:
         return blocks_of_texts(X["texts"], super()._blocks(X, n_proposals))
 
-    def _cut(self, features: TextFeatures, texts: list[str]) -> tuple[Tokens, Terms]:
-        """Return the tokens, with any front matter at the end, and the terms of the features."""
-        tokens, bodies = features.tokens_of(texts), None
-        if self._front_matter is not None:
-            tokens, bodies = self._front_matter.moved_back(tokens)
-        return tokens, features.terms_in(tokens, bodies)
+    def _cut(self, features: TextFeatures, texts: list[str]) -> tuple[Tokens, Array | None]:
+        """Return the tokens, with any front matter at the end, and the lengths without that."""
+        tokens = features.tokens_of(texts)
+        return self._front_matter.moved_back(tokens) if self._front_matter else (tokens, None)
 
     def _views(self, features: TextFeatures, block: dict[str, Any]) -> dict[str, Any]:
         """Cut a block of texts into tokens, and add what the sources take of those."""
-        tokens, terms = self._cut(features, block["texts"])
-        reading = reading_of(block["texts"], tokens, self._reach)
-        return block | {"terms": features.weigh(terms), "reading": reading, "phrases": reading}
+        tokens, bodies = self._cut(features, block["texts"])
+        reading = Reading(block["texts"], tokens)
+        return block | {
+            "terms": features.rows_of(tokens, bodies),
+            "reading": reading,
+            "phrases": reading,
+        }
 
     def _read(self, block: dict[str, Any]) -> dict[str, Any]:
         views, texts = self._views(self._features, block), block["texts"]
@@ -402,8 +412,10 @@ class TextTagger(SharesEncoder, Stack, Composition):
         telling = _model_of(self._sources(), "phrases")
 
         def read(rows: slice) -> tuple:
-            tokens, terms = self._cut(features, texts[rows])
-            return compact(terms), telling and telling.list_terms(tokens)
+            tokens, bodies = self._cut(features, texts[rows])
+            return compact(features.terms_in(tokens, bodies)), telling and telling.list_terms(
+                tokens
+            )
 
         blocks = run_on_threads(read, zip(text_blocks(texts)), self.n_jobs)
         parts, listed = map(list, zip(*blocks, strict=True))

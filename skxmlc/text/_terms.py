@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, Array, readonly
-from skxmlc._core.hashing import mix
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.hashing import extend, mix, numbered, table_size
+from skxmlc._core.jit import frozen, helper, routine, subroutine
+from skxmlc._core.lanes import prefetch
 from skxmlc._core.sparse import row_ids
-from skxmlc.text._tokens import DIGIT, LOWER, UPPER, Tokens, tokenize
+from skxmlc.text._tokens import IN_CAPITALS, IN_DOUBT, Tokens, tokenize
 
 # A stem is a word's first five letters, a pair is two stems in a row, and a gram is any four
 # letters of a word. A root is a name's word without the ending that inflection may change. It
@@ -25,7 +26,6 @@ N_VIEWS = 5
 EVERYWHERE = 2**31 - 1
 HALF_EARLY = 20  # A term that first occurs after this many words counts as half early.
 _STEM, _GRAM, _SHORTEST_ROOT, _LONGEST_ROOT, _SHORTEST_COMPOUND = 5, 4, 4, 24, 13
-_PRIME = 0x100000001B3
 
 # A term's marks are bits. Each occurrence of a word or root sets one of the ACCENTS: the lowest if
 # it has none, and else one that they choose. It may also be in CAPITALS, or stand where its case
@@ -33,7 +33,7 @@ _PRIME = 0x100000001B3
 ACCENTS, CAPITALS, MAYBE_ACRONYM = 2**30 - 1, 2**30, 2**31
 MARKS = np.uint32
 _WAY = np.uint64(0xFF)  # A spelling's key is its word's but for these bits, whose last is CAPITALS.
-_LONGEST_ACRONYM = 5  # A longer one, such as UNESCO, is hardly ever a common word too.
+_LOW = np.uint64(0xFFFFFFFF)
 
 
 class Terms(NamedTuple):
@@ -74,24 +74,69 @@ def reach(limits: dict[int, int]) -> Array:
 WHOLE_TEXT = dict.fromkeys([WORDS, STEMS, PAIRS, PREFIXES, COMPOUNDS], EVERYWHERE) | {GRAMS: 120}
 
 
+class Lexicon(NamedTuple):
+    """The sorted keys that a model knows, and a hash table that finds their places.
+
+    A slot holds 32 bits of a key's hash, its place plus one, and whether it is only an acronym.
+    """
+
+    keys: Array
+    slots: Array
+
+
+EVERY_TERM = Lexicon(readonly([], np.uint64), readonly([], np.uint64))
+
+
+@routine
+def _fill_slots(keys: Array, are_acronyms: Array) -> Array:
+    slots = np.zeros(table_size(len(keys)), np.uint64)
+    mask = np.uint64(len(slots) - 1)
+    for place, key in enumerate(keys):
+        prefetch(slots, np.int64(mix(keys[min(place + 16, len(keys) - 1)]) & mask))
+        at = mix(key) & mask
+        while slots[at]:
+            at = (at + np.uint64(1)) & mask
+        slots[at] = mix(key) & ~_LOW | np.uint64(2 * (place + 1) + are_acronyms[place])
+    return frozen(slots)
+
+
+def lexicon_of(keys: Array, acronyms: Array = EVERY_TERM.keys) -> Lexicon:
+    """Index keys. An ordinary word is not taken for one of the `acronyms`, as "sad" for SAD."""
+    are_acronyms = np.zeros(len(keys) + 1, bool)
+    are_acronyms[find_keys(keys, acronyms)] = True
+    return Lexicon(readonly(keys), _fill_slots(readonly(keys), are_acronyms))
+
+
 @helper
-def _extend(state: Any, code: Any) -> Any:
-    return (state + np.uint64(code) + np.uint64(1)) * np.uint64(_PRIME)
+def _look_up(slots: Array, keys: Array, found: Array) -> None:
+    """Write twice each key's place, plus 1 for an acronym; or a negative number."""
+    mask = np.uint64(len(slots) - 1)
+    for place, key in enumerate(keys):
+        prefetch(slots, np.int64(mix(keys[np.uint64(min(place + 24, len(keys) - 1))]) & mask))
+        code = mix(key)
+        at = code & mask
+        while (slots[at] != 0) & (slots[at] ^ code > _LOW):
+            at = (at + np.uint64(1)) & mask
+        found[place] = np.int64(slots[at] & _LOW) - 2
 
 
 @helper
 def _hash(codes: Array, start: int, stop: int) -> Any:
     state = np.uint64(0)
     for at in range(start, stop):
-        state = _extend(state, codes[np.uint64(at)])
+        state = extend(state, codes[np.uint64(at)])
     return state
 
 
 @helper
-def _emit(out: tuple, size: int, view: int, state: Any, position: int, marks: int) -> int:
+def _key(view: int, state: Any) -> Any:
+    return mix(state) >> np.uint64(3) | np.uint64(view) << np.uint64(61)
+
+
+@helper
+def _emit(out: tuple, size: int, view: int, state: Any, limit: int, marks: int) -> int:
     at = np.uint64(size)
-    out[0][at] = mix(state) >> np.uint64(3) | np.uint64(view) << np.uint64(61)
-    out[1][at], out[2][at] = position, marks
+    out[0][at], out[1][at], out[2][at] = _key(view, state), limit, marks
     return size + 1
 
 
@@ -104,141 +149,203 @@ def _accents(tokens: Tokens, start: int, stop: int) -> int:
     return 2 << total % 29 if total else 1
 
 
+class _Words(NamedTuple):
+    """What a block's texts need of each of their words."""
+
+    earliest: Array  # Its first place in any text.
+    marks: Array
+    stems: Array
+    indptr: Array  # Of its terms.
+
+
 @helper
-def _capitals(tokens: Tokens, token: int, first: int, last: int) -> int:
-    """Return the mark for the case of a token, in a text of the tokens `first` to `last`.
-
-    A lone capital inside a sentence, as in "the Nato summit", may start an acronym.
-    """
-    cases, start, stop = tokens.cases, tokens.starts[token], tokens.ends[token]
-    if cases[start] != UPPER:
-        return 0
-    n_upper = 0
-    for at in range(start, stop):
-        if cases[at] == DIGIT:
-            return MAYBE_ACRONYM
-        n_upper += cases[at] == UPPER and n_upper == at - start
-    if n_upper > 1:
-        return CAPITALS if n_upper <= _LONGEST_ACRONYM else MAYBE_ACRONYM
-    follows = token > first and tokens.ends[token - 1] + 1 == start
-    lone = follows and cases[tokens.starts[token - 1]] == LOWER
-    return MAYBE_ACRONYM * (lone and (token == last or cases[tokens.starts[token + 1]] != UPPER))
-
-
-@kernel
-def _list_terms(tokens: Tokens, limits: Array, indptr: Array, out: tuple) -> None:
-    """Write the key, the position and the marks of each occurrence of a term."""
+def _list_terms(tokens: Tokens, limits: Array, words: _Words, out: tuple) -> int:
+    """Write each word's terms: the key, the place in a text up to which it counts, the marks."""
+    for text in range(len(tokens.indptr) - 1):
+        for token in range(tokens.indptr[text], tokens.indptr[text + 1]):
+            word = np.uint32(tokens.words[token])
+            words.earliest[word] = min(words.earliest[word], token - tokens.indptr[text])
+            words.marks[word] = CAPITALS * (tokens.styles[token] & IN_CAPITALS)
     codes, size = tokens.bare, np.int64(0)
-    for text in range(len(indptr) - 1):
-        previous, opening, last = np.uint64(0), tokens.indptr[text], tokens.indptr[text + 1] - 1
-        uncased = MAYBE_ACRONYM  # A text without any capital may have acronyms anywhere.
-        for token in range(opening, last + 1):
-            if tokens.cases[tokens.starts[token]] == UPPER:
-                uncased = 0
-                break
-        for place in range(last + 1 - opening):
-            token = opening + place
-            start, stop = np.int64(tokens.starts[token]), np.int64(tokens.ends[token])
-            length, case = stop - start, uncased | _capitals(tokens, token, opening, last)
-            marks = case | _accents(tokens, start, stop)
-            plural = 3 < length <= _STEM and codes[stop - 1] == 115  # A short word loses its "s".
-            stem = _hash(codes, start, start + min(length - plural, _STEM))
-            word = _hash(codes, start, stop)
-            if place < limits[WORDS]:
-                size = _emit(out, size, np.int64(WORDS), word, place, marks)
-            if place < limits[SPELLINGS] and marks & ~MAYBE_ACRONYM != 1:
-                size = _emit(out, size, np.int64(SPELLINGS), word, place, marks)
-                way = np.uint64(2 * ((marks & ACCENTS) % 107) + (marks & CAPITALS > 0))
-                out[0][size - 1] = out[0][size - 1] & ~_WAY | way
-            if place < limits[STEMS]:
-                size = _emit(out, size, np.int64(STEMS), stem, place, marks)
-            if 0 < place < limits[PAIRS]:
-                size = _emit(out, size, np.int64(PAIRS), mix(previous) + stem, place - 1, marks)
-            previous = stem
-            is_compound = length >= _SHORTEST_COMPOUND and place < limits[COMPOUNDS]
-            if place < limits[GRAMS] or is_compound:  # The word has a space on each side.
-                for first in range(start - 1, max(stop + 2 - _GRAM, start)):
-                    state = np.uint64(0)
-                    for at in range(first, first + _GRAM):
-                        state = _extend(state, codes[at] if start <= at < stop else np.uint32(32))
-                    size = _emit(out, size, np.int64(GRAMS), state, place, marks)
-            shortest = min(length - plural, _SHORTEST_ROOT)
-            if place < limits[ROOTS]:
-                end = start + min(max((3 * length + 2) // 4, shortest), _LONGEST_ROOT)
-                own = case | _accents(tokens, start, end)
-                size = _emit(out, size, np.int64(ROOTS), _hash(codes, start, end), place, own)
-            if place < limits[PREFIXES]:
-                state = _hash(codes, start, start + shortest - 1)
-                for at in range(start + shortest - 1, min(stop, start + _LONGEST_ROOT)):
-                    state = _extend(state, codes[at])
-                    own = marks if marks & 1 else case | _accents(tokens, start, at + 1)
-                    size = _emit(out, size, np.int64(ROOTS), state, place, own)
-        indptr[text + 1] = size
+    for word, place in enumerate(words.earliest):
+        start, stop = np.int64(tokens.starts[word]), np.int64(tokens.ends[word])
+        length, case, words.indptr[word] = stop - start, np.int64(words.marks[word]), size
+        marks = words.marks[word] = case | _accents(tokens, start, stop)
+        plural = 3 < length <= _STEM and codes[stop - 1] == 115  # A short word loses its "s".
+        stem = words.stems[word] = _hash(codes, start, start + min(length - plural, _STEM))
+        whole = _hash(codes, start, stop)
+        if place < limits[WORDS]:
+            size = _emit(out, size, np.int64(WORDS), whole, limits[WORDS], marks)
+        if place < limits[SPELLINGS] and marks != 1:
+            size = _emit(out, size, np.int64(SPELLINGS), whole, limits[SPELLINGS], marks)
+            way = np.uint64(2 * ((marks & ACCENTS) % 107) + (marks & CAPITALS > 0))
+            out[0][size - 1] = out[0][size - 1] & ~_WAY | way
+        if place < limits[STEMS]:
+            size = _emit(out, size, np.int64(STEMS), stem, limits[STEMS], marks)
+        shortest = min(length - plural, _SHORTEST_ROOT)
+        if place < limits[ROOTS]:
+            end = start + min(max((3 * length + 2) // 4, shortest), _LONGEST_ROOT)
+            root, own = _hash(codes, start, end), case | _accents(tokens, start, end)
+            size = _emit(out, size, np.int64(ROOTS), root, limits[ROOTS], own)
+        if place < limits[PREFIXES]:
+            state = _hash(codes, start, start + shortest - 1)
+            for at in range(start + shortest - 1, min(stop, start + _LONGEST_ROOT)):
+                state = extend(state, codes[at])
+                own = marks if marks & 1 else case | _accents(tokens, start, at + 1)
+                size = _emit(out, size, np.int64(ROOTS), state, limits[PREFIXES], own)
+        limit = max(limits[GRAMS], limits[COMPOUNDS] * (length >= _SHORTEST_COMPOUND))
+        if place < limit:  # The word has a space on each side.
+            for first in range(start - 1, max(stop + 2 - _GRAM, start)):
+                state = np.uint64(0)
+                for at in range(first, first + _GRAM):
+                    state = extend(state, codes[at] if start <= at < stop else np.uint32(32))
+                size = _emit(out, size, np.int64(GRAMS), state, limit, marks)
+    words.indptr[-1] = size
+    for text in range(len(tokens.indptr) - 1):  # The pairs follow, in the order of the texts.
+        own_words = tokens.words[tokens.indptr[text] : tokens.indptr[text + 1]][: limits[PAIRS]]
+        for place in range(1, len(own_words)):
+            state = mix(words.stems[own_words[place - 1]]) + words.stems[own_words[place]]
+            out[0][size] = _key(np.int64(PAIRS), state)
+            size += 1
+    return size
 
 
-@kernel
-def _count(listed: Array, found: tuple, slots: Array, entries: Array, out: Terms) -> int:
-    """Return the number of distinct keys.
+@helper
+def _drop_unknown(columns: Array, indptr: Array, listed: tuple) -> int:
+    """Move the terms that have a column to the front. A pair's column becomes its new place."""
+    (keys, limits, marks), size, start = listed, np.uint64(0), np.uint64(0)
+    for word in range(1, len(indptr)):
+        for at in range(start, np.uint64(indptr[word])):
+            keys[size], limits[size], marks[size] = keys[at], limits[at], marks[at]
+            size += np.uint64(columns[at] >= 0)
+        start, indptr[word] = np.uint64(indptr[word]), size
+    for at in range(start, np.uint64(len(columns))):
+        is_known, keys[size] = columns[at] >= 0, keys[at]
+        columns[at] = np.int64(size) if is_known else -1
+        size += np.uint64(is_known)
+    return np.int64(size)
 
-    `slots` is an empty hash table of columns plus one. `entries` notes where each column was last
-    written, which tells whether the present text has it already.
-    """
-    keys, places, marks = found
-    n_keys, size, mask = 0, 0, np.uint64(len(slots) - 1)
-    for text in range(len(listed) - 1):
+
+@helper
+def _add(
+    out: Terms, entries: Array, first: int, size: int, column: int, place: int, marks: int
+) -> int:
+    """Count an occurrence, without a branch. `entries` notes where each column was last written."""
+    end, is_new = np.uint64(size), entries[np.uint32(column)] <= first
+    out.columns[end], out.counts[end], out.firsts[end], out.marks[end] = column, 0, place, 0
+    at = np.uint32(size if is_new else entries[np.uint32(column)] - 1)
+    entries[np.uint32(column)] = at + 1
+    out.counts[at] += 1
+    out.marks[at] |= marks
+    return size + is_new
+
+
+@helper
+def _count(
+    tokens: Tokens, n_paired: int, words: _Words, listed: tuple, pairs: Array, columns: Array,
+    entries: Array, out: Terms,
+) -> None:  # fmt: skip
+    (_, limits, marks), size, pair = listed, np.int64(0), np.uint64(0)
+    out.indptr[0] = 0
+    for text in range(len(tokens.indptr) - 1):
         first = size
-        for at in range(listed[text], listed[text + 1]):
-            key = keys[at]
-            slot = key & mask
-            while slots[slot] and out.keys[np.uint32(slots[slot] - 1)] != key:
-                slot = (slot + np.uint64(1)) & mask
-            if not slots[slot]:
-                out.keys[n_keys], entries[n_keys] = key, -1
-                n_keys += 1
-                slots[slot] = n_keys
-            column = np.uint32(slots[slot] - 1)
-            if entries[column] >= first:
-                out.counts[np.uint32(entries[column])] += 1
-                out.marks[np.uint32(entries[column])] |= marks[at]
-            else:
-                out.columns[size], out.counts[size], out.firsts[size] = column, 1, places[at]
-                out.marks[size], entries[column] = marks[at], size
-                size += 1
+        for place in range(tokens.indptr[text + 1] - tokens.indptr[text]):
+            token = np.uint64(tokens.indptr[text] + place)
+            word = np.uint32(tokens.words[token])
+            doubt = MAYBE_ACRONYM * (tokens.styles[token] & IN_DOUBT != 0)
+            if 0 < place < n_paired:
+                if pairs[pair] >= 0:
+                    own = words.marks[word] | doubt
+                    size = _add(out, entries, first, size, columns[pairs[pair]], place - 1, own)
+                pair += np.uint64(1)
+            for at in range(np.uint64(words.indptr[word]), np.uint64(words.indptr[word + 1])):
+                if place < limits[at]:
+                    size = _add(out, entries, first, size, columns[at], place, marks[at] | doubt)
         out.indptr[text + 1] = size
-    return n_keys
 
 
-def count_terms(tokens: Tokens, limits: Array) -> Terms:
-    has_parts = limits[GRAMS] or limits[PREFIXES] or limits[COMPOUNDS]
-    n_letters = np.add.reduce(tokens.ends - tokens.starts, dtype=OFFSET) if has_parts else 0
-    room = 6 * tokens.starts.size + 2 * n_letters  # A letter starts a gram, and ends a prefix.
-    listed, indptr = np.zeros((2, tokens.indptr.size), OFFSET)
-    found = np.empty(room, np.uint64), np.empty(room, INDEX), np.empty(room, MARKS)
-    _list_terms(tokens, limits, listed, found)
-    size = int(listed[-1])
-    keys, table = np.empty(size, np.uint64), np.empty((4, size), INDEX)
-    slots = np.zeros(1 << (size + size // 4).bit_length(), INDEX)
-    out = Terms(keys, indptr, table[0], table[1], table[2], found[2])  # Marks only move forward.
-    n_keys = _count(listed, found, slots, table[3], out)
-    return _first_entries(keys[:n_keys], indptr, table, found[2])
+@subroutine
+def _new_terms(keys: Array, n_texts: int, room: int) -> Terms:
+    by_entry = np.empty(room, INDEX), np.empty(room, INDEX), np.empty(room, INDEX)
+    return Terms(frozen(keys), np.empty(n_texts + 1, OFFSET), *by_entry, np.empty(room, MARKS))
 
 
-def _first_entries(keys: Array, indptr: Array, table: Array, marks: Array) -> Terms:
-    size = indptr[-1]
-    return Terms(keys, indptr, table[0, :size], table[1, :size], table[2, :size], marks[:size])
+@subroutine
+def _finished(keys: Array, terms: Terms) -> Terms:
+    size = terms.indptr[-1]
+    return Terms(
+        keys, frozen(terms.indptr), frozen(terms.columns[:size]), frozen(terms.counts[:size]),
+        frozen(terms.firsts[:size]), frozen(terms.marks[:size]),
+    )  # fmt: skip
+
+
+@helper
+def _keep_known(terms: Terms, found: Array, out: Terms) -> None:
+    """Copy the entries whose keys were `found`, but no ordinary word for an acronym."""
+    size, start = np.uint64(0), np.uint64(0)
+    out.indptr[0] = 0
+    for text in range(1, len(terms.indptr)):
+        stop = np.uint64(terms.indptr[text])
+        for at in range(start, stop):
+            own, marks = found[np.uint32(terms.columns[at])], terms.marks[at]
+            out.columns[size], out.marks[size] = own >> 1, marks
+            out.counts[size], out.firsts[size] = terms.counts[at], terms.firsts[at]
+            size += np.uint64((own >= 0) & ((own & 1 == 0) | (marks >= CAPITALS)))
+        start, out.indptr[text] = stop, size
+
+
+@routine
+def count_terms(tokens: Tokens, limits: Array, known: Lexicon) -> Terms:
+    """Count the `known` terms, whose keys become the columns, or else `EVERY_TERM`.
+
+    Terms are listed and looked up once for each word, however often it occurs.
+    """
+    n_words, room = len(tokens.starts), len(tokens.words)
+    for word in range(n_words):  # A letter starts a gram, and ends a prefix.
+        room += 5 + 2 * (tokens.ends[word] - tokens.starts[word])
+    words = _Words(
+        np.full(n_words, EVERYWHERE, INDEX), np.empty(n_words, MARKS),
+        np.empty(n_words, np.uint64), np.empty(n_words + 1, INDEX),
+    )  # fmt: skip
+    listed = np.empty(room, np.uint64), np.empty(room, INDEX), np.empty(room, MARKS)
+    found = np.zeros(_list_terms(tokens, limits, words, listed), INDEX)
+    if len(known.slots):
+        _look_up(known.slots, listed[0][: len(found)], found)
+    pairs = found[words.indptr[-1] :]
+    columns, firsts = numbered(listed[0][: _drop_unknown(found, words.indptr, listed)])
+    keys, room = np.empty(len(firsts), np.uint64), 1 + len(pairs)
+    for column, first in enumerate(firsts):
+        keys[column] = listed[0][first]
+    for word in tokens.words:
+        room += words.indptr[word + 1] - words.indptr[word]
+    out = _new_terms(keys, len(tokens.indptr) - 1, room)
+    _count(tokens, limits[PAIRS], words, listed, pairs, columns, np.zeros(len(keys), INDEX), out)
+    if len(known.slots):
+        _look_up(known.slots, keys, firsts)
+        _keep_known(out, firsts, out)
+    return _finished(known.keys if len(known.slots) else out.keys, out)
+
+
+@routine
+def known_terms(terms: Terms, known: Lexicon) -> Terms:
+    """Keep the terms that are `known`, whose keys become the columns."""
+    found = np.empty(len(terms.keys), INDEX)
+    _look_up(known.slots, terms.keys, found)
+    out = _new_terms(known.keys, len(terms.indptr) - 1, len(terms.columns))
+    _keep_known(terms, found, out)
+    return _finished(known.keys, out)
 
 
 def compact(terms: Terms) -> Terms:
     """Return a copy to keep, without the spare room that lies behind the arrays."""
-    return Terms(*(part.copy() for part in terms))
+    return Terms(*(readonly(part.copy()) for part in terms))
 
 
-def tokens_for(texts: list[str], known: Array) -> Tokens:
-    """Cut texts into tokens for a model, whose sorted `known` keys help to mend broken words."""
+def tokens_for(texts: list[str], known: Lexicon) -> Tokens:
+    """Cut texts into tokens for a model, whose `known` words help to mend broken ones."""
 
     def knows(words: list[str]) -> list[bool]:
-        terms = count_terms(tokenize(words), reach({WORDS: 1}))
-        return (np.diff(known_terms(terms, known).indptr) > 0).tolist()
+        return (np.diff(count_terms(tokenize(words), reach({WORDS: 1}), known).indptr) > 0).tolist()
 
     return tokenize(texts, knows)
 
@@ -248,11 +355,6 @@ class Reading(NamedTuple):
 
     texts: list[str]
     tokens: Tokens
-    terms: Terms
-
-
-def reading_of(texts: list[str], tokens: Tokens, limits: Array) -> Reading:
-    return Reading(texts, tokens, count_terms(tokens, readonly(limits)))
 
 
 def find_keys(known: Array, keys: Array) -> Array:
@@ -266,93 +368,41 @@ def find_keys(known: Array, keys: Array) -> Array:
     return found
 
 
-@helper
-def _first_not_below(known: Array, key: Any) -> int:
-    low, high = 0, len(known)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if known[middle] < key else (low, middle)
-    return low
-
-
-@kernel
-def _keep_known(terms: Terms, known: Array, table: Array, indptr: Array, marks: Array) -> None:
-    """Keys are random within a view, so a few guesses from the gap to each one find its place."""
-    places, starts = table[3], indptr[-9:]
-    for view in range(8):
-        starts[view] = _first_not_below(known, np.uint64(view) << np.uint64(61))
-    starts[8] = len(known)
-    for guess in range(4):  # One at a time for all keys, so that their reads of memory overlap.
-        for column, key in enumerate(terms.keys):
-            view = np.int64(key >> np.uint64(61))
-            low, high = starts[view], starts[view + 1]
-            at = places[column] if guess and low < high else low
-            base = known[at] if guess and low < high else np.uint64(view) << np.uint64(61)
-            at += int(np.int64(key - base) * 2.0**-61 * (high - low))
-            places[column] = max(min(at, high - 1), low)
-    for column, key in enumerate(terms.keys):
-        at = np.int64(places[column])
-        while at > 0 and known[at - 1] >= key:
-            at -= 1
-        while at < len(known) and known[at] < key:
-            at += 1
-        places[column] = at if at < len(known) and known[at] == key else -1
-    size = indptr[0] = 0
-    for text in range(len(terms.indptr) - 1):
-        for at in range(terms.indptr[text], terms.indptr[text + 1]):
-            column = places[np.uint32(terms.columns[at])]
-            table[0, size], table[1, size], table[2, size] = (
-                column,
-                terms.counts[at],
-                terms.firsts[at],
-            )
-            marks[size] = terms.marks[at]
-            size += column >= 0
-        indptr[text + 1] = size
-
-
-def known_terms(terms: Terms, known: Array) -> Terms:
-    """Keep the terms that are among the sorted `known` keys, which become the columns."""
-    table = np.empty((4, terms.columns.size + terms.keys.size), INDEX)
-    indptr, marks = np.empty(terms.indptr.size + 9, OFFSET), np.empty(terms.columns.size, MARKS)
-    _keep_known(terms, readonly(known), table, indptr, marks)
-    return _first_entries(known, indptr[:-9], table, marks)
-
-
 def acronyms_among(names: list[Terms], texts: list[Terms]) -> Array:
     """Return the sorted keys that some name has in capitals, and no text as an ordinary word."""
     found = [part.keys[part.columns[part.marks & CAPITALS != 0]] for part in names]
-    keys = np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
-    for part in [*names, *texts] if len(keys) else ():
-        ordinary = np.bincount(part.columns, _are_ordinary(part), len(part.keys)) > 0
-        keys = keys[~np.isin(keys, part.keys[ordinary], assume_unique=True)]
-    return keys
+    known = lexicon_of(np.unique(np.concatenate([EVERY_TERM.keys, *found])))
+    is_acronym = np.ones(len(known.keys), bool)
+    for part in [*names, *texts] if len(known.keys) else ():
+        terms = known_terms(part, known)
+        is_acronym[terms.columns[terms.marks < CAPITALS]] = False
+    return known.keys[is_acronym]
 
 
-def _are_ordinary(terms: Terms) -> Array:
-    return terms.marks & (CAPITALS | MAYBE_ACRONYM) == 0
+@routine
+def _add_texts(terms: Terms, known: Lexicon, counts: Array) -> None:
+    found, own = np.empty(len(terms.keys), INDEX), np.zeros(len(terms.keys), INDEX)
+    _look_up(known.slots, terms.keys, found)
+    for column in terms.columns:
+        own[column] += 1
+    for column, count in enumerate(own):
+        counts[found[column] >> 1] += count
 
 
-def without_lookalikes(terms: Terms, acronyms: Array) -> Terms:
-    """Drop the ordinary words that have the letters of one of these keys, as "sad" has of SAD."""
-    if not acronyms.size:
-        return terms
-    alike = acronyms[acronyms[:-1].searchsorted(terms.keys)] == terms.keys
-    if not np.logical_or.reduce(alike):
-        return terms
-    dropped = np.flatnonzero(alike[terms.columns] & _are_ordinary(terms))
-    indptr = terms.indptr - np.searchsorted(dropped, terms.indptr)
-    return Terms(terms.keys, indptr, *(np.delete(part, dropped) for part in terms[2:]))
+def distinct_keys(keys: Array, least: int = 1) -> Array:
+    """Sort the keys in place, and return those that occur at least so often, which is 1 or 2."""
+    keys.sort()
+    keys = keys if least == 1 else keys[1:][keys[1:] == keys[:-1]]
+    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
 
 
 def text_frequencies(parts: list[Terms]) -> tuple[Array, Array]:
     """Return all the keys in order, and the number of texts that have each."""
-    keys = np.concatenate([part.keys for part in parts])
-    counts = np.concatenate([np.bincount(part.columns, minlength=len(part.keys)) for part in parts])
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))[: len(keys)]
-    return keys[starts], np.add.reduceat(counts[order], starts) if len(keys) else counts
+    known = lexicon_of(distinct_keys(np.concatenate([part.keys for part in parts])))
+    counts = np.zeros(len(known.keys), INDEX)
+    for part in parts:
+        _add_texts(part, known, counts)
+    return known.keys, counts
 
 
 def name_terms(tokens: Tokens, terms: Terms, n_columns: int) -> Array:

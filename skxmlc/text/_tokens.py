@@ -4,20 +4,23 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import narwhals.stable.v1 as narwhals
 import numpy as np
 
 from skxmlc._core.checks import MAX_TEXT_LENGTH, is_null, normal_form
-from skxmlc._core.dtypes import INDEX, OFFSET, Array, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, Array, codes_of, readonly
 from skxmlc._core.features import text_order
-from skxmlc._core.jit import kernel
+from skxmlc._core.hashing import extend, mix, numbered
+from skxmlc._core.jit import frozen, helper, routine
 from skxmlc._core.messages import warn
 from skxmlc.text._markup import Knows, plain_texts, without_footnotes
 
 UNCASED, LOWER, UPPER, DIGIT = range(4)
+# The bits of a token's style. It is IN_DOUBT if its case leaves open whether it is an acronym.
+IN_CAPITALS, IN_DOUBT, STARTS_LOWER, STARTS_LINE = 1, 2, 4, 8
+_LONGEST_ACRONYM = 5  # A longer one, such as UNESCO, is hardly ever a common word too.
 _N_CODES = 0x20000  # No later character has a case or an accent.
 _DOUBLED = {"ß": "ss", "œ": "oe", "æ": "ae"}
 _DOTLESS_I = "\u0131"  # Its capital is the plain I.
@@ -62,7 +65,7 @@ def _table() -> Array:
     return readonly(table)
 
 
-@kernel
+@helper
 def _look_up(
     given: Array, table: Array, bounds: Array, codes: Array, bare: Array, cases: Array
 ) -> None:
@@ -85,11 +88,6 @@ def _look_up(
         start, bounds[text] = stop, size
 
 
-def _codes_of(texts: list[str]) -> tuple[Array, Array]:
-    codes = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
-    return readonly(codes), np.array([0, *accumulate(map(len, texts))], OFFSET)
-
-
 def _normalise(text: str) -> str:
     """Make spellings equal that differ in their encoding, or by dots as U.K. and UK do."""
     if len(text) > MAX_TEXT_LENGTH:
@@ -99,28 +97,33 @@ def _normalise(text: str) -> str:
     return _INNER_DOT.sub("", text) if "." in text else text
 
 
-def letters_of(texts: list[str]) -> tuple[Array, Array, Array, Array]:
+@routine
+def _letters(given: Array, table: Array, bounds: Array) -> tuple[Array, Array, Array, Array]:
     """Return the lower-case codes, the bare codes and the cases, and the bounds of the texts."""
-    given, bounds = _codes_of(list(map(_normalise, texts)))
-    forms, cases = np.empty((2, 2 * len(given)), np.uint32), np.empty(2 * len(given), np.uint8)
-    _look_up(given, _table(), bounds, forms[0], forms[1], cases)
-    forms.flags.writeable = cases.flags.writeable = False
-    return forms[0, : bounds[-1]], forms[1, : bounds[-1]], cases[: bounds[-1]], bounds
+    codes, bare = np.empty(2 * len(given), np.uint32), np.empty(2 * len(given), np.uint32)
+    cases = np.empty(2 * len(given), np.uint8)
+    _look_up(given, table, bounds, codes, bare, cases)
+    return frozen(codes), frozen(bare), frozen(cases), bounds
 
 
 class Tokens(NamedTuple):
-    """Token t is `codes[starts[t]:ends[t]]`, and text i has tokens `indptr[i]:indptr[i + 1]`."""
+    """Texts as runs of numbered words, so that a word's terms are worked out once for a block.
 
-    codes: Array  # In lower case.
-    bare: Array  # The same without accents.
-    cases: Array
+    Text i has the tokens `indptr[i]:indptr[i + 1]`. Word w is `codes[starts[w]:ends[w]]`. A word
+    in capitals has a number of its own.
+    """
+
     indptr: Array
+    words: Array  # Of each token.
+    styles: Array  # Of each token.
     starts: Array
     ends: Array
+    codes: Array  # In lower case.
+    bare: Array  # The same without accents.
 
     def word(self, text: int, position: int) -> str:
-        token = self.indptr[text] + position
-        return "".join(map(chr, self.codes[self.starts[token] : self.ends[token]]))
+        word = self.words[self.indptr[text] + position]
+        return "".join(map(chr, self.codes[self.starts[word] : self.ends[word]]))
 
 
 def read_texts(X: Any) -> list[str]:
@@ -213,45 +216,96 @@ def _character_kinds() -> Array:
     return readonly(kinds)
 
 
-@kernel
-def _cut(
-    codes: Array, bounds: Array, kinds: Array, indptr: Array, starts: Array, ends: Array
-) -> int:
-    """A word is a run of letters. Without spaces, each character and each two in a row is one."""
-    n_tokens = 0
+@helper
+def _cut(codes: Array, bounds: Array, kinds: Array, indptr: Array, out: tuple) -> Any:
+    """Write where each token starts and ends, and a hash of it.
+
+    A word is a run of letters. Without spaces, each character and each two in a row is one.
+    """
+    (starts, ends, hashes), size = out, np.uint64(0)
+    indptr[0], one = 0, np.uint64(1)
     for text in range(len(bounds) - 1):
-        at, stop, previous = bounds[text], bounds[text + 1], -1
+        at, stop, follows = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), False
         while at < stop:
-            start, kind = at, kinds[codes[at]]
-            at += 1
+            start, kind, state = at, kinds[codes[at]], extend(np.uint64(0), codes[at])
+            at += one
             if kind != _LETTER and kind != _UNSPACED:
-                previous = -1
+                follows = False
                 continue
-            while at < stop and (kinds[codes[at]] == _MARK or kinds[codes[at]] == kind == _LETTER):
-                at += 1
+            while at < stop and (kinds[codes[at]] == kind == _LETTER or kinds[codes[at]] == _MARK):
+                state = extend(state, codes[at])
+                at += one
             if kind == _LETTER:
-                signs = at
+                signs, signed = at, state
                 while signs < stop and kinds[codes[signs]] == _SIGN:
-                    signs += 1
-                if signs == stop or signs > at + 1 or kinds[codes[signs]] == _GAP:
-                    at = signs
-            elif previous >= 0:
-                starts[n_tokens], ends[n_tokens] = previous, at
-                n_tokens += 1
-            starts[n_tokens], ends[n_tokens] = start, at
-            n_tokens += 1
-            previous = start if kind == _UNSPACED else -1
-        indptr[text + 1] = n_tokens
-    return n_tokens
+                    signed = extend(signed, codes[signs])
+                    signs += one
+                if signs > at and (
+                    signs == stop or signs > at + one or kinds[codes[signs]] == _GAP
+                ):
+                    at, state = signs, signed
+            elif follows:
+                starts[size], ends[size] = starts[size - one], at
+                hashes[size] = mix(hashes[size - one]) + state
+                size += one
+            starts[size], ends[size], hashes[size] = start, at, state
+            size += one
+            follows = kind == _UNSPACED
+        indptr[text + 1] = size
+    return np.int64(size)
+
+
+@helper
+def _capitals(cases: Array, starts: Array, ends: Array, token: int) -> int:
+    """Return the style of a text's token that starts with a capital.
+
+    A lone capital inside a sentence, as in "the Nato summit", may start an acronym.
+    """
+    start, n_upper = starts[token], 0
+    for at in range(start, ends[token]):
+        if cases[at] == DIGIT:
+            return IN_DOUBT
+        n_upper += cases[at] == UPPER and n_upper == at - start
+    if n_upper > 1:
+        return IN_CAPITALS if n_upper <= _LONGEST_ACRONYM else IN_DOUBT
+    lone = token > 0 and ends[token - 1] + 1 == start and cases[starts[token - 1]] == LOWER
+    return IN_DOUBT * (lone and (token == len(starts) - 1 or cases[starts[token + 1]] != UPPER))
+
+
+@helper
+def _style(codes: Array, cases: Array, indptr: Array, tokens: tuple, styles: Array) -> None:
+    """Write each token's style, and finish its hash."""
+    starts, ends, hashes = tokens
+    for text in range(len(indptr) - 1):
+        first, stop, is_cased = indptr[text], indptr[text + 1], False
+        for token in range(np.uint64(first), np.uint64(stop)):
+            start = np.uint32(starts[token])
+            style = STARTS_LOWER * (cases[start] == LOWER)
+            style += STARTS_LINE * (codes[np.uint32(start - (start > 0))] == 10)
+            if cases[start] == UPPER:
+                place, is_cased = np.int64(token) - first, True
+                style += _capitals(cases, starts[first:stop], ends[first:stop], place)
+            styles[token] = style
+            hashes[token] = mix(hashes[token] + np.uint64(style & IN_CAPITALS))
+        if not is_cased:  # A text without any capital may have acronyms anywhere.
+            for at in range(first, stop):
+                styles[at] |= IN_DOUBT
+
+
+@routine
+def _tokens(codes: Array, bare: Array, cases: Array, bounds: Array, kinds: Array) -> Tokens:
+    room, indptr = 2 * bounds[-1], np.empty(len(bounds), OFFSET)
+    found = np.empty(room, INDEX), np.empty(room, INDEX), np.empty(room, np.uint64)
+    styles = np.empty(_cut(codes, bounds, kinds, indptr, found), np.uint8)
+    _style(codes, cases, indptr, found, styles)
+    words, firsts = numbered(found[2][: len(styles)])
+    starts, ends = np.empty(len(firsts), INDEX), np.empty(len(firsts), INDEX)
+    for word, token in enumerate(firsts):
+        starts[word], ends[word] = found[0][token], found[1][token]
+    return Tokens(indptr, words, styles, starts, ends, codes, bare)
 
 
 def tokenize(texts: list[str], knows: Knows | None = None) -> Tokens:
     """Cut texts into tokens, without their markup. What a model `knows` mends broken words."""
-    return cut_letters(*letters_of(plain_texts(texts, knows)))
-
-
-def cut_letters(codes: Array, bare: Array, cases: Array, bounds: Array) -> Tokens:
-    indptr, starts = np.zeros(bounds.size, OFFSET), np.empty(2 * codes.size, INDEX)
-    ends = np.empty(starts.size, INDEX)
-    n_tokens = _cut(codes, bounds, _character_kinds(), indptr, starts, ends)
-    return Tokens(codes, bare, cases, indptr, starts[:n_tokens], ends[:n_tokens])
+    given, bounds = codes_of([*map(_normalise, plain_texts(texts, knows))])
+    return _tokens(*_letters(given, _table(), bounds), _character_kinds())

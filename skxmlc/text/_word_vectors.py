@@ -7,21 +7,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from skxmlc._core.checks import draw_seed
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
-from skxmlc._core.jit import kernel
-from skxmlc._core.lanes import LANES, load, prefetch, splat, store
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
+from skxmlc._core.hashing import random_below
+from skxmlc._core.jit import frozen, helper, kernel, routine
+from skxmlc._core.lanes import LANES, exp, load, maximum, prefetch, splat, store, total
 from skxmlc._core.pairs import Pairs, pairs_of, write_gap_to_best, write_logits
 from skxmlc._core.parallel import check_cancelled, one_blas_thread
-from skxmlc._core.saving import Versioned, check_saved_array, shallow_copy
+from skxmlc._core.saving import Versioned, check_saved_array, derived, shallow_copy
+from skxmlc._core.select import pack, write_best
 from skxmlc._core.sparse import (
     Rows,
     blocks,
     check_intact,
-    csr_of,
     gather_rows,
     join_rows,
-    new_rows,
+    make_csr,
     row_ids,
+    row_lengths,
     rows_of,
 )
 from skxmlc.labels import LabelVocabulary, Target, succession_of
@@ -31,15 +33,15 @@ from skxmlc.text._terms import find_keys
 
 WIDTH = 64
 _FIRST_LENGTH, _FIRST_SQUARE = 0.3, 0.01
-_MOST_WORDS, _ROW_WORDS = 100_000, 80
+_MOST_WORDS, _ROW_WORDS = 60_000, 80
 _OWN_WEIGHT, _COMMON_WEIGHT = 0.4, 0.1  # In a label, beside the terms of its name.
 _SHARPNESS = 12  # A label's logit is so many times its cosine, plus the logarithm of its count.
-_EPOCHS, _MOST_VISITS = 3, 600_000  # Of rows, in all epochs.
-_BATCH, _N_SAMPLED, _RATE, _DROPPED = 256, 128, 0.6, 0.25
+_EPOCHS, _MOST_VISITS = 2, 400_000  # Of rows, in all epochs.
+_BATCH, _N_SAMPLED, _RATE, _DROPPED = 256, 128, 0.6, 25  # The last is in percent.
 _N_PROPOSALS, _SEARCHED = 10, 4  # They are the likeliest of so many times as many nearest labels.
 
 
-@kernel
+@helper
 def _add_up(rows: Rows, vectors: Array, sums: Array) -> None:
     """Add each row's weighted vectors to its sum. SciPy would wait for each to come from memory."""
     for row in range(len(sums)):
@@ -48,38 +50,153 @@ def _add_up(rows: Rows, vectors: Array, sums: Array) -> None:
             term, weight = np.int64(rows.indices[at]), splat(rows.data[at])
             for lane in range(0, WIDTH, LANES):
                 prefetch(vectors, WIDTH * ahead + lane)
-                total = load(sums, WIDTH * row + lane) + weight * load(vectors, WIDTH * term + lane)
-                store(sums, WIDTH * row + lane, total)
+                place = WIDTH * row + lane
+                store(sums, place, load(sums, place) + weight * load(vectors, WIDTH * term + lane))
 
 
-@kernel
+@helper
 def _add_up_bytes(rows: Rows, vectors: Array, scales: Array, sums: Array) -> None:
     for row in range(len(sums)):
         for at in range(rows.indptr[row], rows.indptr[row + 1]):
             prefetch(vectors, WIDTH * np.int64(rows.indices[min(at + 8, len(rows.indices) - 1)]))
-            term, total = np.uint32(rows.indices[at]), sums[row]
+            term, own = np.uint32(rows.indices[at]), sums[row]
             vector, weight = vectors[term], rows.data[at] * scales[term]
             for lane in range(np.uint64(WIDTH)):
-                total[lane] += weight * np.float32(vector[lane])
+                own[lane] += weight * np.float32(vector[lane])
+
+
+@helper
+def _dot(first: Array, second: Array, row: int) -> float:
+    sums = splat(0)
+    for at in range(WIDTH * row, WIDTH * (row + 1), LANES):
+        sums += load(first, at) * load(second, at)
+    return total(sums)
+
+
+@helper
+def _to_length_one(sums: Array, factors: Array) -> None:
+    for row in range(len(sums)):
+        factors[row] = 1 / np.sqrt(_dot(sums, sums, row) + np.float32(1e-12))
+        for at in range(WIDTH * row, WIDTH * (row + 1), LANES):
+            store(sums, at, load(sums, at) * splat(factors[row]))
+
+
+@routine
+def _embed(rows: Rows, vectors: Array) -> tuple[Array, Array]:
+    """Return each row's sum of vectors at length 1, and the factor that brought it there."""
+    sums, factors = (
+        np.zeros((len(rows.indptr) - 1, WIDTH), VALUE),
+        np.empty(len(rows.indptr), VALUE),
+    )
+    _add_up(rows, vectors, sums)
+    _to_length_one(sums, factors)
+    return sums, factors
+
+
+@routine
+def _embed_bytes(rows: Rows, vectors: Array, scales: Array) -> Array:
+    sums = np.zeros((len(rows.indptr) - 1, WIDTH), VALUE)
+    _add_up_bytes(rows, vectors, scales, sums)
+    _to_length_one(sums, np.empty(len(sums), VALUE))
+    return frozen(sums)
 
 
 @kernel
-def _descend(rows: Rows, slopes: Array, sizes: Array, vectors: Array, squares: Array) -> None:
-    """Move each row's vectors against its slope, whose squared length and rate are in `sizes`."""
+def _descend(
+    rows: Rows, units: Array, factors: Array, slopes: Array, rate: float, vectors: Array,
+    squares: Array,
+) -> None:  # fmt: skip
+    """Move each row's vectors against the slope of its unit vector. `slopes` are overwritten."""
     for row in range(len(slopes)):
+        along = splat(_dot(slopes, units, row))
+        for at in range(WIDTH * row, WIDTH * (row + 1), LANES):
+            store(slopes, at, (load(slopes, at) - along * load(units, at)) * splat(factors[row]))
+        square = _dot(slopes, slopes, row)
         for at in range(rows.indptr[row], rows.indptr[row + 1]):
             ahead = rows.indices[min(at + 4, len(rows.indices) - 1)]
             term, weight = np.int64(rows.indices[at]), rows.data[at]
-            if weight == 0:
-                continue
-            squares[term] += weight * weight * sizes[0, row]
-            step = splat(np.float32(sizes[1, row] * weight / np.sqrt(squares[term])))
+            prefetch(squares, ahead)
+            squares[term] += weight * weight * square
+            step = splat(np.float32(rate * weight / np.sqrt(squares[term])))
             for lane in range(0, WIDTH, LANES):
                 prefetch(vectors, WIDTH * np.int64(ahead) + lane)
                 place = WIDTH * term + lane
                 store(
                     vectors, place, load(vectors, place) - step * load(slopes, WIDTH * row + lane)
                 )
+
+
+@routine
+def _thinned(matrix: Rows, chosen: Array, seed: int) -> Rows:
+    """Return some rows, without a random share of their entries."""
+    indptr, room = np.zeros(len(chosen) + 1, OFFSET), 1
+    for row in chosen:
+        room += matrix.indptr[row + 1] - matrix.indptr[row]
+        prefetch(matrix.indices, matrix.indptr[row])
+        prefetch(matrix.data, matrix.indptr[row])
+    columns, values, size = np.empty(room, INDEX), np.empty(room, VALUE), 0
+    for place, row in enumerate(chosen):
+        for at in range(matrix.indptr[row], matrix.indptr[row + 1]):
+            columns[size], values[size] = matrix.indices[at], matrix.data[at]
+            size += random_below(100, seed, at) >= _DROPPED
+        indptr[place + 1] = size
+    return Rows(frozen(indptr), frozen(columns[:size]), frozen(values[:size]))
+
+
+@kernel
+def _softmax(logits: Array, biases: Array, masses: Array) -> None:
+    """Share out each row's mass. Rows are whole lanes, and no bias is above 0."""
+    width = logits.shape[1]
+    for row, mass in enumerate(masses):
+        sums = splat(0)
+        for at in range(0, width, LANES):
+            logit = load(logits, width * row + at) * splat(_SHARPNESS) + load(biases, at)
+            weights = exp(maximum(logit, splat(-60)))
+            store(logits, width * row + at, weights)
+            sums += weights
+        for at in range(width * row, width * (row + 1), LANES):
+            store(logits, at, load(logits, at) * splat(mass / total(sums)))
+
+
+@routine
+def _words_in(X: Rows, word_of: Array) -> Rows:
+    """Return unit rows of the largest features that have a vector."""
+    words, values = np.empty(len(X.data), INDEX), np.empty(len(X.data), VALUE)
+    for at, column in enumerate(X.indices):
+        words[at], values[at] = word_of[column], X.data[at] * (word_of[column] >= 0)
+    known = Rows(X.indptr, frozen(words), frozen(values))
+    return unit(largest(known, np.int64(_ROW_WORDS), np.bool_(False)))
+
+
+@routine
+def _likeliest(near: Array, cosines: Array, biases: Array, width: int) -> Array:
+    best, keys = np.empty((len(near), width), INDEX), np.empty(near.shape[1], np.int64)
+    logits = np.empty(width, VALUE)
+    for row in range(len(near)):
+        size = 0
+        for at, label in enumerate(near[row]):
+            keys[size] = pack(_SHARPNESS * cosines[row, at] + biases[label], label)
+            size += label >= 0
+        write_best(keys, size, best[row], logits)
+    return best
+
+
+@routine
+def _describe(cosines: Array, biases: Array, pairs: Pairs, out: Array) -> Array:
+    shares = np.empty(len(cosines), VALUE)
+    for row in range(len(pairs.indptr) - 1):
+        in_row, mass = range(pairs.indptr[row], pairs.indptr[row + 1]), 0.0
+        for pair in in_row:
+            out[1, pair] = cosines[pair]
+            out[3, pair] = _SHARPNESS * cosines[pair] + biases[pairs.labels[pair]]
+            shares[pair] = np.exp(out[3, pair])
+            mass += shares[pair]
+        log_mass = np.log(mass)
+        for pair in in_row:
+            out[3, pair], shares[pair] = out[3, pair] - log_mass, shares[pair] / mass
+    write_gap_to_best(out[1], pairs, out[2])
+    write_logits(shares, out[0])
+    return shares
 
 
 class Embedding(Versioned):
@@ -113,20 +230,24 @@ class Embedding(Versioned):
         """Return a copy that can learn."""
         return Embedding(self.keys, np.zeros(len(self.keys), bool), self)
 
+    @derived("vectors")
+    def _arrays(self) -> tuple[Array, Array | None]:
+        return readonly(self.vectors), None if self.scales is None else readonly(self.scales)
+
+    def units(self, rows: Csr | Rows) -> Array:
+        """Return each row's sum of vectors at length 1."""
+        vectors, scales = self._arrays()
+        if scales is None:
+            return _embed(rows_of(rows), vectors)[0]
+        return _embed_bytes(rows_of(rows), vectors, scales)
+
     def embed(self, rows: Csr | Rows) -> tuple[Array, Callable[[Array, float], None]]:
-        """Return each row's sum of vectors at length 1, and a function to learn from its slope."""
-        sums, entries = np.zeros((rows.indptr.size - 1, WIDTH), VALUE), rows_of(rows)
-        if self.scales is None:
-            _add_up(entries, readonly(self.vectors), sums)
-        else:
-            _add_up_bytes(entries, readonly(self.vectors), readonly(self.scales), sums)
-        scales = 1 / np.sqrt(np.add.reduce(sums * sums, 1)[:, None] + VALUE(1e-12))
-        units = sums * scales
+        """Return the `units`, and a function to learn from their slopes."""
+        entries = rows_of(rows)
+        units, factors = _embed(entries, readonly(self.vectors))
 
         def learn(slopes: Array, rate: float) -> None:
-            slopes = (slopes - np.einsum("ij,ij->i", slopes, units)[:, None] * units) * scales
-            sizes = np.array([np.einsum("ij,ij->i", slopes, slopes), [rate] * len(sums)], VALUE)
-            _descend(entries, slopes, sizes, self.vectors, self.squares)
+            _descend(entries, units, factors, slopes, rate, self.vectors, self.squares)
 
         return units, learn
 
@@ -195,23 +316,27 @@ class WordVectors(Scorer, Versioned):
         heirs = columns if succession is None else succession.successors
         own = sp.csr_array((np.full(n_labels, _OWN_WEIGHT), (heirs, columns)), (n_labels,) * 2)
         common = sp.csr_array(np.full((n_labels, 1), _COMMON_WEIGHT))
-        self._labels = sp.csr_array(sp.hstack([common, own, names], "csr", VALUE))
+        parts = sp.hstack([common, own, names], "csr", VALUE)
+        self._labels = make_csr(parts.data, parts.indices, parts.indptr, parts.shape[1])
         keys = np.append(np.arange(1 + n_labels, dtype=np.uint64), keys)
         self._parts = Embedding(keys, (keys == 0) | (keys > n_labels), older)
 
     def _index_labels(self) -> None:
         self._parts = self._parts.packed()
-        self._index = make_index(self._parts.embed(self._labels)[0], WIDTH)
+        self._index = make_index(self._parts.units(self._labels), WIDTH)
+        self._index.vectors = None  # They are not saved, since `_arrays` works them out quickly.
 
-    def _words_in(self, X: Rows) -> Rows:
-        """Return unit rows of the largest features that have a vector."""
-        words = self._word_of[X.indices].astype(INDEX, copy=False)
-        return unit(largest(new_rows(X.indptr, words, X.data * (words >= 0)), _ROW_WORDS))
+    @derived("_index", "_words", "_word_of", "label_counts_")
+    def _arrays(self) -> tuple[Any, Array, Array]:
+        """Return the index with the labels' vectors, each feature's word, and each label's bias."""
+        index = shallow_copy(self._index)
+        index.vectors = self._parts.units(self._labels)
+        return index, readonly(self._word_of), np.log(self.label_counts_ + 0.5)
 
     def _train(self, X: Csr, Y: Csr, weights: Array | None) -> None:
         rng = np.random.default_rng([self._seed, int(self.n_samples_fit_)])
-        parts = [self._words_in(rows_of(X[rows])) for rows in blocks(X.shape[0], 4096)]
-        X = csr_of(join_rows(parts), len(self._words.keys))
+        word_of, parts = readonly(self._word_of), rows_of(self._labels)
+        words = join_rows([_words_in(rows_of(X[at]), word_of) for at in blocks(X.shape[0], 4096)])
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero((weights > 0) & (np.diff(Y.indptr) > 0))
         epochs = [rng.permutation(rows) for _ in range(_EPOCHS)]
@@ -227,60 +352,53 @@ class WordVectors(Scorer, Versioned):
                 for step, batch in enumerate(visits[some] for some in batches):
                     check_cancelled()
                     rate = _RATE * min(1, 2.1 - 2 * step / len(batches))
-                    taken = gather_rows(X, batch), gather_rows(Y, batch)
-                    self._step(*taken, weights[batch], drawn[step], biases, rate, rng)
+                    seed = int(rng.integers(2**62))
+                    taken = _thinned(words, batch, seed), gather_rows(Y, batch), weights[batch]
+                    self._step(*taken, drawn[step], parts, biases, rate, seed + 1)
         self._words = self._words.packed()
         self._index_labels()
 
     def _step(
-        self, X: Rows, Y: Rows, weights: Array, drawn: Array, biases: Array, rate: float,
-        rng: np.random.Generator,
+        self, X: Rows, Y: Rows, weights: Array, drawn: Array, parts: Rows, biases: Array,
+        rate: float, seed: int,
     ) -> None:  # fmt: skip
         """Learn to tell a batch's true labels from its other rows' and from the `drawn` ones."""
-
-        def thinned(rows: Rows) -> Rows:
-            kept = rng.random(len(rows.data), VALUE) >= _DROPPED
-            return new_rows(rows.indptr, rows.indices, rows.data * kept)
-
         chosen, places = np.unique(np.append(Y.indices, drawn), return_inverse=True)
-        texts, teach_words = self._words.embed(thinned(X))
-        labels, teach_parts = self._parts.embed(thinned(gather_rows(self._labels, chosen)))
-        errors = (texts * _SHARPNESS) @ labels.T
-        errors += biases[chosen] - biases[chosen].max()
-        np.exp(errors, out=errors)
-        n_true = np.diff(Y.indptr)
+        texts, teach_words = self._words.embed(X)
+        labels, teach_parts = self._parts.embed(_thinned(parts, chosen.astype(OFFSET), seed))
+        width, n_true = -(-len(chosen) // LANES) * LANES, row_lengths(Y)
+        errors, own = np.zeros((len(texts), width), VALUE), np.full(width, -np.inf, VALUE)
+        own[: len(chosen)] = biases[chosen] - biases[chosen].max()
         masses = (weights * np.sqrt(n_true)).astype(VALUE)  # Many labels make each count for less.
-        errors *= (masses / errors.sum(axis=1))[:, None]
+        in_use = np.matmul(texts, labels.T, out=errors[:, : len(chosen)])
+        _softmax(errors, own, masses)
         errors[row_ids(Y), places[: len(Y.indices)]] -= np.repeat(masses / n_true, n_true)
-        teach_words(errors @ labels, rate)
-        teach_parts(errors.T @ texts, rate)
-
-    def _logits(self, cosines: Array, labels: Array) -> Array:
-        return _SHARPNESS * cosines + np.log(self.label_counts_[labels] + 0.5)
+        teach_words(in_use @ labels, rate)
+        teach_parts(in_use.T @ texts, rate)
 
     def _propose(self, X: Any, n_proposals: int | None) -> tuple[Array, Any]:
-        texts, width = self._words.embed(self._words_in(rows_of(X)))[0], n_proposals or _N_PROPOSALS
-        near, cosines = self._index.search(texts, _SEARCHED * width)
-        best = (-self._logits(cosines, near)).argsort(kind="stable")[:, :width]
-        return near[np.arange(near.shape[0])[:, None], best], texts
+        (index, word_of, biases), width = self._arrays(), int(n_proposals or _N_PROPOSALS)
+        texts = self._words.units(_words_in(rows_of(X), word_of))
+        return _likeliest(*index.search(texts, _SEARCHED * width), biases, width), (
+            index,
+            biases,
+            texts,
+        )
 
-    def _describe(self, texts: Array, pairs: Pairs, out: Array) -> Array:
-        out[1] = self._index.cosines(texts, pairs)
-        write_gap_to_best(out[1], pairs, out[2])
-        logits = self._logits(out[1], pairs.labels)
-        out[3] = logits - np.log(np.bincount(pairs.rows, np.exp(logits))[pairs.rows])
-        return write_logits(np.exp(out[3]), out[0])
+    def _describe(self, found: Any, pairs: Pairs, out: Array) -> Array:
+        index, biases, texts = found
+        return _describe(index.cosines(texts, pairs), biases, pairs, out)
 
     def _explain(self, X: Any, rows: Array, columns: Array, *names: Any) -> list[dict[str, Any]]:
-        texts = self._words.embed(self._words_in(rows_of(X)))[0]
-        cosines = self._index.cosines(texts[rows], pairs_of(columns[:, None]))
+        index, _, texts = self._propose(X, None)[1]
+        cosines = index.cosines(texts[rows], pairs_of(columns[:, None]))
         return [{"reasons": [f"the text and the label have a cosine of {c:.2f}"]} for c in cosines]
 
     def _check_loaded(self) -> None:
         if hasattr(self, "_index"):
             check_intact(self._labels, "the parts of the labels")
             n_labels, last_word = len(self.classes_), self._word_of.max(initial=-1)
-            shapes = self._labels.shape, self._index.vectors.shape
+            shapes = self._labels.shape, (len(self._index.members), self._index.centres.shape[1])
             wanted = (n_labels, len(self._parts.keys)), (n_labels, WIDTH)
             if (
                 shapes != wanted

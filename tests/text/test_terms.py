@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from skxmlc import LabelVocabulary
 from skxmlc._core.sparse import is_canonical
 from skxmlc.text._features import TextFeatures
-from skxmlc.text._terms import EVERYWHERE, GRAMS, WORDS, count_terms, reach
+from skxmlc.text._terms import EVERY_TERM, EVERYWHERE, GRAMS, WORDS, count_terms, reach
 from skxmlc.text._tokens import tokenize
 from tests.helpers import features_of
 
@@ -42,7 +42,7 @@ def test_terms_equal_plain_counting(texts):
         return [f" {word} "[at : at + 4] for at in range(max(1, len(word) - 1))]
 
     for view, terms_of in (WORDS, lambda word: [word]), (GRAMS, grams):
-        found = count_terms(tokenize(texts), reach({view: EVERYWHERE}))
+        found = count_terms(tokenize(texts), reach({view: EVERYWHERE}), EVERY_TERM)
         wanted = [
             Counter(t for w in re.findall(r"\w+", text) for t in terms_of(w)) for text in texts
         ]
@@ -64,6 +64,8 @@ def test_any_text_has_features_of_length_one_or_none(texts):
 def test_keys_never_change():
     """Saved models hold them."""
     assert (
-        count_terms(tokenize(["Cod fishes"]), reach(dict.fromkeys(range(6), 9))).keys.sum()
+        count_terms(
+            tokenize(["Cod fishes"]), reach(dict.fromkeys(range(6), 9)), EVERY_TERM
+        ).keys.sum()
         == 7497373809182087986
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.checks import normal_form
-from skxmlc._core.dtypes import readonly
+from skxmlc._core.dtypes import codes_of, readonly
 from skxmlc._core.saving import shallow_copy
 from skxmlc.adapter import as_source
 from skxmlc.labels import LabelVocabulary, as_vocabulary, with_inherited_names
@@ -17,7 +17,7 @@ from skxmlc.text._forms import forms_of_names, names_of
 from skxmlc.text._name_index import NameIndex, Names, parse_forms
 from skxmlc.text._space import Meanings
 from skxmlc.text._terms import MARKS
-from skxmlc.text._tokens import Tokens, _codes_of, cut_letters
+from skxmlc.text._tokens import Tokens, _character_kinds, _tokens
 
 State = dict[str, Any]
 
@@ -86,8 +86,9 @@ def _rule(state: State) -> None:
 def _literal_tokens(texts: list[str]) -> Tokens:
     """Ignore only case and encoding. Accents count, and markup is read as words."""
     folded = (normal_form("NFKC", text).casefold() for text in texts)
-    codes, bounds = _codes_of([t.replace("\xad", "").replace("i\u0307", "i") for t in folded])
-    return cut_letters(codes, codes, readonly(np.zeros(len(codes), np.uint8)), bounds)
+    codes, bounds = codes_of([t.replace("\xad", "").replace("i\u0307", "i") for t in folded])
+    cases = readonly(np.zeros(len(codes), np.uint8))
+    return _tokens(codes, codes, cases, bounds, _character_kinds())
 
 
 class LiteralFeatures(TextFeatures):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.dtypes import VALUE, Csr
+from skxmlc._core.dtypes import MAX_INDEX, VALUE, Csr
 from skxmlc._core.saving import Versioned, shallow_copy
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import SCORE_SIGNALS
@@ -107,9 +107,7 @@ def _own_sources(state: State) -> None:
 
 
 def _tagger(state: State) -> None:
-    _defaults(if_it_has="estimators_", _seen=None, _space=None, _front_matter=None, _reach=_REACH)(
-        state
-    )
+    _defaults(if_it_has="estimators_", _seen=None, _space=None, _front_matter=None)(state)
     if state.get("_seen"):
         state["_seen"] = shallow_copy(state["_seen"])
         state["_records"] = TextFingerprint(state["_seen"].__dict__.pop("hashes"))
@@ -132,6 +130,7 @@ def _scorer(state: State) -> None:
 
 def _features(state: State) -> type | None:
     state.setdefault("columns", None)
+    state["most_terms"] = MAX_INDEX
     return LiteralFeatures if state.pop("literal") else None
 
 

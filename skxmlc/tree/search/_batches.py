@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, offsets_of, readonly
+from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
 from skxmlc._core.parallel import (
     count_threads,
     count_workers,
@@ -22,9 +22,9 @@ from skxmlc._core.sparse import (
     Rows,
     blocks,
     csr_of,
+    join_rows,
     look_up,
     make_csr,
-    new_rows,
     row_ids,
     rows_of,
     stack_rows,
@@ -49,14 +49,12 @@ class Model(NamedTuple):
     link: Link
 
 
-def _joined(parts: list[tuple[Array, Array, Array]], model: Model, query: Query) -> Rows:
-    sizes, labels, probabilities = (
-        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    )
+def _joined(parts: list[Rows], model: Model, query: Query) -> Rows:
     if query.k <= MAX_SORTED:
-        return new_rows(offsets_of(sizes), labels, probabilities)
-    found = make_csr(probabilities, labels, offsets_of(sizes), model.forest.leaves.shape[1])
-    return rows_of(found.sorted_indices())
+        return join_rows(parts)
+    found = csr_of(join_rows(parts), model.forest.leaves.shape[1])
+    found.sort_indices()
+    return rows_of(found)
 
 
 def search_here(
@@ -74,7 +72,7 @@ def search_here(
     with progress("Searching", n_rows, verbose) as advance:
         for found in run_on_threads(search, tasks, n_jobs):
             parts += found
-            advance(sum(len(part[0]) for part in found))
+            advance(sum(len(part.indptr) - 1 for part in found))
     return _joined(parts, model, query)
 
 

@@ -5,16 +5,18 @@ batch asks for its best few nodes, the requests are grouped by node, whose weigh
 cache, and that repeats until no row asks. A row's answer does not depend on the other rows.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
+from threading import get_ident
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array
-from skxmlc._core.jit import helper, kernel
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array
+from skxmlc._core.jit import frozen, helper, kernel, routine
 from skxmlc._core.lanes import LANES, bits_less, load, lowest_bit, prefetch, splat
 from skxmlc._core.parallel import check_cancelled
 from skxmlc._core.select import item_of, pack, partition, score_of, write_by_item
-from skxmlc._core.sparse import Rows, blocks, longest_row, row_entries
+from skxmlc._core.sparse import Rows, longest_row, row_entries
 from skxmlc.tree.search._means import Journal, choose_by_means, make_journal, note_children
 from skxmlc.tree.search._query import NO_BAR, Query, gain_of, keep_best
 from skxmlc.tree.search._scoring import (
@@ -34,6 +36,7 @@ from skxmlc.tree.solving._weights import GROUP_SIZE, Weights
 
 _BATCH_BYTES = 1 << 27  # Of room for the worst case, most of which is never touched.
 _LARGE_QUOTA = 16  # From here on a row's bar hardly rises, so rounds need not be small.
+_SHORT_ROW = 1024
 _NO_JOURNAL = make_journal(0, 0, 0)
 
 
@@ -285,77 +288,95 @@ def _run_rounds(
         _raise_bar(forest, query, batch, i, round_.keys)
 
 
-@kernel
-def _write_rows(found: Array, sizes: Array, unsorted: Array, labels: Array, values: Array) -> None:
-    end = 0
-    for i in range(len(sizes)):
-        write_by_item(found[i, : sizes[i]], unsorted, labels[end:], values[end:])
-        end += sizes[i]
+@routine
+def _as_rows(found: Array, sizes: Array) -> Rows:
+    indptr = np.zeros(len(sizes) + 1, OFFSET)
+    for i, size in enumerate(sizes):
+        indptr[i + 1] = indptr[i] + size
+    labels, values = np.empty(indptr[-1], INDEX), np.empty(indptr[-1], VALUE)
+    unsorted = np.empty(found.shape[1], INDEX)
+    for i, size in enumerate(sizes):
+        write_by_item(found[i, :size], unsorted, labels[indptr[i] :], values[indptr[i] :])
+    return Rows(frozen(indptr), frozen(labels), frozen(values))
 
 
-class _Searcher:
-    """The memory for one batch of rows after another."""
+class _Memory(NamedTuple):
+    """The room for one batch of rows after another."""
 
-    def __init__(
-        self, forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query
-    ) -> None:
-        self.inputs, self.query = (forest, weights, link, X), query
-        n_nodes, n_trees = len(forest.parents), len(forest.leaves)
-        n_inner = n_nodes - forest.leaves.size
-        n_found = min((2 * query.k + 1) * n_trees, forest.leaves.size) + 4 * LANES
-        row_bytes, n_noted = 16 * n_inner + 8 * n_found, 0
-        if n_trees > 1:  # A search seldom expands more than one group for every two labels.
-            n_noted = min(n_nodes, (16 + query.k // 2) * n_trees * GROUP_SIZE)
-            row_bytes += 8 * n_inner + 4 * n_noted
-        n_batches = -(-len(rows) // max(1, _BATCH_BYTES // row_bytes))
-        self.size = n_rows = -(-len(rows) // n_batches)
-        self.batch = _Batch(
-            rows=rows,
-            frontiers=np.empty((n_rows, n_inner), np.int64),
-            n_open=np.empty(n_rows, np.int64),
-            quotas=np.empty(n_rows),
-            n_asked=np.empty(n_rows, np.int64),
-            found=np.empty((n_rows, n_found), np.int64),
-            n_found=np.empty(n_rows, np.int64),
-            bars=np.empty(n_rows, VALUE),
-        )
-        self.round = _Round(
-            nodes=np.empty(n_inner + 1, np.uint32),
-            ends=np.zeros(len(weights.groups), np.int64),
-            requests=np.empty(n_rows * n_inner, np.int64),
-            tile=np.empty(TILE, np.int64),
-            keys=np.empty(2 * max(n_inner, n_found), np.int64),
-            gains=np.empty(n_nodes + 4 * LANES, VALUE),
-        )
-        self.journal = make_journal(n_rows, n_inner, n_noted) if n_trees > 1 else _NO_JOURNAL
-        self.scratch = make_scratch(n_nodes, longest_row(X))
+    batch: _Batch
+    round_: _Round
+    journal: Journal
+    scratch: Scratch
 
-    def _find(self, rows: Array, query: Query) -> tuple[Array, Array]:
-        batch, n_trees = _Batch(rows, *self.batch[1:]), len(self.inputs[0].leaves)
-        found, sizes = batch.found[: len(rows)], batch.n_found[: len(rows)]
-        in_all_trees = Query(query.k * n_trees, *query[1:])
-        _run_rounds(*self.inputs, in_all_trees, batch, self.round, self.journal, self.scratch)
-        if n_trees > 1:
-            state = batch.bars, self.round.keys, self.journal, self.scratch
-            choose_by_means(*self.inputs, rows, query, found, sizes, *state)
-        if query.beam_width and not len(query.floors) and (short := sizes < query.k).any():
-            found, sizes = found.copy(), sizes.copy()
-            wider = query._replace(beam_width=2 * query.beam_width)
-            found[short], sizes[short] = self._find(rows[short], wider)
-        return found, sizes
 
-    def search(self, rows: Array) -> tuple[Array, Array, Array]:
-        check_cancelled()
-        found, sizes = self._find(rows, self.query)
-        labels = np.empty(np.add.reduce(sizes), INDEX)
-        probabilities = np.empty(len(labels), VALUE)
-        _write_rows(found, sizes, np.empty(self.query.k, INDEX), labels, probabilities)
-        return sizes.copy(), labels, probabilities
+def _make_memory(
+    n_nodes: int, shape: tuple[int, int], n_groups: int, k: int, n_rows: int, longest: int
+) -> _Memory:
+    """`shape` is that of the forest's leaves. The rows are cut into batches of equal size."""
+    n_trees, n_inner = shape[0], n_nodes - shape[0] * shape[1]
+    n_found = min(2 * k + 1, shape[1]) * n_trees + 4 * LANES
+    row_bytes, n_noted = 16 * n_inner + 8 * n_found, 0
+    if n_trees > 1:  # A search seldom expands more than one group for every two labels.
+        n_noted = min(n_nodes, (16 + k // 2) * n_trees * GROUP_SIZE)
+        row_bytes += 8 * n_inner + 4 * n_noted
+    n_batches = -(-n_rows // max(1, _BATCH_BYTES // row_bytes))
+    n_rows = -(-n_rows // n_batches)
+    batch = _Batch(
+        frontiers=np.empty((n_rows, n_inner), np.int64),
+        n_open=np.empty(n_rows, np.int64),
+        quotas=np.empty(n_rows),
+        n_asked=np.empty(n_rows, np.int64),
+        found=np.empty((n_rows, n_found), np.int64),
+        n_found=np.empty(n_rows, np.int64),
+        bars=np.empty(n_rows, VALUE),
+        rows=np.empty(n_rows, INDEX),
+    )
+    round_ = _Round(
+        nodes=np.empty(n_inner + 1, np.uint32),
+        ends=np.zeros(n_groups, np.int64),
+        requests=np.empty(n_rows * n_inner, np.int64),
+        tile=np.empty(TILE, np.int64),
+        keys=np.empty(2 * max(n_inner, n_found), np.int64),
+        gains=np.empty(n_nodes + 4 * LANES, VALUE),
+    )
+    journal = make_journal(n_rows, n_inner, n_noted) if n_trees > 1 else _NO_JOURNAL
+    return _Memory(batch, round_, journal, make_scratch(n_nodes, longest))
+
+
+@lru_cache(8)
+def _memory_for_one_row(thread: int, *sizes: Any) -> _Memory:
+    """Making it anew would take as long as a quick search."""
+    return _make_memory(*sizes)
+
+
+def _find(
+    inputs: tuple[Forest, Weights, Link, Rows], rows: Array, query: Query, memory: _Memory
+) -> tuple[Array, Array]:
+    batch, n_trees = _Batch(rows, *memory.batch[1:]), inputs[0].leaves.shape[0]
+    found, sizes = batch.found[: rows.size], batch.n_found[: rows.size]
+    in_all_trees = query if n_trees == 1 else query._replace(k=query.k * n_trees)
+    _run_rounds(*inputs, in_all_trees, batch, *memory[1:])
+    if n_trees > 1:
+        state = batch.bars, memory.round_.keys, memory.journal, memory.scratch
+        choose_by_means(*inputs, rows, query, found, sizes, *state)
+    if query.beam_width and not query.floors.size and min(sizes.tolist()) < query.k:
+        found, sizes, short = found.copy(), sizes.copy(), sizes < query.k
+        wider = query._replace(beam_width=2 * query.beam_width)
+        found[short], sizes[short] = _find(inputs, rows[short], wider, memory)
+    return found, sizes
 
 
 def search(
     forest: Forest, weights: Weights, link: Link, X: Rows, rows: Array, query: Query
-) -> list[tuple[Array, Array, Array]]:
-    """Return, for runs of rows, each row's number of labels, and the labels and probabilities."""
-    searcher = _Searcher(forest, weights, link, X, rows, query)
-    return [searcher.search(rows[part]) for part in blocks(len(rows), searcher.size)]
+) -> list[Rows]:
+    """Return the probabilities of the labels found, for runs of the rows."""
+    inputs, parts = (forest, weights, link, X), []
+    sizes = forest.parents.size, forest.leaves.shape, weights.groups.shape[0], query.k, rows.size
+    if X.indptr.size == 2 and X.data.size <= _SHORT_ROW:
+        memory = _memory_for_one_row(get_ident(), *sizes, _SHORT_ROW)
+    else:
+        memory = _make_memory(*sizes, longest_row(X))
+    for start in range(0, rows.size, size := memory.batch.rows.size):
+        check_cancelled()
+        parts.append(_as_rows(*_find(inputs, rows[start : start + size], query, memory)))
+    return parts
