@@ -156,7 +156,7 @@ def _collect(sums: Array, touched: Array, width: int, keys: Array) -> Any:
     size, bar = np.uint64(0), np.float32(0)
     for item in touched:
         score, sums[item] = sums[item], 0
-        keys[size] = pack(score, np.int64(item))
+        keys[size] = pack(score, item)
         size += np.uint64(score > bar)
         if size == len(keys):
             partition(keys, len(keys), width)

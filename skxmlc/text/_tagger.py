@@ -155,7 +155,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
 
     def _choose_sources(self, texts: list[str], space: Space | None = None) -> list[Source]:
         tree = PLTClassifier(n_trees=self.n_trees, search="beam", n_jobs=self.n_jobs)
-        if min(len(texts), np.count_nonzero(self.label_counts_)) >= _MANY:
+        if len(texts) >= _MANY and np.count_nonzero(self.label_counts_) >= _MANY:
             tree.weight_threshold = _THRESHOLD_FOR_MANY
         neighbors = LabelNeighbors(n_neighbors=self.n_neighbors, n_jobs=self.n_jobs)
         ours = {
