@@ -16,8 +16,15 @@ from skxmlc._core.messages import InnerWarning, fitting_a_part, quietly, warn
 from skxmlc._core.saving import is_ours
 from skxmlc._core.select import keep_top
 from skxmlc._core.sparse import as_csr, blocks, row_lengths, stack_rows
-from skxmlc.adapter._fitting import changed_copy, learn_more, teach
-from skxmlc.adapter._wrapped import Wrapped, as_matrix, best_scores, in_blocks
+from skxmlc.adapter._wrapped import (
+    Wrapped,
+    as_matrix,
+    best_scores,
+    changed_copy,
+    in_blocks,
+    learn_more,
+    teach,
+)
 from skxmlc.labels import (
     CLASSES,
     EXCLUSIVE,

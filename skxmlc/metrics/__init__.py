@@ -30,8 +30,8 @@ from skxmlc.metrics._by_row import (
     r_precision_at_k,
     recall_at_k,
 )
-from skxmlc.metrics._comparison import compare
 from skxmlc.metrics._formulas import COVERAGE, FBETA, USER, corrected_expectation, formula
+from skxmlc.metrics._measures import compare
 from skxmlc.metrics._missing_labels import (
     check_counts,
     label_propensities,

@@ -7,8 +7,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import Array
 from skxmlc.labels import in_column_order
-from skxmlc.metrics._comparison import Comparison
-from skxmlc.metrics._measures import Measure, OverLabels, metric, on_predictions
+from skxmlc.metrics._measures import Comparison, Measure, OverLabels, metric, on_predictions
 from skxmlc.metrics._utility import Objective, Utility, as_utility
 
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from skxmlc._core.dtypes import Array
-from skxmlc.metrics._comparison import Comparison
-from skxmlc.metrics._measures import Measure, OverRows, metric, ratio
+from skxmlc.metrics._measures import Comparison, Measure, OverRows, metric, ratio
 
 
 def discounts(ranks: Array) -> Array:

@@ -22,8 +22,7 @@ from skxmlc.labels import (
 )
 from skxmlc.metrics._by_label import objective_on
 from skxmlc.metrics._by_row import discounts, ideal_dcg
-from skxmlc.metrics._comparison import Comparison
-from skxmlc.metrics._measures import Measure, OverRows, metric, ratio
+from skxmlc.metrics._measures import Comparison, Measure, OverRows, metric, ratio
 from skxmlc.metrics._utility import Utility, check_propensities
 
 _CONSTANTS = {"default": (0.55, 1.5), "wikipedia": (0.5, 0.4), "amazon": (0.6, 2.6)}

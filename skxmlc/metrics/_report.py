@@ -11,8 +11,7 @@ from skxmlc._core.checks import is_auto
 from skxmlc._core.dtypes import Array
 from skxmlc._core.messages import count_of, format_table, quietly, require
 from skxmlc.labels import read_target
-from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.metrics._measures import MEASURES, on_predictions, ratio
+from skxmlc.metrics._measures import MEASURES, Comparison, compare, on_predictions, ratio
 from skxmlc.metrics._utility import Utility
 
 _OVERALL = (

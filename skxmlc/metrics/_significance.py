@@ -12,8 +12,7 @@ from scipy.special import stdtrit
 from skxmlc._core.checks import check_count, draw_seed, is_auto
 from skxmlc._core.dtypes import Array, Csr, offsets_of
 from skxmlc.labels import match_labels, rows_of_users, shared_budget, users_of
-from skxmlc.metrics._comparison import Comparison, compare
-from skxmlc.metrics._measures import MEASURES, METRICS
+from skxmlc.metrics._measures import MEASURES, METRICS, Comparison, compare
 from skxmlc.metrics._scorer import check_metric
 
 _N_GROUPS = 200  # The jackknife leaves out each of this many groups of rows in turn.

@@ -24,8 +24,7 @@ from skxmlc._core.parallel import progress
 from skxmlc._core.saving import Versioned, shallow_copy
 from skxmlc._core.sklearn_private import HasMethods, Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
-from skxmlc.text._passages import Passages
-from skxmlc.text._pretrained import Pretrained, commit_of, load, prompt_by_name, prompt_of
+from skxmlc.text._pretrained import Passages, Pretrained, commit_of, load, prompt_by_name, prompt_of
 from skxmlc.text._tokens import read_texts, text_tags
 
 Encode = Callable[[list[str]], Any]  # Gives a checked float32 array or CSR matrix.

@@ -4,7 +4,7 @@ from scipy.special import expit
 from scipy.stats import binom
 
 from skxmlc.inference import precision_threshold
-from skxmlc.inference._certainty import last_certain, make_steps, p_values
+from skxmlc.inference._threshold import last_certain, make_steps, p_values
 
 pytestmark = pytest.mark.filterwarnings("ignore:No label is accepted")
 

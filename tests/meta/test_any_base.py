@@ -23,7 +23,7 @@ from skxmlc import (
     TopKReweighter,
     predict_ranking,
 )
-from skxmlc.adapter import _fitting
+from skxmlc.adapter import _wrapped
 from skxmlc.datasets import make_extreme_classification
 from skxmlc.metrics import precision_at_k
 from tests.helpers import best_k, dense
@@ -140,6 +140,6 @@ def test_errors(monkeypatch):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-    monkeypatch.setattr(_fitting, "_memory_bytes", lambda: 1000)
+    monkeypatch.setattr(_wrapped, "_memory_bytes", lambda: 1000)
     with pytest.raises(ValueError, match="a dense one of shape"):
         BCAPredictor(BASES[2]).fit(X, Y)

@@ -10,8 +10,7 @@ from sklearn.preprocessing import normalize
 
 import skxmlc as sk
 from skxmlc import NameMatcher, TextEncoder, TextTagger
-from skxmlc.text._passages import shared_notice
-from skxmlc.text._pretrained import PROBES, Pretrained
+from skxmlc.text._pretrained import PROBES, Pretrained, shared_notice
 from tests.helpers import run_python
 
 library = pytest.importorskip("sentence_transformers")
