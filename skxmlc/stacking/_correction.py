@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from skxmlc._core.dtypes import Array, Csr
+from skxmlc._core.dtypes import Array
 from skxmlc._core.logistic import regress
 from skxmlc._core.parallel import one_blas_thread
-from skxmlc._core.sparse import column_sums
 from skxmlc.model_selection import HeldOut
 from skxmlc.stacking._learner import Learner
 
@@ -71,16 +70,3 @@ def correct(
     size = change @ curvature @ change
     trust = 1 - by_chance / size if size > by_chance else 0.0
     return {"coefficients": change, "curvature": curvature, "trust": float(trust * (2 - trust))}
-
-
-def typical_weights(truth: Csr, shares: Array) -> Array:
-    """Weigh down an update's rows if most have a label far more often than its `shares` say.
-
-    Such rows were gathered to teach those labels, and do not show how often a label is true. Nor
-    does a row without labels, which may only be waiting for them.
-    """
-    n_rows, has_labels = truth.shape[0], np.diff(truth.indptr) > 0
-    allowed = 4 * n_rows * np.pad(shares, (0, truth.shape[1] - len(shares))) + 0.02 * n_rows + 2
-    excess = truth.multiply(column_sums(truth) / allowed).max(axis=1).toarray().ravel()
-    gathered = (excess > 1).mean() > 2 / 3
-    return has_labels / np.maximum(excess * gathered, 1) ** 2

@@ -1,23 +1,31 @@
-"""The steps of a fit or an update that concern the sources: their labels, folds and fits."""
+"""Fit a stack: hold rows out, describe their pairs, and fit the learner and the sources."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
+from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import Array
+from skxmlc._core.pairs import pairs_of
 from skxmlc._core.parallel import progress
-from skxmlc._core.sparse import column_sums
-from skxmlc.adapter import Source
-from skxmlc.labels import NAMES, LabelVocabulary, shares_labels
-from skxmlc.model_selection import Fold, Training
-from skxmlc.stacking._correction import typical_weights
+from skxmlc._core.select import keep_entries
+from skxmlc._core.sparse import make_csr
+from skxmlc.adapter import Source, as_source, way_to_ask
+from skxmlc.labels import NAMES, LabelVocabulary, shares_labels, succession_of
+from skxmlc.model_selection import Fold, HeldOut, Training, asking_for_held_out
+from skxmlc.stacking._blend import Blend
+from skxmlc.stacking._learner import Learner, NetworkSize, fit_learner
 from skxmlc.stacking._sources import OwnSource
 
 _N_FOLDS = 5
 _ENOUGH_LABELS, _MOST_LABELS = 10_000, 30_000  # True ones, in the held-out rows.
 _MOST_ROWS = 30_000
+
+Blocks = list[tuple[HeldOut, Array]]  # Held-out pairs, each time with their table of signals.
+Described = tuple[list[str], Blocks]  # With the names of those signals.
 
 
 def with_sources_labels(training: Training) -> Training:
@@ -35,6 +43,14 @@ def with_sources_labels(training: Training) -> Training:
     return replace(training, sources=sources, target=target)
 
 
+def seeded_for_stack(training: Training, random_state: Any, n_jobs: int | None) -> Training:
+    """Seed the training and its sources, mark those as stacked, and find the rows they know."""
+    seed = draw_seed(random_state)
+    sources = [s if random_state is None else s.seeded(seed) for s in training.sources]
+    sources = [replace(source, stacked=True) for source in sources]
+    return replace(training, sources=sources, seed=seed, n_jobs=n_jobs).with_seen_rows(sources)
+
+
 def folds_of(training: Training, cv: object, verbose: int) -> Iterator[Fold]:
     """Yield the folds of `cv`, or as few fifths of the rows as have enough labels to learn from."""
     n_labels = max(training.n_telling_labels, 1)
@@ -47,7 +63,51 @@ def folds_of(training: Training, cv: object, verbose: int) -> Iterator[Fold]:
             advance(1)
 
 
-def fit_on_all(
+def fit_parts(
+    training: Training,
+    folds: Callable[[Training], Iterator[Fold]],
+    describe: Callable[[Fold, float], Described],
+    final: Any,
+    size: NetworkSize,
+    verbose: int,
+) -> tuple[list[Source], Learner | None, Described]:
+    """Fit the learner on held-out pairs and the sources on all rows, and return those pairs too."""
+    ways: dict[str, dict] = {}
+
+    def settled(source: Source, views: dict[str, Any]) -> Source:
+        """Ask a user's estimator always in the way that suited its first fit."""
+        if isinstance(source, OwnSource):
+            return source
+        if source.name not in ways:
+            ways[source.name] = way_to_ask(source, views[source.view])
+        return replace(source, **ways[source.name])
+
+    def finish(source: Source) -> Source:
+        fitted = settled(_fit_on_all(training, source, unfinished), training.views)
+        advance(1)
+        return fitted
+
+    final = None if final is None else as_source(final).seeded(training.seed).model
+    names: list[str] = []
+    blocks, unfinished = [], {}
+    # A stack among the sources must not answer for this one.
+    with (
+        progress("Training", len(training.sources), verbose) as advance,
+        asking_for_held_out(False),
+    ):
+        for fold in folds(training):
+            fold = fold._replace(sources=[settled(one, fold.views) for one in fold.sources])
+            growth = 1 if training.is_fixed else training.n_rows / len(fold.seen)
+            names, described = describe(fold, growth)
+            blocks += described
+            unfinished = {s.name: (s, fold.seen) for s in fold.sources if s.learns_in_parts}
+            del fold  # Its sources are as large as those to come.
+        learn = partial(fit_learner, names, blocks, final, training.seed, size)
+        sources, (learner,) = training.for_each_source(finish, learn)
+    return sources, learner, (names, blocks)
+
+
+def _fit_on_all(
     training: Training, source: Source, earlier: dict[str, tuple[Source, Array]]
 ) -> Source:
     """Fit a source on all rows. If it has an `earlier` fit to finish, give that the other rows."""
@@ -59,33 +119,19 @@ def fit_on_all(
     return training.fit(source)
 
 
-def update_source(source: Source, update: Training, rows: Array | None = None) -> Source:
-    """Teach a source some rows of an update, or all.
-
-    Our own count copies once. They would else grow surer than the learner has known them.
-    """
-    weights = update.shared_weights() if isinstance(source, OwnSource) else update.weights
-    if rows is None:
-        return source.partial_fit(update.views[source.view], update.target, weights)
-    return update.teach(source, rows, weights)
+def describe_rows(fold: Fold, blend: Blend, gather: Callable, rows: slice) -> tuple[HeldOut, Array]:
+    """Return the pairs that `gather` proposes for some of a fold's rows, and their signals."""
+    block, succession = fold.take(rows), succession_of(fold.sources[0].labels)
+    proposals, found = gather(blend, block.read(block.views), None)
+    pairs = pairs_of(proposals if succession is None else succession.in_use(proposals))
+    return block.beside(pairs.as_csr(len(fold.counts))), blend.describe(found, pairs)
 
 
-def fold_of_update(
-    update: Training, taught: Array, held: Array, counts: Array, n_rows: float
-) -> Fold:
-    """Return copies of the sources that have learnt the rows `taught`, with the rows `held`.
-
-    `counts` are those of the labels in the `n_rows` before the update.
-    """
-    truth, labels = update.target.indicator, update.target.vocabulary
-    weights = update.row_weights
-    weights = weights / weights.max() * typical_weights(truth, counts / n_rows)
-    counts = np.pad(counts, (0, len(labels) - len(counts)))
-    if len(taught):
-        sources = [update_source(source, update, taught) for source in update.sources]
-        shared = update.shared_weights()
-        counts += column_sums(truth[taught], None if shared is None else shared[taught])
-    else:
-        sources = [source.under(labels) for source in update.sources]
-    views, read = update.as_new(taught) if update.as_new else (update.views, dict)
-    return Fold(sources, views, truth, weights, counts, taught, read).take(held)
+def with_verdicts(block: HeldOut, values: Array, withheld: Array) -> HeldOut:
+    """Give held-out pairs these probabilities, and drop the pairs of the `withheld` columns."""
+    listed = block.scores
+    scores = make_csr(values, listed.indices, listed.indptr, listed.shape[1])
+    if len(withheld):
+        kept = ~np.isin(scores.indices, withheld)
+        scores, block = keep_entries(scores, kept), block._replace(counts=block.counts[kept])
+    return block._replace(scores=scores)

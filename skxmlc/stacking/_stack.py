@@ -1,26 +1,27 @@
-"""The base of the stacks, which owns fitting, updating, adding labels and explaining."""
+"""The base of the stacks: it keeps the sources and the learner, and judges pairs with them.
+
+`_fitting` and `_updating` hold the work of a fit and of an update.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 from sklearn.utils import Bunch
 
-from skxmlc._core.checks import check_fitted, draw_seed
+from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import VALUE, Array, Csr
-from skxmlc._core.messages import quietly, warn
-from skxmlc._core.pairs import Pairs, pairs_in, pairs_of, write_gap_to_best, write_logits
+from skxmlc._core.messages import quietly
+from skxmlc._core.pairs import Pairs, pairs_in, write_gap_to_best, write_logits
 from skxmlc._core.parallel import progress, run_on_threads
 from skxmlc._core.records import Records
 from skxmlc._core.saving import derived, is_ours
-from skxmlc._core.select import keep_entries, top_k
+from skxmlc._core.select import top_k
 from skxmlc._core.sklearn_private import HasMethods
-from skxmlc._core.sparse import check_intact, make_csr
-from skxmlc.adapter import N_CANDIDATES, N_PROPOSALS, Source, as_source, way_to_ask
+from skxmlc._core.sparse import check_intact
+from skxmlc.adapter import N_CANDIDATES, N_PROPOSALS, Source, as_source
 from skxmlc.labels import (
     LabelVocabulary,
     as_vocabulary,
@@ -28,7 +29,6 @@ from skxmlc.labels import (
     joined,
     newly_retired,
     parents_of,
-    succession_of,
     with_declared_labels,
     with_restored,
 )
@@ -41,25 +41,31 @@ from skxmlc.model_selection import (
     warn_of_too_little_data,
 )
 from skxmlc.stacking._blend import Blend, siblings_in
-from skxmlc.stacking._correction import Correction, correct, corrected
+from skxmlc.stacking._correction import Correction, corrected
 from skxmlc.stacking._fitting import (
-    fit_on_all,
-    fold_of_update,
+    Blocks,
+    Described,
+    describe_rows,
+    fit_parts,
     folds_of,
-    update_source,
+    seeded_for_stack,
     with_sources_labels,
+    with_verdicts,
 )
-from skxmlc.stacking._learner import NetworkSize, fit_learner
+from skxmlc.stacking._learner import NetworkSize
 from skxmlc.stacking._pairs import PairClassifier, sum_to_one
 from skxmlc.stacking._sources import OWN_KINDS, OwnSource
+from skxmlc.stacking._updating import (
+    check_can_add_labels,
+    check_can_learn_more,
+    correct_learner,
+    update_sources,
+    warn_of_repeats,
+)
 
 BLANK = "blank rows"  # A view that may mark rows which tell nothing. They get the labels' shares.
-_CHECKED_ROWS = 2000  # Of an update. More would correct the learner no better.
-_LEAST_TO_SPLIT = 300
 _MOST_DEEPER = 16  # Sources propose up to so many times more, if most labels have been retired.
 _PLACE = ("name", "view", "own", "asking", "scale", "signals")  # Saved beside a source's model.
-
-Blocks = list[tuple[HeldOut, Array]]  # Held-out pairs, each time with their table of signals.
 
 
 class Findings(NamedTuple):
@@ -156,85 +162,37 @@ class Stack(PairClassifier):
 
     def _fit_stack(self, training: Training, relations: tuple[str, ...] = ()) -> None:
         """Fit the learner on held-out rows, and then the sources on all rows."""
-        seed, labels = draw_seed(self.random_state), training.target.vocabulary
-        sources = [s if self.random_state is None else s.seeded(seed) for s in training.sources]
-        sources = [replace(source, stacked=True) for source in sources]
-        training = replace(training, sources=sources, seed=seed, n_jobs=self.n_jobs)
-        training = training.with_seen_rows(sources)
+        training = seeded_for_stack(training, self.random_state, self.n_jobs)
         self._records = training.records and training.records.to_keep()
         training.warn_of_seen_rows(self)
-        self._withheld = np.empty(0, int)
+        self._withheld, labels = np.empty(0, int), training.target.vocabulary
         self._relations = self._relate(labels, relations + ("siblings",) * any(parents_of(labels)))
-        ways: dict[str, dict] = {}
-
-        def settled(source: Source, views: dict[str, Any]) -> Source:
-            """Ask a user's estimator always in the way that suited its first fit."""
-            if isinstance(source, OwnSource):
-                return source
-            if source.name not in ways:
-                ways[source.name] = way_to_ask(source, views[source.view])
-            return replace(source, **ways[source.name])
-
-        def finish(source: Source) -> Source:
-            fitted = settled(fit_on_all(training, source, unfinished), training.views)
-            advance(1)
-            return fitted
-
-        final = self.final_estimator
-        final = None if final is None else as_source(final).seeded(seed).model
-        names: list[str] = []
-        blocks, unfinished = [], {}
-        # A stack among the sources must not answer for this one.
-        with (
-            progress("Training", len(sources), self.verbose) as advance,
-            asking_for_held_out(False),
-        ):
-            for fold in self._folds(training):
-                fold = fold._replace(sources=[settled(one, fold.views) for one in fold.sources])
-                growth = 1 if training.is_fixed else training.n_rows / len(fold.seen)
-                names, described = self._describe_fold(fold, growth)
-                blocks += described
-                unfinished = {s.name: (s, fold.seen) for s in fold.sources if s.learns_in_parts}
-                del fold  # Its sources are as large as those to come.
-            learn = partial(fit_learner, names, blocks, final, seed, self._network_size)
-            sources, (self._learner,) = training.for_each_source(finish, learn)
+        final, size = self.final_estimator, self._network_size
+        sources, self._learner, described = fit_parts(
+            training, self._folds, self._describe_fold, final, size, self.verbose
+        )
         self._keep_sources(sources)
         self.calibrated_, self._correction = self._learner is not None, None
         if not self.calibrated_:
             warn_of_too_little_data("The sources' probabilities are averaged.")
-        return_held_out(self, self._scored(names, blocks))
+        return_held_out(self, self._scored(*described))
 
-    def _describe_fold(self, fold: Fold, growth: float = 1) -> tuple[list[str], Blocks]:
+    def _describe_fold(self, fold: Fold, growth: float = 1) -> Described:
         """Return the names of the signals, and the proposed pairs of each block of a fold."""
         blend = Blend(fold.sources, fold.counts, self._relations, growth)
-        succession = succession_of(fold.sources[0].labels)
-
-        def describe(rows: slice) -> tuple[HeldOut, Array]:
-            block = fold.take(rows)
-            proposals, found = self._gather(blend, block.read(block.views), None)
-            pairs = pairs_of(proposals if succession is None else succession.in_use(proposals))
-            return block.beside(pairs.as_csr(len(fold.counts))), blend.describe(found, pairs)
-
-        tasks = zip(self._blocks(fold.views, None))
-        return blend.names, list(run_on_threads(describe, tasks, self.n_jobs))
+        tasks = [(fold, blend, self._gather, rows) for rows in self._blocks(fold.views, None)]
+        return blend.names, list(run_on_threads(describe_rows, tasks, self.n_jobs))
 
     def _scored(self, names: list[str], blocks: Blocks) -> Iterator[HeldOut]:
         """Yield the blocks' best candidates, with the probabilities that the learner gives them."""
         places = blocks and self._learner and self._learner.places_in(names)
 
         def score(block: HeldOut, table: Array) -> HeldOut:
-            listed, pairs = block.scores, pairs_in(block.scores)
+            pairs = pairs_in(block.scores)
             values = self._verdicts(table, names, places, pairs)
             if self._one_class_a_row:
-                values = sum_to_one(values, pairs, listed.shape[1])
-            scores = make_csr(values, listed.indices, listed.indptr, listed.shape[1])
-            if len(self._withheld):
-                kept = ~np.isin(scores.indices, self._withheld)
-                scores, block = (
-                    keep_entries(scores, kept),
-                    block._replace(counts=block.counts[kept]),
-                )
-            return block._replace(scores=scores).best(self.n_candidates)
+                values = sum_to_one(values, pairs, block.scores.shape[1])
+            return with_verdicts(block, values, self._withheld).best(self.n_candidates)
 
         yield from run_on_threads(score, blocks, self.n_jobs)
 
@@ -306,11 +264,7 @@ class Stack(PairClassifier):
         ['cod', 'tax', 'beekeeping']
         """
         check_fitted(self)
-        if not any(source.offers("add_labels") for source in self._sources()):
-            raise ValueError(
-                f"None of the sources {list(self.named_estimators_)} has add_labels, so new labels "
-                "would never be given. A tagger's 'names' has it. Or give them rows."
-            )
+        check_can_add_labels(self._sources())
         labels = joined(self.label_vocabulary_, as_vocabulary(vocabulary, "vocabulary"))
         with self._all_or_nothing(), quietly():
             judged = with_restored(labels, self._withheld)
@@ -328,12 +282,7 @@ class Stack(PairClassifier):
         """
         if not hasattr(self, "estimators_"):
             return self.fit(X, with_declared_labels(y, classes), sample_weight)
-        for source in self._sources():
-            if not (source.is_frozen or source.offers("partial_fit")):
-                raise ValueError(
-                    f"{source.title} has no partial_fit, so it cannot learn from more rows. Fit "
-                    "the stack on all the rows, or wrap that source in FrozenEstimator to keep it."
-                )
+        check_can_learn_more(self._sources())
         with (
             self._all_or_nothing(),
             progress("Updating", 1 + len(self._sources()), self.verbose) as step,
@@ -343,17 +292,10 @@ class Stack(PairClassifier):
             labels = target.vocabulary.described_by(self.label_vocabulary_)
             target = target._replace(vocabulary=with_restored(labels, self._withheld))
             update = Training(self._sources(), views, target, weights, as_new=as_new, seen=seen)
-            if seen.any():
-                warn(
-                    f"The model was trained on {seen.sum():,} of these {len(seen):,} rows. They "
-                    "count again, but only the others can check its probabilities."
-                )
+            warn_of_repeats(seen)
             with quietly(), asking_for_held_out(False):
-                checked, sources = self._correct_learner(update), []
-                for source in self._sources():
-                    step(1)
-                    sources.append(update_source(source, update))
-            self._keep_sources(sources)
+                self._correction, checked = self._corrected_by(update)
+                self._keep_sources(update_sources(update, step))
             self._count_more(target._replace(vocabulary=labels), update.shared_weights())
             self._records = self._records and self._records.with_more(self._identity(X))
             return_held_out(self, self._scored(*checked))
@@ -404,29 +346,13 @@ class Stack(PairClassifier):
             seen |= source.seen_rows(rows, only_frozen or bool(self._records))
         return seen
 
-    def _correct_learner(self, update: Training) -> tuple[list[str], Blocks]:
-        """Correct the learner by some of an update's rows, and return the pairs that did so.
-
-        Many rows of a new kind also change what the sources say of that kind. So the learner is
-        then corrected by a third of them, after copies of the sources have learnt the others.
-        """
+    def _corrected_by(self, update: Training) -> tuple[Correction | None, Described]:
         if self._may_be_unfinished(update.target, update.weights):
-            return [], []
-        if self._learner is None or update.seen.all():
-            return [], []
-        (rows,), earlier = update.random_parts(1, 0), self._correction
-        third = rows[: min(len(rows) // 3, _CHECKED_ROWS)]
-        for taught, held in (rows[:0], rows[:_CHECKED_ROWS]), (update.apart_from(third), third):
-            fold = fold_of_update(
-                update, taught, np.sort(held), self.label_counts_, self.n_samples_fit_
-            )
-            names, blocks = self._describe_fold(fold)
-            self._correction = correct(
-                earlier, self._learner, self._learner.places_in(names), blocks, self._withheld
-            )
-            if not self._correction["trust"] or len(rows) < _LEAST_TO_SPLIT:
-                break
-        return names, blocks
+            return self._correction, ([], [])
+        before = self.label_counts_, self.n_samples_fit_, self._withheld
+        return correct_learner(
+            update, self._learner, self._correction, self._describe_fold, *before
+        )
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         if vocabulary != self.label_vocabulary_:
