@@ -181,15 +181,18 @@ def run_beside(
 ) -> tuple[Any, list[Any]]:
     """Return the result of `main`, which runs on this thread, and of the `others`, which may not.
 
-    Each may start threads of its own. The serial steps of one then overlap the others' work.
+    Each may start threads of its own. `main` should be the one that can fill them all: it starts
+    once a thread is free, so that the others' serial steps do not end up running alone.
     """
-    if count_threads(n_jobs) == 1 or not others:
+    n_threads = min(count_threads(n_jobs), len(others) + 1)
+    if n_threads == 1:
         results = [other() for other in others]
         return main(), results
     stop = threading.Event()
-    pool = ThreadPoolExecutor(len(others), initializer=_start_thread, initargs=(stop, False))
+    pool = ThreadPoolExecutor(n_threads, initializer=_start_thread, initargs=(stop, False))
     try:
         futures = [pool.submit(copy_context().run, other) for other in others]
+        pool.submit(int).result()
         return main(), [future.result() for future in futures]
     finally:
         stop.set()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import skxmlc as sk
 from skxmlc._core.jit import cache_folder
@@ -33,13 +34,15 @@ def compile_kernels(args: Namespace) -> None:
     texts = [" ".join(f"label{j} é" for j in row[:8]) for row in sk.LabelSets(X.sign())]
     texts[::4] = [f"{row} {text} " * 40 for row, text in enumerate(texts[::4])]  # Some are long.
     tree, dense = sk.PLTClassifier(max_leaves=16), X[:, :40].toarray() + 0.1
+    rule = sk.TailCalibrator(tree)
     uses = [
         (sk.BCAPredictor(sk.TextTagger(cv=2), max_per_label=11), texts),
         (sk.TextTagger(sources=["word_vectors"], cv=2), texts),
-        (sk.FrankWolfeClassifier(sk.TailCalibrator(tree), cv=2, max_iter=2), X),
+        (sk.FrankWolfeClassifier(rule, cv=2, max_iter=2), X),
         (sk.TopKReweighter(sk.PLTClassifier(n_trees=2, weight_threshold=0), search="tree"), X),
         (sk.CandidateStacker([("tree", tree), ("near", sk.LabelNeighbors())], cv=2), dense),
-        (sk.CandidateStacker(cv=2), X),
+        (sk.CandidateStacker([("stack", sk.CandidateStacker(cv=2)), ("rule", rule)], cv=2), X),
+        (sk.NameMatcher(TfidfVectorizer()), texts),
         (sk.Recommender(), y),
         (sk.Recommender(), Interactions(y, np.arange(400), times=np.arange(Y.nnz) % 97)),
     ]

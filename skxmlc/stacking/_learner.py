@@ -9,7 +9,16 @@ from sklearn.linear_model import LogisticRegression
 
 from skxmlc._core.dtypes import VALUE, Array, readonly
 from skxmlc._core.jit import helper, kernel, routine
-from skxmlc._core.lanes import LANES, load, maximum, minimum, prefetch, splat, store
+from skxmlc._core.lanes import (
+    LANES,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_less,
+)
 from skxmlc._core.parallel import one_blas_thread
 from skxmlc._core.saving import Versioned, check_saved_array, derived
 from skxmlc.model_selection import LEAST_OF_EACH, HeldOut
@@ -22,6 +31,7 @@ _LEAST_FOR_NETWORK = 1500  # True pairs. With fewer, a linear model is safer.
 _MOST_SAMPLES = 400_000
 _LEAST_SPREAD = 0.05  # A signal that hardly varies holds only noise, which scaling would blow up.
 _LOWEST, _HIGHEST = -60, 16  # Of a margin.
+_RUN = 64
 _GROUP = 4  # A layer's outputs are computed this many at a time.
 
 
@@ -46,26 +56,27 @@ def _adam(weights: Array, gradient: Array, mean: Array, square: Array, rate: flo
 
 
 @kernel
-def _look_back(hidden: Array, second: Array, y: Array, of_second: Array, sums: Array) -> None:
-    """Replace the hidden layer's sums with their slopes, and write those of the second layer.
+def _look_back(hidden: Array, weights: Array, y: Array, slopes: Array) -> None:
+    """Replace the hidden layer's sums with their slopes, and write the `slopes` of the `weights`.
 
-    The last of `second` is its bias. The layer is as wide as some whole vectors of the processor.
+    Those are the hidden layer's biases, the second layer's weights, and its bias.
     """
-    width = hidden.shape[1]
-    for unit in range(width + 1):
-        of_second[unit] = 0
+    width, zero = hidden.shape[1], splat(0)
+    for unit in range(len(slopes)):
+        slopes[unit] = 0
     for row in range(len(hidden)):
-        units, total, margin = hidden[row], splat(0), second[width]
+        units, sums = hidden[row], zero
         for at in range(0, width, LANES):
-            total += maximum(load(units, at), splat(0)) * load(second, at)
-        store(sums, 0, total)
-        for lane in range(LANES):
-            margin += sums[lane]
-        error = np.float32((1 / (1 + np.exp(-margin)) - y[row]) / len(hidden))
-        of_second[width] += error
-        for unit in range(np.uint64(width)):
-            of_second[unit] += error * max(units[unit], np.float32(0))
-            units[unit] = error * second[unit] if units[unit] > 0 else np.float32(0)
+            store(units, at, maximum(load(units, at) + load(weights, at), zero))
+            sums += load(units, at) * load(weights, width + at)
+        error = np.float32((1 / (1 + np.exp(-total(sums) - weights[-1])) - y[row]) / len(hidden))
+        slopes[-1] += error
+        for at in range(0, width, LANES):
+            active = load(units, at)
+            own = where_less(zero, active, splat(error) * load(weights, width + at), zero)
+            store(slopes, width + at, load(slopes, width + at) + splat(error) * active)
+            store(slopes, at, load(slopes, at) + own)
+            store(units, at, own)
 
 
 def fit_network(
@@ -77,20 +88,20 @@ def fit_network(
     two matrix products that each step needs.
     """
     rng, (n_rows, n_inputs), width = np.random.default_rng(seed), X.shape, size.width
-    X, y = np.hstack([X, np.ones((n_rows, 1), VALUE)], dtype=VALUE), y.astype(VALUE)
+    X, y = X.astype(VALUE, copy=False), y.astype(VALUE)
     n_first = (n_inputs + 1) * width
     weights, gradient, mean, square = np.zeros((4, n_first + width + 1), VALUE)
     first, second = weights[:n_first].reshape(-1, width), weights[n_first:-1]
-    of_first, sums = gradient[:n_first].reshape(-1, width), np.empty(LANES, VALUE)
+    of_first = gradient[:n_first].reshape(-1, width)
     first[:] = rng.normal(0, (n_inputs + width) ** -0.5, first.shape)
     second[:], weights[-1] = rng.normal(0, width**-0.5, width), np.log(y.mean() / (1 - y.mean()))
     n_batches = max(1, n_rows // _BATCH)
     n_steps = min(size.most_steps, max(size.most_epochs * n_batches, _LEAST_STEPS))
     for step in range(n_steps):
         rows = slice(start := step % n_batches * _BATCH, start + _BATCH)
-        slopes = X[rows] @ first
-        _look_back(slopes, weights[n_first:], y[rows], gradient[n_first:], sums)
-        np.matmul(X[rows].T, slopes, out=of_first)
+        slopes = X[rows] @ first[:-1]
+        _look_back(slopes, weights[n_first - width :], y[rows], gradient[n_first - width :])
+        np.matmul(X[rows].T, slopes, out=of_first[:-1])
         rate = _RATE * (1 - step / n_steps) * (1 - 0.99 ** (step + 1)) ** 0.5
         _adam(weights, gradient, mean, square, rate)
     return [first[:-1], second[:, None]], [first[-1], weights[-1:]]
@@ -152,11 +163,12 @@ def _apply(
 
 @kernel
 def _write_samples(table: Array, places: Array, scaling: Array, rows: Array, out: Array) -> None:
-    """Write each pair's standardised signals into one of the `rows`."""
-    for pair, row in enumerate(rows):
-        prefetch(out, out.shape[1] * rows[min(pair + 4, len(rows) - 1)])
+    """Write each pair's standardised signals into one of the `rows`, a run of pairs at a time."""
+    for first in range(0, len(rows), _RUN):
         for signal, place in enumerate(places):
-            out[row, signal] = (table[place, pair] - scaling[0, signal]) / scaling[1, signal]
+            centre, factor = scaling[0, signal], 1 / scaling[1, signal]
+            for pair in range(first, min(first + _RUN, len(rows))):
+                out[rows[pair], signal] = (table[place, pair] - centre) * factor
 
 
 def _choose_samples(hits: Array, weights: Array, seed: int) -> tuple[Array, float]:

@@ -36,7 +36,7 @@ _MOST_TERMS, _LEAST_TERMS, _ALL_TERMS = 40, 6, 800_000  # Of a label, and of all
 _MOST_ROWS = 200  # Of a label. More would show no better which terms it has.
 _ROWS_FOR_REPEATS = 5000  # From here on, a term of one row is not worth its memory.
 _N_PROPOSALS, _FOR_FEW_ROWS = 20, 80  # With few rows, the other sources miss more.
-_LABELS_A_TASK = 512
+_LABELS_A_TASK = 128
 _PASSAGE = 12  # Evidence fades over so many words.
 _OF_TERMS = ("best", "second", "precision", "recall", "sum", "own", "passage")
 
@@ -48,10 +48,10 @@ def _f1(together: Any, of_term: Any, of_label: Any) -> Any:
 
 
 @kernel
-def _add_rows(rows: Rows, weights: Array, of_terms: Array) -> None:
-    for row, weight in enumerate(weights):
-        for at in range(rows.indptr[row], rows.indptr[row + 1]):
-            of_terms[np.uint32(rows.indices[at])] += weight
+def _add_rows(matrix: Rows, rows: Array, weights: Array, of_terms: Array) -> None:
+    for place, row in enumerate(rows):
+        for at in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+            of_terms[np.uint32(matrix.indices[at])] += weights[place]
 
 
 @kernel
@@ -83,11 +83,17 @@ def _choose_terms(
                 touched[n_touched] = term
                 n_touched += np.uint64(counts[term] == 0)
                 counts[term] += weight
-        size, by_chance = 0, 3 * of_labels[label] / n_rows
+        size, n_often, by_chance = 0, np.uint64(0), 3 * of_labels[label] / n_rows
         least = 0.5 + 0.02 * (of_labels[label] + 2)  # With fewer rows, no term has an F1 of 0.04.
         for place in range(n_touched):
             term = np.uint32(touched[place])
-            if counts[term] > least and of_terms[term] >= least_rows:
+            touched[n_often] = term
+            is_often = counts[term] > least
+            n_often, counts[term] = n_often + np.uint64(is_often), counts[term] * is_often
+        for place in range(n_often):
+            term = np.uint32(touched[place])
+            prefetch(of_terms, touched[min(place + np.uint64(8), n_often - np.uint64(1))])
+            if of_terms[term] >= least_rows:
                 both = min(counts[term], of_terms[term])
                 f1 = _f1(both, of_terms[term], of_labels[label])
                 if f1 > 0.4 or (f1 > 0.04 and both > by_chance * (of_terms[term] + 1.5)):
@@ -96,7 +102,7 @@ def _choose_terms(
             kept = terms[label, place] if place < size else np.int32(-1)
             terms[label, place] = kept
             together[label, place] = min(counts[kept], of_terms[kept]) if place < size else 0
-        for place in range(n_touched):
+        for place in range(n_often):
             counts[touched[place]] = 0
 
 
@@ -192,17 +198,17 @@ class TellingTerms(Scorer, Versioned):
         if (sample != 0).sum() > 0.5 * sample.shape[0] * sample.shape[1]:
             sample = sample.toarray() if sp.issparse(sample) else sample
             self._bounds = np.quantile(sample, [0.2, 0.8], axis=0)
-        self._start(self._terms_in(X), target, weights)
+        self._start(self._n_terms(), target, weights)
+        self._count(rows_of(self._terms_in(X)), target.indicator, weights, np.arange(X.shape[0]))
 
-    def _start(self, terms: Csr, target: Target, weights: Array | None) -> None:
+    def _start(self, n_terms: int, target: Target, weights: Array | None) -> None:
         self._remember_labels(target, weights)
-        self._lists = sp.csr_array((terms.shape[1], len(self.classes_)), dtype=VALUE)
-        self._of_terms = np.zeros(terms.shape[1], VALUE)
-        self._count(terms, target.indicator, weights)
+        self._lists = sp.csr_array((n_terms, len(self.classes_)), dtype=VALUE)
+        self._of_terms = np.zeros(n_terms, VALUE)
 
     def _learn_more(self, X: Any, target: Target, weights: Array | None) -> None:
         self._count_more(target, weights)
-        self._count(self._terms_in(X), target.indicator, weights)
+        self._count(rows_of(self._terms_in(X)), target.indicator, weights, np.arange(X.shape[0]))
 
     def _terms_in(self, X: Any) -> Csr:
         if self._bounds is not None:
@@ -210,28 +216,26 @@ class TellingTerms(Scorer, Versioned):
             X = np.hstack([self._bounds[0] > X, self._bounds[1] < X])
         return X if sp.issparse(X) else as_csr(X, "X")
 
-    def _count(self, terms: Csr, labels: Csr, weights: Array | None) -> None:
-        """Add rows. A term that a label had not kept counts as having been in none of its rows."""
-        by_label, earlier = labels.T.tocsr().astype(VALUE), self._lists.T.tocsr()
-        if weights is not None:
-            by_label.data = weights[by_label.indices].astype(VALUE)
-            by_label.eliminate_zeros()
+    def _count(self, terms: Rows, labels: Csr, weights: Array | None, rows: Array) -> None:
+        """Add these `rows` of the terms.
+
+        A term that a label had not kept counts as having been in none of its earlier rows.
+        """
+        weights = np.ones(len(rows)) if weights is None else weights
+        by_label, earlier = labels.T.tocsr(), self._lists.T.tocsr()
+        by_label.data = weights[by_label.indices].astype(VALUE)
+        by_label.eliminate_zeros()
+        given = (
+            rows_of(by_label)._replace(indices=readonly(rows[by_label.indices], INDEX)),
+            rows_of(earlier),
+        )
         of_labels, (n_labels, n_terms) = readonly(self.label_counts_, VALUE), earlier.shape
         width = int(
-            np.clip(
-                _ALL_TERMS // (int(np.count_nonzero(of_labels)) or 1), _LEAST_TERMS, _MOST_TERMS
-            )
+            np.clip(_ALL_TERMS // (np.count_nonzero(of_labels) or 1), _LEAST_TERMS, _MOST_TERMS)
         )
-        rows = Rows(
-            readonly(terms.indptr, OFFSET), readonly(terms.indices, INDEX), readonly([], VALUE)
-        )
-        of_terms, every = (
-            self._of_terms.copy(),
-            np.ones(terms.shape[0]) if weights is None else weights,
-        )
-        _add_rows(rows, readonly(every, np.float64), of_terms)
+        of_terms, limits = self._of_terms.copy(), (self.n_samples_fit_, self.least_rows)
+        _add_rows(terms, readonly(rows, OFFSET), readonly(weights, np.float64), of_terms)
         self._of_terms = readonly(of_terms)
-        given = rows_of(by_label), rows_of(earlier)
 
         def choose(part: slice) -> Csr:
             own, before = (
@@ -239,11 +243,8 @@ class TellingTerms(Scorer, Versioned):
             )
             shape = part.stop - part.start, width
             work = borrow_zeros(n_terms), np.empty(n_terms + 1, INDEX), np.empty(width)
-            out, limits = (
-                (np.empty(shape, INDEX), np.empty(shape, VALUE)),
-                (self.n_samples_fit_, self.least_rows),
-            )
-            _choose_terms(own, rows, before, self._of_terms, of_labels[part], limits, *work, *out)
+            out = np.empty(shape, INDEX), np.empty(shape, VALUE)
+            _choose_terms(own, terms, before, self._of_terms, of_labels[part], limits, *work, *out)
             return padded_to_csr(*out, n_terms)
 
         tasks = zip(blocks(n_labels, max(_LABELS_A_TASK, n_labels // 64)))

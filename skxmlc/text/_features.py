@@ -11,6 +11,7 @@ from skxmlc._core.saving import Versioned, check_saved_array, derived, shallow_c
 from skxmlc._core.select import item_of, pack, partition, score_of
 from skxmlc._core.sparse import Rows, join_rows, make_csr, new_rows, row_ids
 from skxmlc.labels import LabelVocabulary
+from skxmlc.text._counting import count_terms, tokens_for
 from skxmlc.text._terms import (
     EVERY_TERM,
     EVERYWHERE,
@@ -25,15 +26,15 @@ from skxmlc.text._terms import (
     acronyms_among,
     are_telling,
     compact,
-    count_terms,
     find_keys,
     known_terms,
     lexicon_of,
     name_terms,
+    narrowed,
     reach,
     text_frequencies,
-    tokens_for,
     views_of,
+    widened,
 )
 from skxmlc.text._tokens import Tokens, text_blocks, tokenize
 
@@ -45,6 +46,7 @@ _OPENING_BONUS = 2.0
 # The weight of each small count. A term that only the front matter has counts 0.
 _OF_COUNTS = readonly(np.append(0.2, 1 + np.log(np.arange(1, 64))))
 _SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
+_MANY_ENTRIES = 10_000_000  # Beyond so many, a term of one text is not worth its memory.
 _MOST_FEATURES, _MOST_TERMS = 300_000, 200  # A text keeps only its terms of most weight.
 
 
@@ -109,7 +111,10 @@ class TextFeatures(Versioned):
         of_names, n_texts = _terms_of_names(vocabulary), sum(len(p.indptr) - 1 for p in parts)
         self.acronyms = acronyms_among(of_names, parts)
         keys, counts = text_frequencies([*parts, *of_names])
-        kept = np.flatnonzero(are_telling(keys, counts))
+        is_telling = are_telling(keys, counts)
+        if counts.sum(dtype=OFFSET) > _MANY_ENTRIES:
+            is_telling &= counts > 1
+        kept = np.flatnonzero(is_telling)
         if len(kept) > _MOST_FEATURES:
             kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:_MOST_FEATURES]])
         self.keys = keys[kept]
@@ -180,6 +185,10 @@ class TextFeatures(Versioned):
         in_body = terms.firsts < bodies[row_ids(terms)]
         return terms._replace(counts=readonly(terms.counts * in_body))
 
+    def list_terms(self, tokens: Tokens, bodies: Array | None) -> Terms:
+        """Return all the terms of some training texts, in little memory."""
+        return narrowed(self.terms_in(tokens, bodies))
+
     def rows_of(self, tokens: Tokens, bodies: Array | None = None) -> Rows:
         """Return the features of some texts, with their columns in order."""
         known, idf, columns = self._arrays()
@@ -195,7 +204,7 @@ class TextFeatures(Versioned):
         known, idf, columns = self._arrays()
 
         def weigh(terms: Terms) -> Rows:
-            return self._weigh(known_terms(terms, known), idf, columns)
+            return self._weigh(known_terms(widened(terms), known), idf, columns)
 
         indptr, indices, values = join_rows(list(run_on_threads(weigh, zip(parts), n_jobs)))
         return make_csr(values, indices, indptr, self.width)

@@ -11,16 +11,19 @@ import numpy as np
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, borrow_zeros, readonly
 from skxmlc._core.hashing import extend, mix
 from skxmlc._core.jit import helper, routine, subroutine
+from skxmlc._core.lanes import LANES, load, total
 from skxmlc._core.saving import Versioned, check_saved_array
 from skxmlc.text._tokens import STARTS_LINE, STARTS_LOWER, Tokens, tokenize
 
 _N_SLOTS = 1 << 16  # Stems are known only by so many hashes.
-_OPENING = 16  # Words.
+_OPENING = LANES  # Words.
+_FADING = readonly(1 - np.arange(_OPENING) / _OPENING, VALUE)
 _LEAST_FRONT, _LEAST_BODY = 20, 30
 _LEAST_TEXTS, _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 60, 2000, 3_000_000
 _SHORTEST_TEXT, _LONGEST_TEXT = 300, 20_000  # In characters.
 _COMMON_SHARE = 0.1  # A stem that more texts have ties no two passages together.
 _MOST_APART, _NEW_LINE = 8.0, 2.0  # Evidence, in nats.
+_HOPELESS, _SURE_OPENING = -_MOST_APART - _NEW_LINE, 3.0
 _FALSE_ALARMS, _NEEDED = 0.005, (2.5, 8.0)  # More evidence in a training text is real front matter.
 _MOST_REPEATS = 8
 
@@ -64,54 +67,64 @@ def _chain(slots: Array, is_rare: Array, seen: Array, changes: Array, n_repeated
 
 
 @helper
-def _best_beginnings(
-    tokens: Tokens, slots: Array, likeness: Array, is_rare: Array, seen: Array, changes: Array,
-    n_repeated: Array, places: Array, evidence: Array,
-) -> None:  # fmt: skip
-    """Write each text's likeliest later beginning, and the evidence for it against its start."""
-    for text in range(len(places)):
-        first, own = tokens.indptr[text], slots[tokens.indptr[text] : tokens.indptr[text + 1]]
-        places[text], evidence[text] = 0, -np.inf
-        if len(own) <= _LEAST_FRONT + _LEAST_BODY:
+def _best_beginning(
+    codes: tuple, openings: Array, is_rare: Array, seen: Array, changes: Array, n_repeated: Array
+) -> tuple[int, float]:
+    """Return a text's likeliest later beginning, and the evidence for it against its start.
+
+    `codes` are its tokens' slots and styles. `openings` says how much likelier each place reads.
+    """
+    (slots, styles), n_crossing, best, found = codes, 0, -np.inf, (0, -np.inf)
+    _chain(slots, is_rare, seen, changes, n_repeated)
+    for place in range(1, len(openings)):
+        n_crossing += changes[place - 1]
+        if openings[place] < _HOPELESS:
             continue
-        _chain(own, is_rare, seen, changes, n_repeated)
-        n_crossing, at_start, best = 0, 0.0, -np.inf
-        for place in range(len(own) - _LEAST_BODY):
-            n_crossing += changes[place - 1] if place else 0
-            style = tokens.styles[first + place]
-            if place and (place < _LEAST_FRONT or style & STARTS_LOWER):
-                continue
-            opening = 0.0
-            for later in range(_OPENING):
-                opening += likeness[np.uint32(own[np.uint64(place + later)])] * (
-                    1 - later / _OPENING
-                )
-            if not place:
-                at_start = opening
-                continue
-            share, by_chance, before, after = place / len(own), 0.0, 1.0, 1.0
-            for count in range(1, _MOST_REPEATS + 1):
-                before, after = before * share, after * (1 - share)
-                by_chance += n_repeated[count] * (1 - before - after)
-            apart = 0.4 * by_chance - 1.6 * n_crossing  # Poisson, at rates of 0.1 against 0.5.
-            is_new_line = style & STARTS_LINE != 0
-            score = (
-                opening
-                - at_start
-                + min(max(apart, -_MOST_APART), _MOST_APART)
-                + _NEW_LINE * is_new_line
-            )
-            if score + 0.1 * apart / (1 + by_chance) ** 0.5 > best:
-                best = score + 0.1 * apart / (1 + by_chance) ** 0.5
-                places[text], evidence[text] = place, score
+        share, by_chance, before, after = place / len(slots), 0.0, 1.0, 1.0
+        for count in range(1, _MOST_REPEATS + 1):
+            before, after = before * share, after * (1 - share)
+            by_chance += n_repeated[count] * (1 - before - after)
+        apart = 0.4 * by_chance - 1.6 * n_crossing  # Poisson, at rates of 0.1 against 0.5.
+        score = openings[place] + min(max(apart, -_MOST_APART), _MOST_APART)
+        score += _NEW_LINE * (styles[place] & STARTS_LINE != 0)
+        if score + 0.1 * apart / (1 + by_chance) ** 0.5 > best:
+            best, found = score + 0.1 * apart / (1 + by_chance) ** 0.5, (place, score)
+    return found
+
+
+@helper
+def _judge_openings(codes: tuple, likeness: Array, own: Array, openings: Array) -> bool:
+    """Write how much more each place reads like an opening than the first. Tell if any may be."""
+    (slots, styles), highest = codes, -np.inf
+    for place in range(_OPENING):
+        own[place] = likeness[slots[place]]
+    at_start = total(load(own, 0) * load(_FADING, 0))
+    if at_start > _SURE_OPENING:  # A later one is then only a title that the text cites.
+        return False
+    for place, slot in enumerate(slots):
+        own[place] = likeness[np.uint32(slot)]
+    for place in range(len(openings)):
+        gain = total(load(own, place) * load(_FADING, 0)) - at_start
+        may_open = (place >= _LEAST_FRONT) & (styles[place] & STARTS_LOWER == 0)
+        openings[place] = gain if may_open else -np.inf
+        highest = max(highest, openings[place])
+    return highest >= _HOPELESS
 
 
 @routine
 def _beginnings(tokens: Tokens, likeness: Array, is_rare: Array, zeros: Array) -> tuple:
-    n_texts, seen = len(tokens.indptr) - 1, zeros[: 2 * _N_SLOTS].reshape(_N_SLOTS, 2)
-    work = np.empty(len(tokens.words), INDEX), np.empty(_MOST_REPEATS + 1, INDEX)
-    places, evidence = np.empty(n_texts, OFFSET), np.empty(n_texts, np.float64)
-    _best_beginnings(tokens, _list_slots(tokens), likeness, is_rare, seen, *work, places, evidence)
+    """Return each text's `_best_beginning`."""
+    slots, seen = _list_slots(tokens), zeros[: 2 * _N_SLOTS].reshape(_N_SLOTS, 2)
+    own, openings = np.empty(len(slots), VALUE), np.empty(len(slots), VALUE)
+    work = np.empty(len(slots), INDEX), np.empty(_MOST_REPEATS + 1, INDEX)
+    places = np.zeros(len(tokens.indptr) - 1, OFFSET)
+    evidence = np.zeros(len(places), np.float64)
+    for text in range(len(places)):
+        first, stop = tokens.indptr[text], tokens.indptr[text + 1]
+        codes, later = (slots[first:stop], tokens.styles[first:stop]), stop - first - _LEAST_BODY
+        if later > _LEAST_FRONT and _judge_openings(codes, likeness, own, openings[:later]):
+            found = _best_beginning(codes, openings[:later], is_rare, seen, *work)
+            places[text], evidence[text] = found
     return places, evidence
 
 
@@ -138,8 +151,9 @@ class FrontMatter(Versioned):
     def moved_back(self, tokens: Tokens) -> tuple[Tokens, Array | None]:
         """Return the tokens with any front matter moved to the end, and the documents' lengths."""
         places, evidence = self._beginnings(tokens)
-        if not (has_front := evidence > self.least_evidence).any():
+        if max(evidence.tolist()) <= self.least_evidence:
             return tokens, None
+        has_front = evidence > self.least_evidence
         order, bounds = np.arange(tokens.words.size), tokens.indptr
         for text in np.flatnonzero(has_front):
             own = slice(bounds[text], bounds[text + 1])

@@ -32,6 +32,7 @@ from skxmlc.labels import (
     with_declared_labels,
 )
 from skxmlc.stacking import PairClassifier, Scorer
+from skxmlc.text._counting import count_terms, tokens_for
 from skxmlc.text._encoder import ENCODER, SharesEncoder
 from skxmlc.text._name_index import (
     SIGNALS,
@@ -44,7 +45,7 @@ from skxmlc.text._name_index import (
 )
 from skxmlc.text._name_kernels import Forms, measure_forms
 from skxmlc.text._space import Meanings
-from skxmlc.text._terms import WHOLE_TEXT, Reading, count_terms, lexicon_of, reach, tokens_for
+from skxmlc.text._terms import WHOLE_TEXT, Reading, lexicon_of, reach
 from skxmlc.text._tokens import blocks_of_texts, read_texts, text_blocks, text_tags, warn_of_texts
 
 _ENCODER_TEXTS = 30_000  # On which a scikit-learn transformer is fitted.

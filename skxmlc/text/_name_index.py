@@ -19,6 +19,7 @@ from skxmlc._core.sparse import (
 )
 from skxmlc.labels import LabelVocabulary, starts_with, with_inherited_names
 from skxmlc.stacking import NOTHING, as_lists, keep_largest, packed, unit_rows
+from skxmlc.text._counting import count_terms, tokens_for
 from skxmlc.text._forms import Form, forms_of, main_names
 from skxmlc.text._name_kernels import MEASURES, OTHERS, Forms, count_matches, propose_labels
 from skxmlc.text._terms import (
@@ -36,13 +37,11 @@ from skxmlc.text._terms import (
     Lexicon,
     Terms,
     compact,
-    count_terms,
     distinct_keys,
     find_keys,
     known_terms,
     lexicon_of,
     reach,
-    tokens_for,
     views_of,
 )
 from skxmlc.text._tokens import Tokens, text_blocks, tokenize

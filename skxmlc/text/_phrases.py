@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, readonly
+from skxmlc._core.dtypes import INDEX, VALUE, Array, readonly
 from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import check_saved_array, derived
-from skxmlc._core.sparse import Rows, make_csr, row_lengths, stack_rows
+from skxmlc._core.sparse import Rows, join_rows, make_csr, row_lengths
 from skxmlc.labels import Target
-from skxmlc.stacking import TellingTerms
+from skxmlc.stacking import NOTHING, TellingTerms
+from skxmlc.text._counting import count_terms, without_words
 from skxmlc.text._terms import (
     EVERY_TERM,
     EVERYWHERE,
@@ -22,7 +23,6 @@ from skxmlc.text._terms import (
     Lexicon,
     Reading,
     Terms,
-    count_terms,
     distinct_keys,
     known_terms,
     lexicon_of,
@@ -30,27 +30,39 @@ from skxmlc.text._terms import (
     reach,
     views_of,
 )
-from skxmlc.text._tokens import Tokens
+from skxmlc.text._tokens import Tokens, tokenize
 
 _VIEWS = dict.fromkeys([WORDS, STEMS, PAIRS], EVERYWHERE)
 _MOST_FOR_PREFIXES = 5_000_000  # Characters. A small corpus gains from stems of every length.
 _COMMON = 10  # A term of so many rows is remembered, lest an update take it for a rare one.
 
+_SAMPLE_TEXTS, _SAMPLE_CHARACTERS, _COMMON_SHARE = 1000, 2000, 0.25
+
 Listed = tuple[Array, Array, Array]  # The `keys`, `indptr` and `columns` of `Terms`.
 
 
 class Phrases:
-    """A matrix of training texts by their terms, whose rows can be taken."""
+    """Some `rows` of a matrix of training texts by their terms. Taking rows copies no terms."""
 
-    def __init__(self, matrix: Csr, keys: Array) -> None:
-        self.matrix, self.keys, self.shape = matrix, keys, matrix.shape
+    def __init__(self, matrix: Rows, keys: Array, rows: Array) -> None:
+        self.matrix, self.keys, self.rows, self.shape = matrix, keys, rows, (len(rows), len(keys))
 
     def __getitem__(self, rows: Any) -> "Phrases":
-        return Phrases(self.matrix[rows[0] if isinstance(rows, tuple) else rows], self.keys)
+        rows = rows[0] if isinstance(rows, tuple) else rows
+        return Phrases(self.matrix, self.keys, self.rows[rows])
+
+
+def _common_words(texts: list[str]) -> Array:
+    sample = [text[:_SAMPLE_CHARACTERS] for text in texts[:: -(-len(texts) // _SAMPLE_TEXTS)]]
+    terms = count_terms(tokenize(sample), reach({WORDS: EVERYWHERE}), EVERY_TERM)
+    return np.sort(terms.keys[np.bincount(terms.columns) > _COMMON_SHARE * len(sample)])
 
 
 class TellingPhrases(TellingTerms):
-    """Telling terms whose columns are the sorted `keys`."""
+    """Telling terms whose columns are the sorted `keys`.
+
+    In a large corpus the commonest words are `skipped`. They make up most pairs, and tell nothing.
+    """
 
     keys: Array
 
@@ -58,6 +70,7 @@ class TellingPhrases(TellingTerms):
         super().__init__(len(texts), n_jobs)
         self.keys = self.acronyms = np.empty(0, np.uint64)
         self.has_prefixes = not self.least_rows and sum(map(len, texts)) <= _MOST_FOR_PREFIXES
+        self.skipped = _common_words(texts) if self.least_rows else self.keys
 
     def tell_apart(self, acronyms: Array) -> None:
         """Take no ordinary word for a term with one of these keys, nor for such a word's prefix."""
@@ -65,14 +78,14 @@ class TellingPhrases(TellingTerms):
         self.acronyms = np.sort(np.append(acronyms, as_roots))
 
     @derived("keys", "acronyms")
-    def _known(self) -> tuple[Array, Lexicon]:
+    def _known(self) -> tuple[Array, Lexicon, Lexicon]:
         views = reach(_VIEWS | {PREFIXES: EVERYWHERE * self.has_prefixes})
-        return views, lexicon_of(self.keys, self.acronyms)
+        return views, lexicon_of(self.skipped), lexicon_of(self.keys, self.acronyms)
 
     def list_terms(self, tokens: Tokens) -> Listed:
-        terms = count_terms(tokens, self._known()[0], EVERY_TERM)
-        narrowest = np.min_scalar_type(len(terms.keys))
-        return terms.keys, terms.indptr, terms.columns.astype(narrowest)
+        views, skipped, _ = self._known()
+        terms = count_terms(without_words(tokens, skipped), views, EVERY_TERM)
+        return terms.keys, terms.indptr, terms.columns.astype(np.min_scalar_type(len(terms.keys)))
 
     def join(self, parts: list[Listed]) -> Phrases:
         """Return the blocks as one matrix, of its own terms and of those that may become so."""
@@ -81,18 +94,19 @@ class TellingPhrases(TellingTerms):
             listed += [keys[np.bincount(columns) > 1] for keys, _, columns in parts]
         known = lexicon_of(distinct_keys(np.concatenate(listed + [self.keys] * least), least))
 
-        def matrix_of(keys: Array, indptr: Array, columns: Array) -> Csr:
+        def known_rows(keys: Array, indptr: Array, columns: Array) -> Rows:
             columns = readonly(columns, INDEX)
             terms = Terms(keys, indptr, columns, columns, columns, columns.view(np.uint32))
-            found = known_terms(terms, known)
-            ones = np.ones(len(found.columns), bool)
-            return make_csr(ones, found.columns.copy(), found.indptr, len(known.keys))
+            terms = known_terms(terms, known)
+            return Rows(terms.indptr, terms.columns, NOTHING.data)
 
-        return Phrases(stack_rows(list(run_on_threads(matrix_of, parts, self.n_jobs))), known.keys)
+        matrix = join_rows(list(run_on_threads(known_rows, parts, self.n_jobs)))
+        return Phrases(matrix, known.keys, np.arange(len(matrix.indptr) - 1))
 
     def _learn(self, X: Phrases, target: Target, weights: Array | None) -> None:
         self.keys = X.keys
-        self._start(X.matrix, target, weights)
+        self._start(len(X.keys), target, weights)
+        self._count(X.matrix, target.indicator, weights, X.rows)
         self._forget_rare_terms()
 
     def _learn_more(self, X: Phrases, target: Target, weights: Array | None) -> None:
@@ -102,7 +116,7 @@ class TellingPhrases(TellingTerms):
         lengths[places + 1], of_terms[places] = row_lengths(lists), self._of_terms
         self._lists = make_csr(lists.data, lists.indices, lengths.cumsum(), lists.shape[1])
         self.keys, self._of_terms = X.keys, of_terms
-        self._count(X.matrix, target.indicator, weights)
+        self._count(X.matrix, target.indicator, weights, X.rows)
         self._forget_rare_terms()
 
     def _forget_rare_terms(self) -> None:
@@ -114,13 +128,17 @@ class TellingPhrases(TellingTerms):
         )
 
     def _placed_terms(self, X: Reading) -> Rows:
-        terms = count_terms(X.tokens, *self._known())
+        views, skipped, known = self._known()
+        terms = count_terms(without_words(X.tokens, skipped), views, known)
         return Rows(terms.indptr, terms.columns, terms.firsts)
 
     def _name_terms(self, X: Reading, names: Any) -> Callable[[int], str]:
-        spelt = name_terms(X.tokens, count_terms(X.tokens, *self._known()), len(self.keys))
+        views, skipped, known = self._known()
+        tokens = without_words(X.tokens, skipped)
+        spelt = name_terms(tokens, count_terms(tokens, views, known), len(self.keys))
         return lambda term: f'"{spelt[term]}"'
 
     def _n_terms(self) -> int:
-        check_saved_array(self.keys, "keys", np.uint64, (None,))
+        for keys in self.keys, self.skipped, self.acronyms:
+            check_saved_array(keys, "keys", np.uint64, (None,))
         return len(self.keys)

@@ -1,16 +1,16 @@
 """The ready-made stack for texts."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial, reduce
+from dataclasses import KW_ONLY, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import is_quiet, quietly
-from skxmlc._core.parallel import run_beside, run_on_threads
+from skxmlc._core.parallel import run_beside
 from skxmlc._core.records import Records
 from skxmlc._core.saving import derived
 from skxmlc._core.sklearn_private import Composition, Interval, fit_context
@@ -28,19 +28,17 @@ from skxmlc.stacking import (
 )
 from skxmlc.text._encoder import ENCODER, SharesEncoder, TextEncoder, fit_encoder
 from skxmlc.text._features import TextFeatures
-from skxmlc.text._front_matter import FrontMatter, learn_front_matter
+from skxmlc.text._front_matter import learn_front_matter
 from skxmlc.text._markup import plain_texts, without_html
 from skxmlc.text._matcher import NameMatcher, may_know_a_word
-from skxmlc.text._name_index import in_sample, parse_names, search_texts, shared_terms
+from skxmlc.text._name_index import shared_terms
 from skxmlc.text._phrases import TellingPhrases
+from skxmlc.text._reading import Reader
 from skxmlc.text._seen import TextsSeen
 from skxmlc.text._space import NameVectors, Space
-from skxmlc.text._terms import Reading, compact, lexicon_of
 from skxmlc.text._tokens import (
-    Tokens,
     blocks_of_texts,
     read_texts,
-    text_blocks,
     text_tags,
     warn_of_texts,
 )
@@ -54,6 +52,7 @@ _LEAST_FOR_VECTORS = 5000  # Rows. Vectors learned from fewer add only noise to 
 _MANY, _THRESHOLD_FOR_MANY = 10_000, 0.75  # Rows, and labels with rows.
 
 
+@with_parameters
 class TextTagger(SharesEncoder, Stack, Composition):
     """Estimate label probabilities from raw texts, for labels with few training rows or none too.
 
@@ -112,6 +111,20 @@ class TextTagger(SharesEncoder, Stack, Composition):
     [['fishing']]
     """
 
+    k: int | None = 5
+    _: KW_ONLY
+    sources: Any = SOURCES
+    encoder: Any = None
+    n_neighbors: int = 40
+    n_trees: int = 1
+    final_estimator: Any = None
+    cv: Any = None
+    n_candidates: int = 100
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Stack._parameter_constraints,
         "sources": [list, tuple],
@@ -120,38 +133,10 @@ class TextTagger(SharesEncoder, Stack, Composition):
         "n_trees": [POSITIVE_INTEGER],
     }
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _seen: TextsSeen | None
-    _space: Space | None
-    _front_matter: FrontMatter | None
 
-    def __init__(
-        self,
-        k: int | None = 5,
-        *,
-        sources: Any = SOURCES,
-        encoder: Any = None,
-        n_neighbors: int = 40,
-        n_trees: int = 1,
-        final_estimator: Any = None,
-        cv: Any = None,
-        n_candidates: int = 100,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.k = k
-        self.sources = sources
-        self.encoder = encoder
-        self.n_neighbors = n_neighbors
-        self.n_trees = n_trees
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self._features, self._front_matter)
 
     def _choose_sources(self, texts: list[str], space: Space | None = None) -> list[Source]:
         tree = PLTClassifier(n_trees=self.n_trees, search="beam", n_jobs=self.n_jobs)
@@ -232,7 +217,8 @@ class TextTagger(SharesEncoder, Stack, Composition):
             texts = read_texts(X)
             target, weights = self._read_target(texts, y, sample_weight)
             sources = self._choose_sources(texts)
-            views, self._space = {"texts": texts}, None
+            views: dict[str, Any] = {"texts": texts}
+            self._space: Space | None = None
             if self.encoder is not None:
                 views["vectors"] = self._fit_space(texts, target.vocabulary.names)
                 sources = self._choose_sources(texts, self._space)
@@ -242,69 +228,28 @@ class TextTagger(SharesEncoder, Stack, Composition):
             split_params = {} if groups is None else {"groups": groups}
             training = Training(sources, views, target, weights, 0, split_params, groups=groups)
             training = self._adopt_labels(training)
-            self._front_matter = learn_front_matter(texts)
-            fit_terms, sign = partial(self._fit_terms, training), partial(Records, texts)
-            of_terms, (records,) = run_beside(fit_terms, [sign], self.n_jobs)
-            n_copies = len(texts) / np.count_nonzero(np.bincount(records.first_copies()))
-            self._seen = TextsSeen(texts, self._features, n_copies)
+            kin = ("kin",) * any(one.name == "word_vectors" for one in sources)
+
+            def meanwhile() -> tuple[Records, float]:
+                self._relate(self.label_vocabulary_, kin)  # The vocabulary keeps the result.
+                return _sign(texts)
+
+            fit_terms = partial(self._fit_terms, training)
+            of_terms, ((records, n_copies),) = run_beside(fit_terms, [meanwhile], self.n_jobs)
+            self._seen: TextsSeen | None = TextsSeen(texts, self._features, n_copies)
             views |= of_terms
             why = "hold no known word, so they teach only how frequent their labels are"
             warn_of_texts(self._blank(texts, views["terms"]), why)
-            as_new = partial(self._as_new, views, len(texts), 0)
+            as_new = partial(self._reader.as_new, views, len(texts), 0)
             training = replace(training, views=views, records=records, as_new=as_new)
-            self._fit_stack(training, ("kin",) * any(one.name == "word_vectors" for one in sources))
+            self._fit_stack(training, kin)
         return self
 
     def _fit_terms(self, training: Training) -> dict[str, Any]:
-        """Cut each text into tokens once, learn their terms, and return the views to train on."""
-        texts, labels, weights = training.views["texts"], self.label_vocabulary_, training.weights
-        matcher, telling = (_model_of(training.sources, view) for view in ("reading", "phrases"))
-        names, features = matcher and parse_names(labels), TextFeatures()
-        known = names and lexicon_of(names.keys)
-
-        def read(rows: slice, is_sample: bool) -> tuple:
-            tokens, bodies = self._cut(features, texts[rows])
-            found = names and search_texts(tokens, known, is_sample)
-            return (
-                compact(features.terms_in(tokens, bodies)),
-                found,
-                telling and telling.list_terms(tokens),
-            )
-
-        def of_features() -> dict[str, Any]:
-            features.fit(terms, labels)
-            matrix = features.matrix_of(terms, self.n_jobs)
-            terms.clear()
-            return {"terms": matrix}
-
-        def of_names() -> dict[str, Any]:
-            view = {"texts": texts, "roots": matcher._index_names(names, found, parts, weights)}
-            matcher._learn(view, training.target, weights)
-            return {"reading": view}
-
-        def of_phrases() -> dict[str, Any]:
-            return {"phrases": telling.join(listed)}
-
-        parts = list(text_blocks(texts))
-        tasks = zip(parts, in_sample(len(parts)), strict=True)
-        terms, found, listed = map(
-            list, zip(*run_on_threads(read, tasks, self.n_jobs), strict=True)
-        )
-        others = [of_names] * bool(matcher) + [of_phrases] * bool(telling)
-        views, more = run_beside(of_features, others, self.n_jobs)
-        if telling:
-            telling.tell_apart(features.acronyms)
-        self._features = features
-        return reduce(dict.__or__, more, views)
-
-    def _as_new(
-        self, views: dict[str, Any], n_texts: float, first_column: int, seen: Array
-    ) -> tuple[dict[str, Any], Callable]:
-        """Return the inputs, and how to read them with only the terms of the `seen` rows."""
-        held = np.setdiff1d(np.arange(len(views["texts"])), seen)
-        features = self._features.without(views["terms"][held], n_texts, first_column)
-        inputs = {name: view for name, view in views.items() if name in ("texts", "vectors")}
-        return inputs, partial(self._views, features)
+        self._features = TextFeatures()
+        self._front_matter = learn_front_matter(training.views["texts"])
+        matcher, phrases = (_model_of(training.sources, view) for view in ("reading", "phrases"))
+        return self._reader.fit(training, matcher, phrases, self.n_jobs)
 
     def _fit_space(self, texts: list[str], names: Any) -> Any:
         """Fit the encoder, and return the vectors of the texts."""
@@ -366,25 +311,9 @@ class TextTagger(SharesEncoder, Stack, Composition):
     def _blocks(self, X: dict[str, Any], n_proposals: int | None) -> list[slice]:
         return blocks_of_texts(X["texts"], super()._blocks(X, n_proposals))
 
-    def _cut(self, features: TextFeatures, texts: list[str]) -> tuple[Tokens, Array | None]:
-        """Return the tokens, with any front matter at the end, and the lengths without that."""
-        tokens = features.tokens_of(texts)
-        return self._front_matter.moved_back(tokens) if self._front_matter else (tokens, None)
-
-    def _views(self, features: TextFeatures, block: dict[str, Any]) -> dict[str, Any]:
-        """Cut a block of texts into tokens, and add what the sources take of those."""
-        tokens, bodies = self._cut(features, block["texts"])
-        reading = Reading(block["texts"], tokens)
-        return block | {
-            "terms": features.rows_of(tokens, bodies),
-            "reading": reading,
-            "phrases": reading,
-        }
-
     def _read(self, block: dict[str, Any]) -> dict[str, Any]:
-        views, texts = self._views(self._features, block), block["texts"]
-        blank = self._blank(texts, views["terms"])
-        blank |= self._reads_only_texts()
+        views, texts = self._reader.views(block), block["texts"]
+        blank = self._blank(texts, views["terms"]) | self._reads_only_texts()
         if has_blank := blank.any():
             for source in (one for one in self._sources() if one.view in _OF_TEXTS):
                 if len(rows := np.flatnonzero(blank)):
@@ -408,18 +337,9 @@ class TextTagger(SharesEncoder, Stack, Composition):
         with quietly():
             views, features = self._inputs(X), self._features
         texts, n_texts = views["texts"], self.n_samples_fit_ + len(views["texts"])
-
-        telling = _model_of(self._sources(), "phrases")
-
-        def read(rows: slice) -> tuple:
-            tokens, bodies = self._cut(features, texts[rows])
-            return compact(features.terms_in(tokens, bodies)), telling and telling.list_terms(
-                tokens
-            )
-
-        blocks = run_on_threads(read, zip(text_blocks(texts)), self.n_jobs)
-        parts, listed = map(list, zip(*blocks, strict=True))
-        views |= {"phrases": telling.join(listed)} if telling else {}
+        phrases = _model_of(self._sources(), "phrases")
+        parts, listed, *_ = self._reader.list_terms(texts, phrases, None, self.n_jobs)
+        views |= {"phrases": phrases.join(listed)} if phrases else {}
         self._seen = self._seen and self._seen.with_more(texts, features)
         self._features = features.with_more(parts, n_texts)
         n_new = self._features.width - features.width
@@ -436,7 +356,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
         warn_of_texts(
             self._blank(texts, views["terms"]), "hold no known word, so they teach little"
         )
-        return views, partial(self._as_new, views, n_texts, features.width)
+        return views, partial(self._reader.as_new, views, n_texts, features.width)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -461,6 +381,12 @@ class TextTagger(SharesEncoder, Stack, Composition):
 
     def __sklearn_tags__(self) -> Any:
         return text_tags(super().__sklearn_tags__())
+
+
+def _sign(texts: list[str]) -> tuple[Records, float]:
+    """Return the texts' records, and how often one is listed on average."""
+    records = Records(texts)
+    return records, len(texts) / np.count_nonzero(np.bincount(records.first_copies()))
 
 
 def _model_of(sources: list[Source], view: str) -> Any:

@@ -88,12 +88,17 @@ def _look_up(
         start, bounds[text] = stop, size
 
 
+def _normal_sentence(text: str) -> str:
+    is_normal = unicodedata.is_normalized("NFKC", text)
+    return text if is_normal else normal_form("NFKC", without_footnotes(text))
+
+
 def _normalise(text: str) -> str:
     """Make spellings equal that differ in their encoding, or by dots as U.K. and UK do."""
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(f"A text is longer than the limit of {MAX_TEXT_LENGTH:,} characters.")
     if not text.isascii() and not unicodedata.is_normalized("NFKC", text):
-        text = normal_form("NFKC", without_footnotes(text))
+        text = ". ".join(map(_normal_sentence, text.split(". ")))  # Most need no change.
     return _INNER_DOT.sub("", text) if "." in text else text
 
 

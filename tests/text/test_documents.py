@@ -47,6 +47,14 @@ def test_front_matter_does_not_pass_for_the_title(n_words):
     assert precision_at_k(tags, tagger.predict_ranking([front + text for text in texts])) == 1
 
 
+def test_a_title_that_a_text_cites_is_not_taken_for_its_own():
+    texts, tags = reports(618)
+    texts = [f"Council of the Union, annual {text}" for text in texts]
+    tagger = TextTagger(k=1, random_state=0).fit(texts[18:], tags[18:])
+    citing = [f"{text}\n{cited}" for text, cited in zip(texts[:9], texts[9:18], strict=True)]
+    assert precision_at_k(tags[:9], tagger.predict_ranking(citing)) == 1
+
+
 def test_a_compound_is_found_past_the_opening():
     matcher = NameMatcher(k=1).fit(["Katalysator", "Motor"], [["Katalysator"], ["Motor"]])
     late, absent = matcher.predict_pairs(

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from skxmlc import LabelVocabulary
 from skxmlc._core.sparse import is_canonical
+from skxmlc.text._counting import count_terms
 from skxmlc.text._features import TextFeatures
-from skxmlc.text._terms import EVERY_TERM, EVERYWHERE, GRAMS, WORDS, count_terms, reach
+from skxmlc.text._terms import EVERY_TERM, EVERYWHERE, GRAMS, WORDS, reach
 from skxmlc.text._tokens import tokenize
 from tests.helpers import features_of
 
