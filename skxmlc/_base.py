@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -66,7 +66,8 @@ def with_parameters(cls: Estimator) -> Estimator:
     Nor does it keep the defaults, which would stand in for state that a migration forgot.
     """
     for field in fields(dataclass(eq=False, repr=False, match_args=False)(cls)):
-        delattr(cls, field.name)
+        if field.default is not MISSING:
+            delattr(cls, field.name)
     for name in "__dataclass_fields__", "__dataclass_params__":
         delattr(cls, name)
     return cls

@@ -64,8 +64,3 @@ def codes_of(texts: list[str]) -> tuple[Array, Array]:
     """Return the code points of all the texts, and where each text starts and the last ends."""
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
     return codes, np.array([0, *accumulate(map(len, texts))], OFFSET)
-
-
-def within(values: Array, low: float, high: float) -> Array:
-    """Do as `np.clip`, whose checks take longer than the work on one row."""
-    return np.minimum(np.maximum(values, low), high)

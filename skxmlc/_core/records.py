@@ -21,8 +21,7 @@ from skxmlc._core.saving import Versioned, check_saved_array, shallow_copy
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc._core.sparse import Rows, as_csr, blocks, rows_of
 
-_N_HASHES = 64
-_N_BANDS = _N_HASHES // 4  # Two rows are compared if they agree in all four bytes of some band.
+_N_HASHES = 64  # In bands of four bytes. Two rows are compared if they agree in a whole band.
 _FACTORS = readonly(mix(np.arange(_N_HASHES, dtype=np.uint64)).astype(np.uint32) | 1)
 _FEW_RECORDS = 20  # Short rows that take fewer forms than this are kinds of rows, and not copies.
 _LARGEST_SHARE = 0.02  # More similar rows than this share are a template, and not one record.

@@ -1,7 +1,7 @@
 """The ready-made stack for a log of users and items."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, logit
 
+from skxmlc._base import with_parameters
 from skxmlc._core.checks import check_fitted, check_row_weights, draw_seed
 from skxmlc._core.dtypes import Array, Csr
 from skxmlc._core.messages import quietly, warn
@@ -69,6 +70,7 @@ class _ThreadedSource(OwnSource):
     fits_on_any_thread = False
 
 
+@with_parameters
 class Recommender(Stack):
     """Estimate the probability that a user will have an item, from the items that they have.
 
@@ -125,30 +127,17 @@ class Recommender(Stack):
         "n_factors": [Interval(Integral, 0, None, closed="left")],
     }
 
-    def __init__(
-        self,
-        k: int | None = 20,
-        *,
-        exclude_seen: bool = True,
-        n_neighbors: int = 200,
-        n_factors: int = 256,
-        final_estimator: Any = None,
-        n_candidates: int = 100,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.k = k
-        self.exclude_seen = exclude_seen
-        self.n_neighbors = n_neighbors
-        self.n_factors = n_factors
-        self.final_estimator = final_estimator
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    k: int | None = 20
+    _: KW_ONLY
+    exclude_seen: bool = True
+    n_neighbors: int = 200
+    n_factors: int = 256
+    final_estimator: Any = None
+    n_candidates: int = 100
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     # Fitting.
 

@@ -1,5 +1,6 @@
 """The estimator that scores labels by similar training rows and by label centroids."""
 
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, readonly
 from skxmlc._core.features import check_features, count_more_features
 from skxmlc._core.jit import frozen, kernel, routine
@@ -114,6 +116,7 @@ def _judge(cosines: Array, pairs: Pairs, out: Array) -> Array:
     return chances
 
 
+@with_parameters
 class LabelNeighbors(Scorer, PairClassifier):
     """Score labels by the votes of similar training rows, and by label centroids.
 
@@ -157,22 +160,13 @@ class LabelNeighbors(Scorer, PairClassifier):
     }
     _make_index = staticmethod(make_index)
     _takes_labels = False
-    _centroid_lengths: Array
 
-    def __init__(
-        self,
-        *,
-        k: int | None = 5,
-        n_neighbors: int = 40,
-        n_candidates: int = 100,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    k: int | None = 5
+    n_neighbors: int = 40
+    n_candidates: int = 100
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
 
     def _inputs(self, X: Any, *, reset: bool = False) -> Any:
         return check_features(X, self, reset=reset)
@@ -229,7 +223,7 @@ class LabelNeighbors(Scorer, PairClassifier):
             sums = sp.csr_array((lengths, (new, old)), (len(vocabulary), len(old))) @ vectors
             sums = as_csr(sums, "The centroids") if sp.issparse(sums) else sums
             self._centroids = self._make_index(sums, _CENTROID_FEATURES)
-            self._centroid_lengths = row_norms(sums).astype(VALUE)
+            self._centroid_lengths: Array = row_norms(sums).astype(VALUE)
         voters = self._labels
         voters = make_csr(voters.data, voters.indices, voters.indptr, len(vocabulary))
         self._labels = rows_in_use(voters, vocabulary)

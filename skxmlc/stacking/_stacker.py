@@ -1,7 +1,7 @@
 """A stack of the user's own sources."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import reduce
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags, indexable
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import Array
 from skxmlc._core.features import check_features, in_fastest_form
 from skxmlc._core.messages import warn
@@ -115,6 +116,7 @@ def warn_of_unlike_scores(fitted: Array, sources: list[Source], views: dict[str,
             return
 
 
+@with_parameters
 class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
     """Blend several sources of scores into one calibrated probability.
 
@@ -181,32 +183,18 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
     }
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(
-        self,
-        estimators: Any = None,
-        *,
-        n_trees: int = 1,
-        final_estimator: Any = None,
-        cv: Any = None,
-        k: int | None = 5,
-        label_counts: Any = None,
-        n_candidates: int = 100,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimators = estimators
-        self.n_trees = n_trees
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.k = k
-        self.label_counts = label_counts
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    estimators: Any = None
+    _: KW_ONLY
+    n_trees: int = 1
+    final_estimator: Any = None
+    cv: Any = None
+    k: int | None = 5
+    label_counts: Any = None
+    n_candidates: int = 100
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, with each source's under its name."""

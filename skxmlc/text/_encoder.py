@@ -7,6 +7,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import KW_ONLY
 from functools import partial
 from hashlib import blake2b
 from numbers import Integral
@@ -19,6 +20,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import VALUE, Array
 from skxmlc._core.parallel import progress
 from skxmlc._core.saving import Versioned, shallow_copy
@@ -124,6 +126,7 @@ class SharesEncoder:
         return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in state.items()}
 
 
+@with_parameters
 class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
     """Turn texts into vectors with a pretrained model, fast and once for each text.
 
@@ -182,24 +185,14 @@ class TextEncoder(SharesEncoder, Versioned, TransformerMixin, BaseEstimator):
         "verbose": ["verbose"],
     }
 
-    def __init__(
-        self,
-        model: Any,
-        *,
-        revision: str | None = None,
-        max_tokens: Any = "auto",
-        prompt: str | None = None,
-        quantize: bool = True,
-        device: str | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.model = model
-        self.revision = revision
-        self.max_tokens = max_tokens
-        self.prompt = prompt
-        self.quantize = quantize
-        self.device = device
-        self.verbose = verbose
+    model: Any
+    _: KW_ONLY
+    revision: str | None = None
+    max_tokens: Any = "auto"
+    prompt: str | None = None
+    quantize: bool = True
+    device: str | None = None
+    verbose: int = 0
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any = None, y: Any = None) -> Self:

@@ -1,11 +1,13 @@
 """The estimator that finds labels by their names."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import logit
 
+from skxmlc._base import with_parameters
 from skxmlc._core.checks import check_fitted
 from skxmlc._core.dtypes import VALUE, Array, Csr, borrow_zeros, readonly
 from skxmlc._core.jit import kernel, routine
@@ -111,6 +113,7 @@ def _judge(table: Array, weights: Array) -> Array:
     return chances
 
 
+@with_parameters
 class NameMatcher(SharesEncoder, Scorer, PairClassifier):
     """Score labels by finding their names and synonyms in a text.
 
@@ -153,20 +156,12 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
     }
     only_counts = True
 
-    def __init__(
-        self,
-        encoder: Any = None,
-        *,
-        k: int | None = 5,
-        n_candidates: int = 100,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.encoder = encoder
-        self.k = k
-        self.n_candidates = n_candidates
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
+    encoder: Any = None
+    _: KW_ONLY
+    k: int | None = 5
+    n_candidates: int = 100
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
 
     def _inputs(self, X: Any) -> list[str]:
         return read_texts(X)

@@ -1,11 +1,13 @@
 """The estimator."""
 
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skxmlc._base import with_parameters
 from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import VALUE, Array, Csr
 from skxmlc._core.features import (
@@ -43,6 +45,7 @@ _AUTO = StrOptions({"auto"})
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 
 
+@with_parameters
 class PLTClassifier(TreeClassifier):
     """A probabilistic label tree with an L2-regularised linear model in every node.
 
@@ -152,54 +155,29 @@ class PLTClassifier(TreeClassifier):
         "max_iter": [POSITIVE_INTEGER],
         "weight_threshold": [_AUTO, Interval(Real, 0, None, closed="left")],
     }
-    _column_factors: Array | None
 
-    def __init__(
-        self,
-        *,
-        k: int | None = 5,
-        threshold: Any = None,
-        n_candidates: int = 100,
-        n_trees: int = 1,
-        tree: Any = "kmeans",
-        arity: int = 32,
-        max_leaves: int = MAX_LEAVES,
-        loss: str = "log",
-        reduction: str = "none",
-        propensities: Any = None,
-        C: float | str = "auto",
-        intercept_scaling: float | str = "auto",
-        tol: float = 0.6,
-        max_iter: int = 100,
-        weight_threshold: float | str = "auto",
-        search: str = "exact",
-        beam_width: int = 10,
-        sparse_output: bool | str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.k = k
-        self.threshold = threshold
-        self.n_candidates = n_candidates
-        self.n_trees = n_trees
-        self.tree = tree
-        self.arity = arity
-        self.max_leaves = max_leaves
-        self.loss = loss
-        self.reduction = reduction
-        self.propensities = propensities
-        self.C = C
-        self.intercept_scaling = intercept_scaling
-        self.tol = tol
-        self.max_iter = max_iter
-        self.weight_threshold = weight_threshold
-        self.search = search
-        self.beam_width = beam_width
-        self.sparse_output = sparse_output
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    k: int | None = 5
+    threshold: Any = None
+    n_candidates: int = 100
+    n_trees: int = 1
+    tree: Any = "kmeans"
+    arity: int = 32
+    max_leaves: int = MAX_LEAVES
+    loss: str = "log"
+    reduction: str = "none"
+    propensities: Any = None
+    C: float | str = "auto"
+    intercept_scaling: float | str = "auto"
+    tol: float = 0.6
+    max_iter: int = 100
+    weight_threshold: float | str = "auto"
+    search: str = "exact"
+    beam_width: int = 10
+    sparse_output: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -275,6 +253,7 @@ class PLTClassifier(TreeClassifier):
         widths = self._link["n_features"], self.n_features_in_
         self._weights = with_more_features(self._model().weights, *widths)._asdict()
         self._link = self._link | {"n_features": self.n_features_in_}
+        self._column_factors: Array | None
         if self._column_factors is not None:
             self._column_factors = np.append(self._column_factors, np.ones(n_features, VALUE))
         return self
