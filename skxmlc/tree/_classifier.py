@@ -93,7 +93,8 @@ class PLTClassifier(TreeClassifier):
         A node is done when its dual variables differ from those that its margins imply by less
         than this share of their sum. Lower values rarely change the predictions.
     max_iter : int, default=100
-        The most passes of the dual solver, and then the most Newton steps of the primal one.
+        The most passes of the dual solver, and the most Newton steps of the primal one. From 100
+        up, the primal solver finishes what the dual one has not. Less gives a quicker, rougher fit.
     weight_threshold : float or "auto", default="auto"
         Weights are dropped unless their size, times a row's length, exceeds this. "auto" is 0.5
         for the log loss, or less below 10,000 rows, and 0.1 for the hinge. It keeps the weights of

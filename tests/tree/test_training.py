@@ -126,6 +126,27 @@ def test_one_warning_names_the_remedy(data):
     assert len(caught) == 1
 
 
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_low_max_iter_keeps_the_rough_dual_solution(data, is_dense, monkeypatch):
+    X, Y, X_test, Y_test = data
+    X = X.toarray() if is_dense else X
+    usual = PLTClassifier(random_state=0).fit(X, Y).score(X_test, Y_test)
+    monkeypatch.setattr(_training, "solve_primal", None)
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        model = PLTClassifier(max_iter=2, random_state=0).fit(X, Y)
+    assert model.n_iter_ == 2
+    assert model.score(X_test, Y_test) > 0.8 * usual
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_primal_solver_finishes_for_the_dual_one_at_the_default_max_iter(small, monkeypatch):
+    X, Y, X_test = small
+    model = PLTClassifier(tol=1e-3, weight_threshold=0, sparse_output=False, random_state=0)
+    wanted = model.fit(X, Y).predict_proba(X_test)
+    monkeypatch.setattr(_training, "solve_dual", lambda *args: None)
+    np.testing.assert_allclose(model.fit(X, Y).predict_proba(X_test), wanted, atol=1e-2)
+
+
 @pytest.mark.parametrize("reduction", ["none", "pick_one_label"])
 def test_weights_equal_repeated_rows(small, reduction):
     X, Y, X_test = small

@@ -45,6 +45,7 @@ from skxmlc.tree.solving._weights import (
 )
 
 _MAX_DUAL_STIFFNESS = 2000.0  # Of the mean of C times a row's squared length.
+_PASSES_BEFORE_PRIMAL = 100  # The default `max_iter`. A lower one asks for a quick, rough fit.
 
 
 class Settings(NamedTuple):
@@ -151,7 +152,11 @@ def _solve(
     problem: Problem | DenseProblem, masks: Array, factors: Array, solutions: Array,
     settings: Settings, number: int,
 ) -> tuple[int, int]:  # fmt: skip
-    """Solve each block of sixteen: in the dual where that is quick, else in the primal."""
+    """Solve each block of sixteen: in the dual where that is quick, else in the primal.
+
+    The primal solver starts afresh and costs far more. So it takes over from the dual one only
+    after many passes, which show that the block is hard.
+    """
     n_rows, lanes = masks.shape[1], np.ones((len(masks), LANES), VALUE)
     lanes.ravel()[: len(factors)] = factors
     stiffness = np.sum(problem.costs * problem.squares, dtype=np.float64) / n_rows
@@ -159,19 +164,20 @@ def _solve(
     used, order = np.array([(1 << width) - 1 for width in widths]), np.empty(n_rows, INDEX)
     seed, n_passes = settings.seed + (number << 32), np.zeros(len(masks), np.int64)
     blocks = Blocks(masks, lanes, used, settings.hinge, order, solutions, seed, n_passes)
-    quick = np.flatnonzero(stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS)
-    solve_dual(problem, blocks, quick, settings.tol, settings.max_iter)
+    quick = stiffness * lanes.max(axis=1) < _MAX_DUAL_STIFFNESS
+    solve_dual(problem, blocks, np.flatnonzero(quick), settings.tol, settings.max_iter)
     if n_passes.all():
         return int(n_passes.max()), 0
-    rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
-    limits = settings.hinge, settings.tol, settings.max_iter
-    most = n_failed = 0
-    for at, (width, n_iter) in enumerate(zip(widths, n_passes.tolist(), strict=True)):
-        if not n_iter:
-            n_iter = solve_primal(rows, masks[at], lanes[at, :width], solutions[at], *limits)
-        most = max(most, n_iter or settings.max_iter)
-        n_failed += 0 if n_iter else width
-    return most, n_failed
+    hard = np.flatnonzero(n_passes == 0 if settings.max_iter >= _PASSES_BEFORE_PRIMAL else ~quick)
+    if len(hard):
+        rows = as_sparse(problem) if isinstance(problem, DenseProblem) else problem
+        limits = settings.hinge, settings.tol, settings.max_iter
+        for at in hard:
+            n_passes[at] = solve_primal(
+                rows, masks[at], lanes[at, : widths[at]], solutions[at], *limits
+            )
+    n_failed = int(np.dot(widths, n_passes == 0))
+    return settings.max_iter if n_failed else int(n_passes.max()), n_failed
 
 
 def solve_dual(
