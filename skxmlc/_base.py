@@ -39,6 +39,7 @@ from skxmlc.labels import (
     Target,
     carry_exclusions,
     count_rows,
+    counts_in_use,
     fetch_enough,
     for_users,
     has_far_fewer_labels,
@@ -48,7 +49,7 @@ from skxmlc.labels import (
     per_label,
     read_chunk,
     read_target,
-    succession_of,
+    retired_mask,
     under_edition,
     users_of,
     warn_of_fewer_labels,
@@ -77,8 +78,7 @@ class Labelled:
     """Keeps the labels of a model or a source, with their numbers of training rows."""
 
     def _keep_labels(self, vocabulary: LabelVocabulary, counts: Array, n_rows: float) -> None:
-        if (succession := succession_of(vocabulary)) is not None:
-            counts = np.minimum(succession.totals(counts), n_rows)
+        counts = counts_in_use(counts, vocabulary, n_rows)
         self.label_vocabulary_, self.classes_ = vocabulary, vocabulary.ids
         self.label_counts_, self.n_samples_fit_ = counts, float(n_rows)
 
@@ -289,7 +289,7 @@ class BudgetedClassifier(Labelled, ClassifierMixin, BaseEstimator, metaclass=ABC
         by_row = not isinstance(k, int | str | None) and is_collection(k)
         k, never, labels = k if by_row else self._budget(k), self._never(X), self.label_vocabulary_
         is_small = not by_row and (k or 0) <= 100  # A larger k is checked against the rows.
-        if is_small and exclude is min_proba is never is succession_of(labels) is None:
+        if is_small and exclude is min_proba is never is None and not labels.retired:
             return Constraints(k)
         return make_constraints(labels, count_rows(self._prepared(X)), k, exclude, min_proba, never)
 
@@ -313,8 +313,7 @@ class BudgetedClassifier(Labelled, ClassifierMixin, BaseEstimator, metaclass=ABC
             return make_csr(proba.data, proba.indices, proba.indptr, proba.shape[1], sp.csr_matrix)
         dense = proba.astype(np.float64).toarray()
         if self._one_class_a_row:
-            gone = succession_of(self.label_vocabulary_)
-            dense[~dense.any(axis=1)] = 1 if gone is None else ~gone.retired
+            dense[~dense.any(axis=1)] = ~retired_mask(self.label_vocabulary_)
             dense /= dense.sum(axis=1, keepdims=True)
         return dense
 

@@ -22,7 +22,7 @@ from skxmlc.labels import (
     is_collection,
     make_constraints,
     read_label_choice,
-    succession_of,
+    retired_mask,
 )
 from skxmlc.meta import MetaClassifier
 from skxmlc.metrics import predict_ranking
@@ -211,13 +211,13 @@ def _explain_row(
     columns = np.fromiter(scores.keys() | asked, np.intp)
     excluded = set(columns[limits.is_excluded(np.array([0, len(columns)]), columns)].tolist())
     allowed = sorted(scores.keys() - excluded, key=lambda column: (-scores[column], column))
-    places, gone = {column: place for place, column in enumerate(allowed, 1)}, succession_of(labels)
+    places = {column: place for place, column in enumerate(allowed, 1)}
     for column in sorted(asked, key=lambda at: (ranks.get(at, np.inf), -scores.get(at, 0.0))):
         rank, place, score = ranks.get(column), places.get(column), scores.get(column, 0.0)
         statuses = {  # The first that holds is the label's.
             "chosen": rank,
             "review": ranking.review is not None and column in ranking.review.indices[row],
-            "retired": column in excluded and gone is not None and gone.retired[column],
+            "retired": column in excluded and retired_mask(labels)[column],
             "excluded": column in excluded,
             "below_min_proba": is_probable and VALUE(score) < limits.floors(column),
             "not_a_candidate": offered is not None and column not in offered,

@@ -89,6 +89,24 @@ def columns_in_use(vocabulary: LabelVocabulary) -> Array:
     return np.arange(len(vocabulary)) if succession is None else succession.successors
 
 
+def retired_mask(vocabulary: LabelVocabulary) -> Array:
+    succession = succession_of(vocabulary)
+    return np.zeros(len(vocabulary), bool) if succession is None else succession.retired
+
+
+def proposals_in_use(columns: Array, vocabulary: LabelVocabulary | None) -> Array:
+    """Put successors in place of the retired labels among some columns, or -1 if they have none."""
+    return (
+        columns if (succession := succession_of(vocabulary)) is None else succession.in_use(columns)
+    )
+
+
+def counts_in_use(counts: Array, vocabulary: LabelVocabulary, n_rows: float) -> Array:
+    """Add each replaced label's number of rows to its successor's, which has `n_rows` at most."""
+    succession = succession_of(vocabulary)
+    return counts if succession is None else np.minimum(succession.totals(counts), n_rows)
+
+
 def rows_in_use(indicator: Csr, vocabulary: LabelVocabulary) -> Csr:
     """Return an indicator in which the rows of each replaced label have its successor instead."""
     succession = succession_of(vocabulary)

@@ -14,7 +14,7 @@ from skxmlc._core.parallel import progress
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source, as_source, way_to_ask
-from skxmlc.labels import NAMES, LabelVocabulary, shares_labels, succession_of
+from skxmlc.labels import NAMES, LabelVocabulary, proposals_in_use, shares_labels
 from skxmlc.model_selection import Fold, HeldOut, Training, asking_for_held_out
 from skxmlc.stacking._blend import Blend
 from skxmlc.stacking._learner import Learner, NetworkSize, fit_learner
@@ -121,9 +121,9 @@ def _fit_on_all(
 
 def describe_rows(fold: Fold, blend: Blend, gather: Callable, rows: slice) -> tuple[HeldOut, Array]:
     """Return the pairs that `gather` proposes for some of a fold's rows, and their signals."""
-    block, succession = fold.take(rows), succession_of(fold.sources[0].labels)
+    block = fold.take(rows)
     proposals, found = gather(blend, block.read(block.views), None)
-    pairs = pairs_of(proposals if succession is None else succession.in_use(proposals))
+    pairs = pairs_of(proposals_in_use(proposals, fold.sources[0].labels))
     return block.beside(pairs.as_csr(len(fold.counts))), blend.describe(found, pairs)
 
 

@@ -24,7 +24,7 @@ from skxmlc._core.sparse import (
     make_csr,
     stack_rows,
 )
-from skxmlc.labels import LabelVocabulary, Target, rows_in_use, succession_of, with_declared_labels
+from skxmlc.labels import LabelVocabulary, Target, columns_in_use, rows_in_use, with_declared_labels
 from skxmlc.stacking._index import SparseIndex, exact_index, make_index
 from skxmlc.stacking._pairs import PairClassifier, Scorer
 from skxmlc.stacking._products import (
@@ -215,9 +215,9 @@ class LabelNeighbors(Scorer, PairClassifier):
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         """Give new labels an empty centroid, and a successor the votes and centroids of its own."""
-        lengths, succession = self._centroid_lengths, succession_of(vocabulary)
+        lengths = self._centroid_lengths
         old = np.arange(len(lengths))
-        new = old if succession is None else succession.successors[old]
+        new = columns_in_use(vocabulary)[old]
         if len(old) < len(vocabulary) or lengths[new != old].any():
             vectors = self._centroids.matrix(self.n_features_in_)
             sums = sp.csr_array((lengths, (new, old)), (len(vocabulary), len(old))) @ vectors

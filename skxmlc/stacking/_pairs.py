@@ -23,6 +23,8 @@ from skxmlc.labels import (
     Ranking,
     Target,
     count_rows,
+    proposals_in_use,
+    retired_mask,
     succession_of,
     take_rows,
 )
@@ -72,8 +74,7 @@ class Judge(Labelled):
         return self.label_vocabulary_
 
     def _to_judge(self, columns: Array) -> Array:
-        succession = succession_of(self._judged_labels())
-        return columns if succession is None else succession.in_use(columns)
+        return proposals_in_use(columns, self._judged_labels())
 
     def _pair_scores(self, X: Any, rows: Array, columns: Array) -> Array:
         asked = partial(as_proposals, rows, columns)
@@ -209,8 +210,7 @@ class PairClassifier(Judge, BudgetedClassifier):
             if len(at := np.flatnonzero((rows >= block.start) & (rows < block.stop))):
                 inputs = self._read(take_rows(X, block))
                 out[at] = self._pair_scores(inputs, rows[at] - block.start, columns[at])
-        if (succession := succession_of(self.label_vocabulary_)) is not None:
-            out[succession.retired[columns]] = 0
+        out[retired_mask(self.label_vocabulary_)[columns]] = 0
         return out
 
     def _n_for_stack(self, n_candidates: int | None) -> int | None:
@@ -221,8 +221,7 @@ class PairClassifier(Judge, BudgetedClassifier):
         check_fitted(self)
         n_proposals = self._n_for_stack(n_candidates)
         proposals, found = self._propose(self._read(self._inputs(X)), n_proposals)
-        if (succession := succession_of(self.label_vocabulary_)) is not None:
-            proposals = succession.in_use(proposals)
+        proposals = proposals_in_use(proposals, self.label_vocabulary_)
         return proposals, lambda pairs: self._named_signals(found, pairs_in(pairs))
 
 
