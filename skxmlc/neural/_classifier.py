@@ -13,7 +13,7 @@ from torch import nn
 
 from skxmlc._base import with_parameters
 from skxmlc._core.dtypes import VALUE, Array, Csr
-from skxmlc._core.features import has_sparse_columns
+from skxmlc._core.features import has_sparse_columns, in_fastest_form
 from skxmlc._core.saving import check_saved_array
 from skxmlc._core.sklearn_private import Interval, StrOptions, fit_context
 from skxmlc._core.sparse import as_csr, blocks, stack_rows
@@ -38,6 +38,7 @@ from skxmlc.tree import (
     measure_rows,
     nodes_of_tree,
     pack_dense,
+    prune_forest,
     split_forest,
 )
 
@@ -159,14 +160,20 @@ class NeuralPLTClassifier(TreeClassifier):
             target, weights = self._read_target(X, y, sample_weight)
             forest, seed = self._build_forest(X, target, weights)
             weights = np.ones(X.shape[0]) if weights is None else weights
+            counted = target.indicator[np.flatnonzero(weights)]
+            # The network lacks the labels without rows, which each validation would else search.
+            labels = np.unique(counted.indices) if counted.nnz else np.arange(len(self.classes_))
+            pruned, nodes = prune_forest(forest, labels)
             k = self._deciding_k() or 1
-            k = k if k < len(self.classes_) else 1  # With all labels given, every epoch would tie.
+            k = k if k < len(labels) else 1  # With all labels given, every epoch would tie.
             with seeded(seed, self.device):  # A user's dropout draws from the global generators.
-                network = self._make_network(X, weights, forest, seed)
-                history = train(network, X, target.indicator, weights, self, k, seed)
+                network = self._make_network(X, weights, pruned, seed)
+                history = train(network, X, target.indicator[:, labels], weights, self, k, seed)
             self.loss_curve_, self.validation_scores_ = history
             self.n_iter_ = len(self.loss_curve_)
-            self._keep_network(X, network.cpu(), forest, target.indicator[np.flatnonzero(weights)])
+            places = [nodes[nodes_of_tree(pruned, tree)] for tree in range(len(network.layers))]
+            self._keep_network(network.cpu(), forest, places, counted)
+            self._keep_records(X)
         return self
 
     def _new_encoder(self, hidden_size: int) -> Any:
@@ -187,21 +194,22 @@ class NeuralPLTClassifier(TreeClassifier):
         layers = [PLTLayer(sample.shape[1], tree) for tree in split_forest(forest, None)]
         return Network(encoder, layers, self._sparse_input, self.device)
 
-    def _keep_network(self, X: Csr, network: Network, forest: Forest, indicator: Csr) -> None:
+    def _keep_network(
+        self, network: Network, forest: Forest, places: list[Array], indicator: Csr
+    ) -> None:
+        """Keep the network as arrays. `places` has the nodes of each layer, in `forest`."""
         self._encoder_state = {
             name: as_array(value).copy() for name, value in network.encoder.state_dict().items()
         }
         layers = [layer.state_dict()["weight"].numpy() for layer in network.layers]
         table = np.zeros((len(forest.parents), layers[0].shape[1]), VALUE)
-        for tree, weights in enumerate(layers):
-            table[nodes_of_tree(forest, tree)] = weights
+        table[np.concatenate(places)] = np.concatenate(layers)
         # As in the linear tree, a node whose rows were all alike is certain.
         sizes = np.diff(assign_examples(forest, indicator).indptr)
         table[sizes == sizes[forest.parents], -1] = np.inf
         table[sizes == 0, -1] = -np.inf
         link = Link(False, self._one_class_a_row, table.shape[1] - 1)
         self._keep_model(forest, pack_dense(forest.first_child, table[:, :-1], table[:, -1]), link)
-        self._keep_records(X)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -226,7 +234,7 @@ class NeuralPLTClassifier(TreeClassifier):
     def _namer(self, names: Any) -> Any:
         return "encoder output {}".format
 
-    def _inputs(self, X: Any) -> Csr:
+    def _inputs(self, X: Any) -> Csr | Array:
         X, encoder = as_csr(self._check_X(X), "X"), self._new_encoder(self._link["n_features"])
         with warnings.catch_warnings():  # Memory-mapped weights are read-only, and are only read.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -244,4 +252,4 @@ class NeuralPLTClassifier(TreeClassifier):
                 f"The encoder's output has shape {outputs.shape}, but there are {X.shape[0]} rows "
                 f"and the tree was trained on {self._link['n_features']} features. Fit again."
             )
-        return outputs
+        return in_fastest_form(outputs)

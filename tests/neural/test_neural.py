@@ -175,6 +175,20 @@ def test_it_learns_repeats_and_searches_as_its_layers_do(data, tree, encoder, mo
     np.testing.assert_allclose(proba[:, seen], wanted.numpy()[:, seen], atol=1e-4)
 
 
+def test_labels_without_rows_are_left_out_of_the_network(monkeypatch):
+    sizes, train = [], _classifier.train
+
+    def spy(network, *rest):
+        sizes.extend(len(layer.leaves) for layer in network.layers)
+        return train(network, *rest)
+
+    monkeypatch.setattr(_classifier, "train", spy)
+    y = LabelSets([[7], [30], [55]] * 20, classes=range(60))
+    model = NeuralPLTClassifier(k=1, n_trees=2, **QUICK).fit(np.tile(np.eye(3), (20, 1)), y)
+    assert sizes == [3, 3] and model.predict(np.eye(3)).tolist() == [[7], [30], [55]]
+    assert model.predict_pairs(np.eye(3), [0, 1], [0, 59]).tolist() == [0, 0]
+
+
 def test_early_stopping(data):
     model = NeuralPLTClassifier(
         validation_fraction=0.2, n_iter_no_change=2, **QUICK | {"max_iter": 200}

@@ -49,6 +49,14 @@ def test_kmeans_finds_planted_clusters():
     assert np.median(n_pairs) == 8  # Perfect, but for an unlucky start; at random it is about 42.
 
 
+def test_labels_without_rows_are_apart_from_those_whose_rows_are_blank():
+    X, y = np.eye(4, 3), LabelSets([["a"], ["b"], ["c"], ["blank"]], [*"abc", "blank", "x", "y"])
+    fitted = PLTClassifier(max_leaves=2, random_state=0).fit(X, y).trees_[0]
+    for tree in fitted, LabelTree.kmeans(X, y, max_leaves=2, random_state=0):
+        parents = leaf_parents(tree)
+        assert (parents == parents[-1]).tolist() == [False] * 4 + [True] * 2
+
+
 def test_label_vectors_equal_numpy(data):
     X, Y = data[:2]
     sums = (Y.T @ X).toarray()

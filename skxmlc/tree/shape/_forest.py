@@ -56,6 +56,13 @@ def arrange_nodes(parents: Array, columns: Array) -> tuple[Forest, Array]:
     return Forest(*(part.astype(INDEX) for part in parts)), order
 
 
+def prune_forest(forest: Forest, labels: Array) -> tuple[Forest, Array]:
+    """Do as `arrange_nodes` for only these labels, which become columns 0, 1 and so on."""
+    columns = np.full(len(forest.columns), -1)
+    columns[forest.leaves[:, labels]] = np.arange(len(labels))
+    return arrange_nodes(forest.parents, columns)
+
+
 def check_forest(forest: Forest, n_labels: int) -> None:
     """Raise ValueError unless these are arrays that `join_trees` could have made."""
     n_nodes = len(forest.parents)
@@ -134,7 +141,9 @@ def build_trees(
         return [LabelTree.flat(n_labels)] * len(seeds)
     if tree == "kmeans":
         vectors = _kmeans.label_vectors(X, rows_by_label, n_jobs)
-        return [LabelTree(*clustered_nodes(vectors, arity, max_leaves, s, n_jobs)) for s in seeds]
+        has_rows = rows_by_label.sum(axis=1) > 0
+        nodes = (clustered_nodes(vectors, arity, max_leaves, s, n_jobs, has_rows) for s in seeds)
+        return [LabelTree(*one) for one in nodes]
     if tree == "random":
         sizes = {"arity": arity, "max_leaves": max_leaves}
         return [LabelTree.random(n_labels, random_state=seed, **sizes) for seed in seeds]

@@ -97,8 +97,9 @@ class LabelTree(Versioned):
         X = in_fastest_form(check_features(X))
         if X.shape[0] != target.indicator.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but y has {target.indicator.shape[0]}.")
-        vectors = _kmeans.label_vectors(X, target.indicator.T.tocsr(), n_jobs)
-        nodes = clustered_nodes(vectors, arity, max_leaves, draw_seed(random_state), n_jobs)
+        by_label, seed = target.indicator.T.tocsr(), draw_seed(random_state)
+        vectors, has_rows = _kmeans.label_vectors(X, by_label, n_jobs), by_label.sum(axis=1) > 0
+        nodes = clustered_nodes(vectors, arity, max_leaves, seed, n_jobs, has_rows)
         return cls(*nodes, target.vocabulary if target.vocabulary.has_ids else None)
 
     @classmethod
@@ -212,14 +213,19 @@ class LabelTree(Versioned):
 
 
 def clustered_nodes(
-    vectors: Csr | Array, arity: int, max_leaves: int, seed: int, n_jobs: int | None
-) -> _shapes.Nodes:
-    """Cluster unit vectors. Zero vectors, which would only dilute the groups, are set aside."""
+    vectors: Csr | Array, arity: int, max_leaves: int, seed: int, n_jobs: int | None,
+    has_rows: Array | bool = True,
+) -> _shapes.Nodes:  # fmt: skip
+    """Cluster unit vectors. Zero vectors, which would only dilute the groups, are set aside.
+
+    Labels without rows get a group of their own, which no search or update needs to enter.
+    """
     known = vectors.any(axis=1) if isinstance(vectors, np.ndarray) else np.diff(vectors.indptr) > 0
     known |= not known.any()
     shape = _checked_shape(int(known.sum()), arity, max_leaves)
     order = _kmeans.cluster(vectors, np.flatnonzero(known), shape, seed, n_jobs)
-    return _shapes.add_leaf_group(shape.with_columns(order), np.flatnonzero(~known))
+    nodes = _shapes.add_leaf_group(shape.with_columns(order), np.flatnonzero(~known & has_rows))
+    return _shapes.add_leaf_group(nodes, np.flatnonzero(~(known | has_rows)))
 
 
 def _checked_shape(n_labels: int, arity: int, max_leaves: int) -> _shapes.BalancedShape:
