@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from skxmlc._core.dtypes import Array, Csr
-from skxmlc._core.sparse import make_csr, row_entries, rows_of
+from skxmlc._core.sparse import Rows, make_csr, row_entries, rows_of
 from skxmlc.labels import LabelVocabulary
 from skxmlc.tree.search._batches import Model
 from skxmlc.tree.search._scoring import Link
@@ -59,12 +59,10 @@ def labels_below(forest: Forest, node: int) -> Array:
     return columns[columns >= 0]
 
 
-def _child_weights(model: Model, parent: int, features: Array) -> Array:
-    """Return the weights of these features, with a column for each child of `parent`."""
+def _child_weights(model: Model, parent: int, units: Rows) -> Array:
+    """Return the weight of each unit row's feature, with a column for each child of `parent`."""
     forest, weights, link = model
     n_children = int(forest.first_child[parent + 1] - forest.first_child[parent])
-    n_found = len(features)
-    units = rows_of(make_csr(np.ones(n_found), features, np.arange(n_found + 1), link.n_features))
     tables = []
     for number, first in enumerate(range(0, n_children, GROUP_SIZE), weights.first_group[parent]):
         width = min(GROUP_SIZE, n_children - first)
@@ -86,7 +84,7 @@ def explain_paths(
     vocabulary: LabelVocabulary, counts: Array,
 ) -> list[dict[str, Any]]:  # fmt: skip
     """Return each pair's paths, and the features for and against it, the strongest first."""
-    forest, biases = model.forest, model.weights.biases
+    forest, biases, n_features = model.forest, model.weights.biases, model.link.n_features
 
     @cache
     def describe(node: int) -> tuple[int, list[str]]:
@@ -95,17 +93,21 @@ def explain_paths(
         return len(below), vocabulary.names_at(commonest.tolist())
 
     def explain_row(features: Array, values: Array, labels: Array) -> Iterator[dict[str, Any]]:
+        names, size = np.array([*map(name_of, features.tolist())], object), len(features)
+        units = rows_of(make_csr(np.ones(size), features, np.arange(size + 1), n_features))
+
         @cache
         def family(parent: int) -> tuple[Array, Array]:
             """Return each child's terms, which are value times weight, and its probability."""
-            terms = values.astype(float) * _child_weights(model, parent, features).T
+            terms = values.astype(float) * _child_weights(model, parent, units).T
             own = biases[slice(*forest.first_child[parent : parent + 2])]
             terms[np.isinf(own)] = 0  # No feature moves a node that is certain.
             return terms, _probabilities(own + terms.sum(axis=1), model.link, parent)
 
         def named(terms: Array) -> list[tuple[str, float]]:
             order = np.argsort(-terms, kind="stable")
-            return [(name_of(int(features[at])), terms.item(at)) for at in order[terms[order] != 0]]
+            order = order[terms[order] != 0]
+            return list(zip(names[order].tolist(), terms[order].tolist(), strict=True))
 
         for label in labels:
             paths, totals = [], np.zeros(len(features))
