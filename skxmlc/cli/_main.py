@@ -5,6 +5,7 @@ Each flag is defined once, and a command lists those that it takes.
 
 import argparse
 import codecs
+import gc
 import io
 import math
 import os
@@ -273,14 +274,28 @@ def _say(kind: str, message: Any) -> None:
     print(f"skxmlc: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
+def _import_command(name: str, owns_process: bool) -> Callable[[argparse.Namespace], None]:
+    """Import a command's function. That is slow, and --help does not need it.
+
+    Modules live until the exit, so a program hides them from the garbage collector, whose passes
+    over them would take a quarter of a short command's time.
+    """
+    if owns_process:
+        gc.disable()
+    run = resolve_name(f"skxmlc.cli.{COMMANDS[name][0]}")
+    if owns_process:
+        gc.freeze()
+        gc.enable()
+    return run
+
+
 def main(argv: list[str] | None = None) -> int:
     """Return the exit status: 0, 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
     args = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A redirected one has the locale's encoding.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
-        # The commands are slow to import, and --help does not need them.
-        run = resolve_name(f"skxmlc.cli.{COMMANDS[args.command][0]}")
+        run = _import_command(args.command, owns_process=argv is None)
         with warnings.catch_warnings():
             say_once = cache(partial(_say, "warning"))  # A command may fit several rules.
             warnings.showwarning = lambda message, *_, **__: say_once(str(message))
