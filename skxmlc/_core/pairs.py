@@ -7,7 +7,7 @@ import numpy as np
 
 from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, readonly
 from skxmlc._core.jit import frozen, helper, kernel, routine
-from skxmlc._core.sparse import Rows, make_csr, new_rows, row_ids
+from skxmlc._core.sparse import Rows, make_csr, row_ids
 
 
 class Pairs(NamedTuple):
@@ -18,7 +18,8 @@ class Pairs(NamedTuple):
     rows: Array  # Of each pair.
 
     def with_values(self, values: Array) -> Rows:
-        return new_rows(self.indptr, self.labels, values)
+        values.flags.writeable = False
+        return Rows(self.indptr, self.labels, values)
 
     def as_csr(self, n_labels: int) -> Csr:
         ones = np.ones(len(self.labels), VALUE)

@@ -64,6 +64,17 @@ def _accents(tokens: Tokens, start: Any, stop: Any) -> int:
     return 2 << total % 29 if total else 1
 
 
+@helper
+def _hash_word(tokens: Tokens, start: Any, stop: Any, n_first: Any) -> tuple[Any, Any, bool]:
+    """Return the hashes of a word and of its first letters, and whether it has accents."""
+    whole, first, has_accents = np.uint64(0), np.uint64(0), False
+    for at in range(np.uint64(start), np.uint64(stop)):
+        whole = extend(whole, tokens.bare[at])
+        first = whole if np.int64(at) - start < n_first else first
+        has_accents |= tokens.bare[at] != tokens.codes[at]
+    return whole, first, has_accents
+
+
 class _Words(NamedTuple):
     """What a block's texts need of each of their words."""
 
@@ -89,10 +100,10 @@ def _list_terms(tokens: Tokens, limits: Array, words: _Words, out: tuple) -> Any
         length, case, words.indptr[word] = stop - start, np.int64(words.marks[word]), size
         if place == EVERYWHERE:
             continue
-        marks = words.marks[word] = case | _accents(tokens, start, stop)
         plural = 3 < length <= _STEM and codes[stop - 1] == 115  # A short word loses its "s".
-        stem = words.stems[word] = _hash(codes, start, start + min(length - plural, _STEM))
-        whole = _hash(codes, start, stop)
+        whole, stem, has_accents = _hash_word(tokens, start, stop, min(length - plural, _STEM))
+        marks = case | (_accents(tokens, start, stop) if has_accents else 1)
+        words.marks[word], words.stems[word] = marks, stem
         if place < limits[WORDS]:
             size = _emit(out, size, np.int64(WORDS), whole, limits[WORDS], marks)
         if place < limits[SPELLINGS] and marks != 1:

@@ -12,7 +12,7 @@ from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, borrow_zeros, reado
 from skxmlc._core.hashing import extend, mix
 from skxmlc._core.jit import helper, routine, subroutine
 from skxmlc._core.lanes import LANES, load, total
-from skxmlc._core.saving import Versioned, check_saved_array
+from skxmlc._core.saving import Versioned, check_saved_array, derived
 from skxmlc.text._tokens import STARTS_LINE, STARTS_LOWER, Tokens, tokenize
 
 _N_SLOTS = 1 << 16  # Stems are known only by so many hashes.
@@ -114,7 +114,7 @@ def _judge_openings(codes: tuple, likeness: Array, own: Array, openings: Array) 
 @routine
 def _beginnings(tokens: Tokens, likeness: Array, is_rare: Array, zeros: Array) -> tuple:
     """Return each text's `_best_beginning`."""
-    slots, seen = _list_slots(tokens), zeros[: 2 * _N_SLOTS].reshape(_N_SLOTS, 2)
+    slots, seen = _list_slots(tokens), zeros[: 2 * _N_SLOTS].view(INDEX).reshape(_N_SLOTS, 2)
     own, openings = np.empty(len(slots), VALUE), np.empty(len(slots), VALUE)
     work = np.empty(len(slots), INDEX), np.empty(_MOST_REPEATS + 1, INDEX)
     places = np.zeros(len(tokens.indptr) - 1, OFFSET)
@@ -144,9 +144,12 @@ class FrontMatter(Versioned):
         by_chance = self._beginnings(checked)[1].clip(0)
         self.least_evidence = float(np.quantile(by_chance, 1 - _FALSE_ALARMS).clip(*_NEEDED))
 
+    @derived("likeness")
+    def _arrays(self) -> tuple[Array, Array]:
+        return readonly(self.likeness), readonly(self.is_rare)
+
     def _beginnings(self, tokens: Tokens) -> tuple[Array, Array]:
-        zeros = borrow_zeros(2 * _N_SLOTS).view(INDEX)
-        return _beginnings(tokens, readonly(self.likeness), readonly(self.is_rare), zeros)
+        return _beginnings(tokens, *self._arrays(), borrow_zeros(2 * _N_SLOTS))
 
     def moved_back(self, tokens: Tokens) -> tuple[Tokens, Array | None]:
         """Return the tokens with any front matter moved to the end, and the documents' lengths."""

@@ -314,7 +314,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
     def _read(self, block: dict[str, Any]) -> dict[str, Any]:
         views, texts = self._reader.views(block), block["texts"]
         blank = self._blank(texts, views["terms"]) | self._reads_only_texts()
-        if has_blank := blank.any():
+        if has_blank := np.count_nonzero(blank):
             for source in (one for one in self._sources() if one.view in _OF_TEXTS):
                 if len(rows := np.flatnonzero(blank)):
                     blank[rows] = ~may_know_a_word(source.model, [texts[row] for row in rows])

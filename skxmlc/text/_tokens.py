@@ -103,12 +103,12 @@ def _normalise(text: str) -> str:
 
 
 @routine
-def _letters(given: Array, table: Array, bounds: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the lower-case codes, the bare codes and the cases, and the bounds of the texts."""
+def _letters(given: Array, table: Array, bounds: Array) -> tuple[Array, Array, Array]:
+    """Return the lower-case codes, the bare codes and the cases. The `bounds` move with them."""
     codes, bare = np.empty(2 * len(given), np.uint32), np.empty(2 * len(given), np.uint32)
     cases = np.empty(2 * len(given), np.uint8)
     _look_up(given, table, bounds, codes, bare, cases)
-    return frozen(codes), frozen(bare), frozen(cases), bounds
+    return frozen(codes), frozen(bare), frozen(cases)
 
 
 class Tokens(NamedTuple):
@@ -174,7 +174,7 @@ def _read_column(cells: Any, where: str) -> list[str]:
 
 
 def warn_of_texts(marked: Array, what: str) -> None:
-    if marked.any():
+    if np.count_nonzero(marked):
         warn(
             f"Some texts are empty or {what}: {marked.sum():,} of {len(marked):,}. The first has "
             f"the index {marked.argmax()}."
@@ -313,4 +313,4 @@ def _tokens(codes: Array, bare: Array, cases: Array, bounds: Array, kinds: Array
 def tokenize(texts: list[str], knows: Knows | None = None) -> Tokens:
     """Cut texts into tokens, without their markup. What a model `knows` mends broken words."""
     given, bounds = codes_of([*map(_normalise, plain_texts(texts, knows))])
-    return _tokens(*_letters(given, _table(), bounds), _character_kinds())
+    return _tokens(*_letters(given, _table(), bounds), bounds, _character_kinds())
