@@ -26,7 +26,8 @@ from skxmlc.stacking._products import (
 )
 
 _QUERY_FEATURES = 30
-_LISTED_SHARE = 0.4  # Of the features that a vector may keep.
+# An index that would have more entries than this keeps and lists only these shares of the most.
+_FEW_ENTRIES, _KEPT_SHARE, _LISTED_SHARE = 250_000, 0.625, 0.25
 _LONGEST_LISTS, _LIST_ENTRIES = (200, 1000), 1_000_000  # Few features can afford longer lists.
 _PROBED_CELLS = 8
 _LEAST_CELL = 64
@@ -70,9 +71,10 @@ class SparseIndex(Versioned):
     """
 
     def __init__(self, vectors: Csr, n_features: int) -> None:
-        """Keep each vector's `n_features` largest entries."""
-        vectors = unit_rows(keep_largest(vectors, n_features))
-        listed = keep_largest(vectors, int(_LISTED_SHARE * n_features), with_ties=True)
+        """Keep each vector's largest entries, and `n_features` at most."""
+        share = min(_FEW_ENTRIES / (n_features * vectors.shape[0] or 1), 1)
+        vectors = unit_rows(keep_largest(vectors, int(n_features * max(share, _KEPT_SHARE))))
+        listed = keep_largest(vectors, int(n_features * max(share, _LISTED_SHARE)), with_ties=True)
         longest = int(np.clip(_LIST_ENTRIES // vectors.shape[1], *_LONGEST_LISTS))
         self.vectors, self.lists = packed(vectors), packed(keep_largest(listed.T.tocsr(), longest))
 

@@ -37,7 +37,7 @@ from skxmlc.stacking._products import (
     unit_rows,
 )
 
-_ROW_FEATURES, _CENTROID_FEATURES = 40, 64  # How many are kept of sparse vectors.
+_ROW_FEATURES, _CENTROID_FEATURES = 64, 100  # The most that are kept of sparse vectors.
 _SUMMED_FEATURES = 200  # Of a row, in a centroid.
 _N_PROPOSALS = 20  # By votes, and as many by centroids.
 _POWERS = (2, 8)  # A neighbour's vote is its cosine to each of these powers.

@@ -47,7 +47,9 @@ _OPENING_BONUS = 2.0
 _OF_COUNTS = readonly(np.append(0.2, 1 + np.log(np.arange(1, 64))))
 _SHARES = readonly([1.0, 0.7, 0.5, 0.0, 0.0])  # The relative length of each view in a row.
 _MANY_ENTRIES = 10_000_000  # Beyond so many, a term of one text is not worth its memory.
-_MOST_FEATURES, _MOST_TERMS = 300_000, 200  # A text keeps only its terms of most weight.
+_MOST_FEATURES = 300_000, 600_000  # Between these, two for each text.
+# A text keeps only its terms of most weight: its share of the second number, or else the first.
+_LEAST_TERMS, _ALL_TERMS = 200, 5_000_000
 
 
 @helper
@@ -104,7 +106,7 @@ class TextFeatures(Versioned):
 
     def __init__(self) -> None:
         self.keys = self.acronyms = np.empty(0, np.uint64)
-        self.idf, self.columns, self.most_terms = np.empty(0, VALUE), None, _MOST_TERMS
+        self.idf, self.columns, self.most_terms = np.empty(0, VALUE), None, _ALL_TERMS
 
     def fit(self, parts: list[Terms], vocabulary: LabelVocabulary) -> None:
         """Learn from `terms_in` blocks of texts. The words of the labels' names are known too."""
@@ -115,9 +117,9 @@ class TextFeatures(Versioned):
         if counts.sum(dtype=OFFSET) > _MANY_ENTRIES:
             is_telling &= counts > 1
         kept = np.flatnonzero(is_telling)
-        if len(kept) > _MOST_FEATURES:
-            kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:_MOST_FEATURES]])
-        self.keys = keys[kept]
+        if len(kept) > (most := np.clip(2 * n_texts, *_MOST_FEATURES)):
+            kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:most]])
+        self.keys, self.most_terms = keys[kept], max(_LEAST_TERMS, _ALL_TERMS // n_texts)
         self.idf = (1 + np.log((1 + n_texts) / (1 + counts[kept].clip(0, n_texts)))).astype(VALUE)
 
     def without(self, held: Csr, n_texts: float, first_column: int = 0) -> "TextFeatures":
@@ -139,7 +141,7 @@ class TextFeatures(Versioned):
         keys, counts = text_frequencies(parts)
         new = np.flatnonzero(are_telling(keys, counts) & (find_keys(self.keys, keys) < 0))
         new = new[
-            np.argsort(-counts[new], kind="stable")[: max(4 * _MOST_FEATURES - self.width, 0)]
+            np.argsort(-counts[new], kind="stable")[: max(2 * _MOST_FEATURES[1] - self.width, 0)]
         ]
         copy, order = shallow_copy(self), np.argsort(np.append(self.keys, keys[new]))
         idf = 1 + np.log((1 + n_texts) / (1 + counts[new]))

@@ -48,8 +48,9 @@ from skxmlc.tree import POSITIVE_INTEGER, PLTClassifier
 SOURCES = ("tree", "neighbors", "names", "word_vectors", "phrases")
 _OF_TEXTS = ("texts", "reading")  # The views of the sources that know words of their own.
 _LEAST_FOR_VECTORS = 5000  # Rows. Vectors learned from fewer add only noise to other sources.
-# Most of a large tree is the small weights of rare labels, for which the other sources make up.
-_MANY, _THRESHOLD_FOR_MANY = 10_000, 0.75  # Rows, and labels with rows.
+# With many rows, a beam finds what an exact search does. With as many labels, most of the tree is
+# the small weights of rare ones, for which the other sources make up.
+_MANY, _THRESHOLD_FOR_MANY = 10_000, 0.75
 
 
 @with_parameters
@@ -139,9 +140,11 @@ class TextTagger(SharesEncoder, Stack, Composition):
         return Reader(self._features, self._front_matter)
 
     def _choose_sources(self, texts: list[str], space: Space | None = None) -> list[Source]:
-        tree = PLTClassifier(n_trees=self.n_trees, search="beam", n_jobs=self.n_jobs)
-        if len(texts) >= _MANY and np.count_nonzero(self.label_counts_) >= _MANY:
-            tree.weight_threshold = _THRESHOLD_FOR_MANY
+        tree = PLTClassifier(n_trees=self.n_trees, n_jobs=self.n_jobs)
+        if len(texts) >= _MANY:
+            tree.search = "beam"
+            if np.count_nonzero(self.label_counts_) >= _MANY:
+                tree.weight_threshold = _THRESHOLD_FOR_MANY
         neighbors = LabelNeighbors(n_neighbors=self.n_neighbors, n_jobs=self.n_jobs)
         ours = {
             "tree": TreeSource(tree, "tree", "terms"),

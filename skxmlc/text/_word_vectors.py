@@ -33,10 +33,10 @@ from skxmlc.text._terms import find_keys
 
 WIDTH = 64
 _FIRST_LENGTH, _FIRST_SQUARE = 0.3, 0.01
-_MOST_WORDS, _ROW_WORDS = 60_000, 80
+_MOST_WORDS, _ROW_WORDS = (60_000, 100_000), 80  # Between the first two, one for two rows.
 _OWN_WEIGHT, _COMMON_WEIGHT = 0.4, 0.1  # In a label, beside the terms of its name.
 _SHARPNESS = 12  # A label's logit is so many times its cosine, plus the logarithm of its count.
-_EPOCHS, _MOST_VISITS = 2, 400_000  # Of rows, in all epochs.
+_EPOCHS, _MOST_VISITS = 2, 600_000  # Of rows, in all epochs.
 _BATCH, _N_SAMPLED, _RATE, _DROPPED = 256, 128, 0.6, 25  # The last is in percent.
 _N_PROPOSALS, _SEARCHED = 10, 4  # They are the likeliest of so many times as many nearest labels.
 
@@ -278,7 +278,7 @@ class WordVectors(Scorer, Versioned):
     def _learn(self, X: Csr, target: Target, weights: Array | None) -> None:
         self._remember_labels(target, weights)
         counts, self.n_features_in_ = np.bincount(X.indices, minlength=X.shape[1]), X.shape[1]
-        n_words = min(_MOST_WORDS, np.count_nonzero(counts))
+        n_words = min(np.clip(X.shape[0] // 2, *_MOST_WORDS), np.count_nonzero(counts))
         words = np.sort(np.argsort(-counts, kind="stable")[:n_words])
         self._word_of = np.full(X.shape[1], -1, INDEX)
         self._word_of[words] = np.arange(len(words))
