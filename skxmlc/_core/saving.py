@@ -92,25 +92,25 @@ class Versioned(ABC):  # noqa: B024
         """
 
 
-def derived(*names: str) -> Callable[[Callable[[Any], Result]], Callable[[Any], Result]]:
+def derived(*names: str) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """Keep what a function makes of an object, until one of the named attributes is replaced.
 
     The result is kept outside the object, so it is never saved, and predicting changes nothing. It
-    must not refer to the object, which would then never be freed.
+    must not refer to the object, which would then never be freed, nor depend on further arguments.
     """
 
-    def decorate(make: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    def decorate(make: Callable[..., Result]) -> Callable[..., Result]:
         made: dict[int, tuple[tuple, Result]] = {}
         parts_of = attrgetter("__class__", *names)
 
         @wraps(make)
-        def get(instance: Any) -> Result:
+        def get(instance: Any, *how: Any) -> Result:
             key, parts = id(instance), parts_of(instance)
             if key not in made:
                 weakref.finalize(instance, made.pop, key, None)
             elif False not in map(is_, parts, (known := made[key])[0]):
                 return known[1]
-            made[key] = parts, (result := make(instance))
+            made[key] = parts, (result := make(instance, *how))
             return result
 
         return get

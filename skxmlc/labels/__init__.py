@@ -109,6 +109,7 @@ from skxmlc.labels._vocabulary import (
     parents_of,
     plain_vocabulary,
     starts_with,
+    synonyms_of,
 )
 
 __all__ = ["LabelSets", "LabelVocabulary", "Ranking"]

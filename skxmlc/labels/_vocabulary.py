@@ -332,6 +332,11 @@ def parents_of(vocabulary: LabelVocabulary) -> Iterator[list[Any] | None]:
     return map(vocabulary._hierarchy.get, vocabulary)
 
 
+def synonyms_of(vocabulary: LabelVocabulary) -> list[list[str]]:
+    """Return the labels' synonyms without copying them."""
+    return vocabulary._synonyms or [[]] * len(vocabulary)
+
+
 def column_numbers(n_labels: int) -> LabelVocabulary:
     """Return the vocabulary of a matrix whose columns have no ids."""
     return plain_vocabulary(np.arange(n_labels), has_ids=False)

@@ -248,7 +248,7 @@ class ExactIndex(DenseIndex):
 
 
 def _nearest(vectors: Array, centres: Array) -> Array:
-    parts = (vectors[rows] @ centres.T for rows in blocks(len(vectors), 4096))
+    parts = (vectors[rows] @ centres.T for rows in blocks(len(vectors), 256))
     return np.concatenate([part.argmax(axis=1) for part in parts])
 
 

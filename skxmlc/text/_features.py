@@ -1,5 +1,6 @@
 """TF-IDF of a text's words, stems and word pairs, for the tree and the neighbours."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import Versioned, check_saved_array, derived, shallow_copy
 from skxmlc._core.select import item_of, pack, partition, score_of
 from skxmlc._core.sparse import Rows, join_rows, make_csr, new_rows, row_ids
-from skxmlc.labels import LabelVocabulary
+from skxmlc.labels import LabelVocabulary, synonyms_of
 from skxmlc.text._counting import count_terms, tokens_for
 from skxmlc.text._terms import (
     EVERY_TERM,
@@ -229,7 +230,7 @@ class TextFeatures(Versioned):
 
 @derived("ids")
 def _terms_of_names(vocabulary: LabelVocabulary) -> list[Terms]:
-    names = [*vocabulary.names, *(name for some in vocabulary.synonyms for name in some)]
+    names = [*vocabulary.names, *chain.from_iterable(synonyms_of(vocabulary))]
     return [
         compact(count_terms(tokenize(names[rows]), _VIEWS, EVERY_TERM))
         for rows in text_blocks(names)

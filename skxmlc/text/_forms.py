@@ -2,10 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
-from skxmlc.labels import LabelVocabulary
+import numpy as np
+
+from skxmlc._core.dtypes import OFFSET, Array, offsets_of
+from skxmlc.labels import LabelVocabulary, synonyms_of
 from skxmlc.text._markup import without_html
 
 _QUALIFIER = re.compile(r"[(<\[]([^()<>\[\]]*)[)>\]]")
@@ -15,7 +19,13 @@ _LONG_WORD = re.compile(r"[^\W\d_]{7}")  # Too long for most acronyms.
 _LONGEST_ABBREVIATION = 10
 _MOST_NAMESAKES = 2  # What more names have in their brackets, such as "(US)", only qualifies them.
 
-Form = tuple[str, str]  # The words that a text should hold, and those that only qualify them.
+
+class Written(NamedTuple):
+    """The forms of all the labels. Every label has at least one."""
+
+    first: Array  # Of each label.
+    forms: list[str]  # The words that a text should hold.
+    qualifiers: dict[int, str]  # The words that only qualify a form, by its place.
 
 
 def _name_from_id(label: Any) -> str:
@@ -49,8 +59,8 @@ def _parts(name: str) -> tuple[str, list[str]]:
     return _QUALIFIER.sub(" ", name).strip() or name, _QUALIFIER.findall(name)
 
 
-def _forms_of_name(name: str, uses: Mapping[str, int]) -> list[Form]:
-    """`uses` counts the names that have each qualifier."""
+def _forms_of_name(name: str, uses: Mapping[str, int]) -> list[tuple[str, str]]:
+    """Return each form with its qualifier. `uses` counts the labels that have each qualifier."""
     if not _NOT_PLAIN.search(name):
         return [(name, "")]
     main, inner = _parts(name)
@@ -64,13 +74,14 @@ def _forms_of_name(name: str, uses: Mapping[str, int]) -> list[Form]:
     return [(spelt, qualifier) for spelt in (main, _CAMEL_HUMP.sub(" ", main), *aliases)]
 
 
-def _as_meant(names: list[list[str]]) -> list[list[str]]:
+def _as_meant(names: list[str], first: Array) -> list[str]:
     """Drop HTML, and the capitals of a vocabulary that writes ordinary words in them too."""
-    names = [list(map(without_html, own)) for own in names]
-    shouted = [own[0].isupper() for own in names if _LONG_WORD.search(own[0])]
-    if 2 * sum(shouted) <= len(shouted):
+    names = [without_html(name) if "<" in name or "&" in name else name for name in names]
+    main = [names[at] for at in first[:-1].tolist()]
+    n_shouted = len([*filter(_LONG_WORD.search, filter(str.isupper, main))])
+    if not n_shouted or 2 * n_shouted <= len([*filter(_LONG_WORD.search, main)]):
         return names
-    return [[_unshouted(name) for name in own] for own in names]
+    return list(map(_unshouted, names))
 
 
 def _unshouted(name: str) -> str:
@@ -79,21 +90,41 @@ def _unshouted(name: str) -> str:
     return main.lower() + bracket + rest if name.isupper() else name
 
 
-def names_of(vocabulary: LabelVocabulary) -> list[list[str]]:
-    """Return each label's name and synonyms."""
-    named = zip(main_names(vocabulary), vocabulary.synonyms, strict=True)
-    return [[name, *more] for name, more in named]
+def names_of(vocabulary: LabelVocabulary) -> tuple[list[str], Array]:
+    """Return each label's name followed by its synonyms, and where each label's start."""
+    synonyms = synonyms_of(vocabulary)
+    named = zip(zip(main_names(vocabulary)), synonyms, strict=True)
+    names = list(chain.from_iterable(chain.from_iterable(named)))
+    return names, offsets_of([1 + len(more) for more in synonyms])
 
 
-def forms_of(vocabulary: LabelVocabulary) -> list[list[Form]]:
-    """Return the forms of each label's name and synonyms. Every label has at least one."""
-    names = _as_meant(names_of(vocabulary))
-    uses = Counter(one for own in names for one in set(_QUALIFIER.findall(" ".join(own))))
-    return forms_of_names(names, uses)
+def forms_of(vocabulary: LabelVocabulary) -> Written:
+    """Return the forms of each label's name and synonyms."""
+    names, first = names_of(vocabulary)
+    return forms_of_names(_as_meant(names, first), first)
 
 
-def forms_of_names(names: list[list[str]], uses: Mapping[str, int]) -> list[list[Form]]:
-    return [
-        list(dict.fromkeys(form for name in own for form in _forms_of_name(name, uses)))
-        for own in names
-    ]
+def forms_of_names(
+    names: list[str], first: Array, uses: Mapping[str, int] | None = None
+) -> Written:
+    """Most names are plain, and are their own only form."""
+
+    def by_label() -> Iterator[list[str]]:
+        return (names[start:stop] for start, stop in pairwise(first.tolist()))
+
+    are_plain = set(filter(_NOT_PLAIN.search, names)).isdisjoint
+    if uses is None:
+        others = (" ".join(own) for own in by_label() if not are_plain(own))
+        uses = Counter(one for own in others for one in set(_QUALIFIER.findall(own)))
+    forms: list[str] = []
+    ends, qualifiers = [0], {}
+    for own in by_label():
+        if are_plain(own):
+            forms += dict.fromkeys(own)
+        else:
+            for form, qualifier in dict.fromkeys(f for n in own for f in _forms_of_name(n, uses)):
+                if qualifier:
+                    qualifiers[len(forms)] = qualifier
+                forms.append(form)
+        ends.append(len(forms))
+    return Written(np.array(ends, OFFSET), forms, qualifiers)

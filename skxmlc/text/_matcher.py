@@ -14,11 +14,10 @@ from skxmlc._core.jit import kernel, routine
 from skxmlc._core.logistic import regress
 from skxmlc._core.pairs import Pairs, pairs_of, write_gap_to_best, write_logits, write_share_of_best
 from skxmlc._core.parallel import run_on_threads
-from skxmlc._core.saving import derived
+from skxmlc._core.saving import check_saved_array, derived
 from skxmlc._core.sklearn_private import fit_context
 from skxmlc._core.sparse import (
     Rows,
-    check_intact,
     look_up,
     row_blocks,
     row_lengths,
@@ -41,11 +40,12 @@ from skxmlc.text._name_index import (
     NameIndex,
     Names,
     in_sample,
+    moved_counts,
     parse_names,
     search_texts,
     shares_of_forms,
 )
-from skxmlc.text._name_kernels import Forms, measure_forms
+from skxmlc.text._name_kernels import Forms, Odds, measure_forms
 from skxmlc.text._space import Meanings
 from skxmlc.text._terms import WHOLE_TEXT, Reading, lexicon_of, reach
 from skxmlc.text._tokens import blocks_of_texts, read_texts, text_blocks, text_tags, warn_of_texts
@@ -188,7 +188,7 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         with self._all_or_nothing():
             texts = read_texts(X)
             target, weights = self._read_target(texts, y, sample_weight)
-            names, parts = parse_names(target.vocabulary), list(text_blocks(texts))
+            names, parts = parse_names(target.vocabulary, self.n_jobs), list(text_blocks(texts))
             known = lexicon_of(names.keys)
 
             def search(rows: slice, is_sample: bool) -> tuple[Csr, Csr | None]:
@@ -213,7 +213,10 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
                 terms = terms if weights is None else terms[weights[rows] > 0]
                 frequencies += np.bincount(terms.indices, minlength=len(frequencies))
                 n_texts += terms.shape[0]
-        self._index, self._reach = NameIndex(names, frequencies, n_texts), reach(WHOLE_TEXT)
+        self._index, self._reach = (
+            NameIndex(names, frequencies, n_texts, self.n_jobs),
+            reach(WHOLE_TEXT),
+        )
         self._coefficients: Any = None
         return stack_rows([roots for roots, _ in found])
 
@@ -229,8 +232,8 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         if self.encoder is not None:
             sample = [X["texts"][row] for row in order[:_ENCODER_TEXTS]]
             self._meanings = Meanings(self.encoder, target.vocabulary, sample)
-        self._matches = np.zeros((2, len(self.classes_)))
-        self._root_counts = np.zeros((2, len(self._index.keys)))
+        self._matches = np.zeros((2, len(self.classes_)), VALUE)
+        self._root_counts = np.zeros((2, len(self._index.root_keys)), VALUE)
         self._count_matches(X["roots"], target.indicator, weights)
         if self._coefficients is not None:
             return
@@ -252,8 +255,8 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
     def _count_matches(self, roots: Csr, labels: Csr, weights: Array) -> None:
         tasks = ((roots[rows], labels[rows], weights[rows]) for rows in row_blocks(roots))
         for by_label, by_root in run_on_threads(self._index.count_matches, tasks, self.n_jobs):
-            self._matches, self._root_counts = self._matches + by_label, self._root_counts + by_root
-        self._odds = self._index.root_odds(self._root_counts)
+            self._matches = self._matches + by_label.astype(VALUE)
+            self._root_counts = self._root_counts + by_root.astype(VALUE)
 
     def add_labels(self, vocabulary: Any) -> Self:
         """Match new labels, or old ones by new names; see :meth:`TextTagger.add_labels`."""
@@ -282,16 +285,20 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
         if vocabulary != self.label_vocabulary_:
             older, n_new = self._index, len(vocabulary) - len(self.classes_)
             names = older.names_of(vocabulary, self.label_vocabulary_)
-            self._index = older.of_names(names, shares_of)
-            self._root_counts = older.moved_to(self._index.keys, self._root_counts)
-            self._odds = self._index.root_odds(self._root_counts)
+            self._index = older.of_names(names, shares_of, self.n_jobs)
+            self._root_counts = moved_counts(
+                self._root_counts, older.root_keys, self._index.root_keys
+            )
             self._matches = np.pad(self._matches, ((0, 0), (0, n_new)))
             if shares_of is not None and n_new:
-                by_roots, by_words = shares_of_forms(names, shares_of(names.keys))
-                false = np.maximum.reduceat((by_roots - by_words).clip(0), names.first_form[:-1])
-                self._matches[0, -n_new:] = self.n_samples_fit_ * false[-n_new:]
+                first = names.first_form[-1 - n_new : -1]
+                by_roots, by_words = shares_of_forms(names.terms[first[0] :], names.keys, shares_of)
+                false = np.maximum.reduceat((by_roots - by_words).clip(0), first - first[0])
+                self._matches[0, -n_new:] = self.n_samples_fit_ * false
             if (succession := succession_of(vocabulary)) is not None:
-                self._matches = np.array([succession.totals(counts) for counts in self._matches])
+                self._matches = np.array(
+                    [succession.totals(counts) for counts in self._matches], VALUE
+                )
             self._meanings = self._meanings and self._meanings.of_labels(vocabulary)
         super()._grow_labels(vocabulary)
 
@@ -314,13 +321,13 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
     def _signals(self) -> tuple[str, ...]:  # type: ignore[override]
         return _SIGNALS if self._meanings else _SIGNALS[:-2]
 
-    @derived("_odds", "_matches", "label_counts_")
-    def _tables(self) -> tuple[tuple, Forms, Array]:
+    @derived("_root_counts", "_matches", "label_counts_")
+    def _tables(self) -> tuple[tuple, tuple[Forms, Odds], Array]:
         """Return how to count a text's terms, the forms, and the signals of trust in each label."""
         trust = _trust(*np.vstack([self._matches, self.label_counts_])).T.copy()
         return (
             (readonly(self._reach), self._index.lexicon()),
-            self._index.forms_with(self._odds),
+            (self._index.weighed()[0], self._index.root_odds(self._root_counts)),
             trust,
         )
 
@@ -335,7 +342,7 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
     def _measure(self, found: Any, pairs: Pairs, out: Array) -> None:
         """Write all the signals but the verdict."""
         (terms, queries), (_, forms, trust) = found, self._tables()
-        measure_forms(terms, forms, pairs, borrow_zeros(terms.keys.size), out[1:])
+        measure_forms(terms, *forms, pairs, borrow_zeros(terms.keys.size), out[1:])
         _compare_and_trust(pairs, trust, out)
         if self._meanings:
             self._meanings.describe(queries, pairs, out[-2:])
@@ -363,10 +370,12 @@ class NameMatcher(SharesEncoder, Scorer, PairClassifier):
 
     def _check_loaded(self) -> None:
         if hasattr(self, "_index"):
-            check_intact(self._odds[0], "the odds of the roots")
+            check_saved_array(
+                self._root_counts, "root counts", VALUE, (2, len(self._index.root_keys))
+            )
             n_labels = {len(self.classes_), len(self._index.first_form) - 1}
             n_labels |= {self._meanings.index.vectors.shape[0]} if self._meanings else set()
-            if len(n_labels) > 1 or self._odds[0].shape != self._index.roots.shape:
+            if len(n_labels) > 1:
                 raise ValueError("its parts differ in size")
 
     def __sklearn_tags__(self) -> Any:

@@ -59,7 +59,7 @@ class Reader(NamedTuple):
     ) -> Views:  # fmt: skip
         """Fit the features and the matcher's index in place, and return the views to train on."""
         texts, target, weights = training.views["texts"], training.target, training.weights
-        names: Any = matcher and parse_names(target.vocabulary)
+        names: Any = matcher and parse_names(target.vocabulary, n_jobs)
         search = partial(search_texts, known=lexicon_of(names.keys)) if names else None
         terms, listed, found, blocks = self.list_terms(texts, phrases, search, n_jobs)
         views: Views = {}

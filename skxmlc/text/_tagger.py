@@ -277,7 +277,7 @@ class TextTagger(SharesEncoder, Stack, Composition):
         return blank
 
     def _relate(self, vocabulary: LabelVocabulary, kinds: Any) -> dict[str, Csr]:
-        kin = {"kin": shared_terms(vocabulary)[0]} if "kin" in kinds else {}
+        kin = {"kin": shared_terms(vocabulary, self.n_jobs)[0]} if "kin" in kinds else {}
         return super()._relate(vocabulary, kinds) | kin
 
     def _sources_for(self, vocabulary: LabelVocabulary) -> list[Source]:

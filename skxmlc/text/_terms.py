@@ -159,6 +159,16 @@ def known_terms(terms: Terms, known: Lexicon) -> Terms:
     return finished_terms(known.keys, out)
 
 
+@routine
+def places_in(known: Lexicon, keys: Array) -> Array:
+    """Return the place of each key, all of which are `known`."""
+    found = np.empty(len(keys), INDEX)
+    find_places(known.slots, keys, found)
+    for at in range(len(found)):
+        found[at] >>= 1
+    return found
+
+
 def compact(terms: Terms) -> Terms:
     """Return a copy to keep, without the spare room that lies behind the arrays."""
     return Terms(*(readonly(part.copy()) for part in terms))

@@ -32,6 +32,7 @@ from skxmlc.text._name_index import shared_terms
 from skxmlc.text._terms import find_keys
 
 WIDTH = 64
+_BLOCK = 4096  # So many vectors are converted at a time.
 _FIRST_LENGTH, _FIRST_SQUARE = 0.3, 0.01
 _MOST_WORDS, _ROW_WORDS = (60_000, 100_000), 80  # Between the first two, one for two rows.
 _OWN_WEIGHT, _COMMON_WEIGHT = 0.4, 0.1  # In a label, beside the terms of its name.
@@ -212,18 +213,22 @@ class Embedding(Versioned):
         self.vectors = np.zeros((len(keys), WIDTH), VALUE)
         self.squares = np.full(len(keys), _FIRST_SQUARE, VALUE)
         places = np.full(len(keys), -1) if older is None else find_keys(older.keys, self.keys)
-        drawn, kept = are_random & (places < 0), places >= 0
+        drawn, kept = are_random & (places < 0), np.flatnonzero(places >= 0)
         noise = np.random.default_rng(len(keys)).random((drawn.sum(), WIDTH), VALUE) - VALUE(0.5)
         self.vectors[drawn] = noise * VALUE(_FIRST_LENGTH * (12 / WIDTH) ** 0.5)
         if older is not None:
-            scales = 1 if older.scales is None else older.scales[places[kept], None]
-            self.vectors[kept] = older.vectors[places[kept]] * scales
+            for rows in (kept[some] for some in blocks(len(kept), _BLOCK)):
+                scales = 1 if older.scales is None else older.scales[places[rows], None]
+                self.vectors[rows] = older.vectors[places[rows]] * scales
             self.squares[kept] = older.squares[places[kept]]
 
     def packed(self) -> "Embedding":
         copy = shallow_copy(self)
-        copy.scales = np.abs(self.vectors).max(axis=1, initial=1e-30) / VALUE(127)
-        copy.vectors = np.rint(self.vectors / copy.scales[:, None]).astype(np.int8)
+        copy.vectors = np.empty(self.vectors.shape, np.int8)
+        copy.scales = scales = np.empty(len(self.vectors), VALUE)
+        for rows in blocks(len(scales), _BLOCK):
+            scales[rows] = np.abs(self.vectors[rows]).max(axis=1, initial=1e-30) / VALUE(127)
+            copy.vectors[rows] = np.rint(self.vectors[rows] / scales[rows, None])
         return copy
 
     def copy(self) -> "Embedding":

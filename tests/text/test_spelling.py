@@ -95,8 +95,8 @@ def test_an_ordinary_word_does_not_wear_out_the_trust_in_an_acronym():
 
 def test_brackets_that_many_names_share_hold_no_abbreviation():
     names = ["urban studies (US)", "rivers (US)", "lakes (US)"]
-    assert forms_of(LabelVocabulary(names))[0] == [("urban studies", "US")]
-    assert forms_of(LabelVocabulary(names[:1]))[0] == [("urban studies", ""), ("US", "")]
+    assert forms_of(LabelVocabulary(names)).qualifiers[0] == "US"
+    assert forms_of(LabelVocabulary(names[:1]))[1:] == (["urban studies", "US"], {})
 
 
 @pytest.mark.parametrize(

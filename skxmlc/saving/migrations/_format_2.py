@@ -105,7 +105,9 @@ class LiteralNameIndex(NameIndex):
     @staticmethod
     def parse(vocabulary: LabelVocabulary) -> Names:
         names = names_of(with_inherited_names(vocabulary))
-        return parse_forms(forms_of_names(names, defaultdict(lambda: sys.maxsize)), _literal_tokens)
+        return parse_forms(
+            forms_of_names(*names, defaultdict(lambda: sys.maxsize)), _literal_tokens
+        )
 
 
 class BareMeanings(Meanings):

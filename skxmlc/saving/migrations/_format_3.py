@@ -15,8 +15,9 @@ from skxmlc._core.sparse import as_csr, make_csr, row_blocks
 from skxmlc.adapter import SCORE_SIGNALS
 from skxmlc.saving.migrations._format_2 import BareMeanings, LiteralFeatures, LiteralNameIndex
 from skxmlc.text import TextEncoder
+from skxmlc.text._name_index import first_root, unusual_spellings
 from skxmlc.text._pretrained import Passages, prompt_by_name
-from skxmlc.text._terms import COMPOUNDS, WHOLE_TEXT, reach
+from skxmlc.text._terms import COMPOUNDS, ROOTS, WHOLE_TEXT, reach
 
 _N_HASHES, _LEAST_SAMPLE = 256, 5
 State = dict[str, Any]
@@ -195,6 +196,30 @@ def _features(state: State) -> type | None:
     return LiteralFeatures if state.pop("literal") else None
 
 
+def _name_index(state: State) -> type | None:
+    """It saved the weights of its terms, and all else that is now worked out."""
+    forms, views, roots = state.pop("forms"), state.pop("views"), state["qualifiers"]
+    marks = make_csr(state.pop("marks"), forms.indices, forms.indptr, forms.shape[1])
+    state["terms"] = make_csr(views, forms.indices, forms.indptr, forms.shape[1])
+    state["spellings"] = unusual_spellings(marks, views)
+    state["qualifiers"] = make_csr(
+        np.full(roots.nnz, ROOTS, np.uint8), roots.indices, roots.indptr, roots.shape[1]
+    )
+    state["frequencies"] = state["frequencies"].astype(VALUE)
+    for name in ("owners", "term_marks", "roots", "by_rarest_root", "traits"):
+        del state[name]
+    return LiteralNameIndex if state.pop("literal") else None
+
+
+def _matcher(state: State) -> None:
+    """It saved its odds, and counts for the terms that are no roots too."""
+    if "_index" in state:
+        del state["_odds"]
+        of_roots = state["_root_counts"][:, first_root(state["_index"].keys) :]
+        state.update(_root_counts=of_roots.astype(VALUE), _matches=state["_matches"].astype(VALUE))
+        state.setdefault("_reach", _REACH)
+
+
 STEPS = {
     "LabelVocabulary": _vocabulary,
     "LabelSets": _defaults(_budget="auto"),
@@ -212,12 +237,12 @@ STEPS = {
     "CandidateStacker": _defaults(n_trees=1),
     "TextTagger": _tagger,
     "Recommender": _recommender,
-    "NameMatcher": _defaults(if_it_has="_index", _reach=_REACH),
+    "NameMatcher": _matcher,
     "LogSource": _scorer,
     "WordVectors": _scorer,
     "Embedding": _defaults(scales=None),
     "NameVectors": _scorer,
     "TextFeatures": _features,
-    "NameIndex": lambda state: LiteralNameIndex if state.pop("literal") else None,
+    "NameIndex": _name_index,
     "Meanings": lambda state: None if isinstance(state["encoder"], TextEncoder) else BareMeanings,
 }
