@@ -24,6 +24,7 @@ from skxmlc._core.sparse import (
     is_canonical,
     make_csr,
     row_ids,
+    row_lengths,
     rows_of,
     stack_rows,
     stored_rows,
@@ -225,13 +226,17 @@ class TellingTerms(Scorer, Versioned):
         by_label, earlier = labels.T.tocsr(), self._lists.T.tocsr()
         by_label.data = weights[by_label.indices].astype(VALUE)
         by_label.eliminate_zeros()
+        in_use = np.flatnonzero(row_lengths(by_label) + row_lengths(earlier))
+        by_label, earlier = by_label[in_use], earlier[in_use]
         given = (
             rows_of(by_label)._replace(indices=readonly(rows[by_label.indices], INDEX)),
             rows_of(earlier),
         )
-        of_labels, (n_labels, n_terms) = readonly(self.label_counts_, VALUE), earlier.shape
+        of_labels, n_terms = readonly(self.label_counts_[in_use], VALUE), earlier.shape[1]
         width = int(
-            np.clip(_ALL_TERMS // (np.count_nonzero(of_labels) or 1), _LEAST_TERMS, _MOST_TERMS)
+            np.clip(
+                _ALL_TERMS // (np.count_nonzero(self.label_counts_) or 1), _LEAST_TERMS, _MOST_TERMS
+            )
         )
         of_terms, limits = self._of_terms.copy(), (self.n_samples_fit_, self.least_rows)
         _add_rows(terms, readonly(rows, OFFSET), readonly(weights, np.float64), of_terms)
@@ -247,8 +252,10 @@ class TellingTerms(Scorer, Versioned):
             _choose_terms(own, terms, before, self._of_terms, of_labels[part], limits, *work, *out)
             return padded_to_csr(*out, n_terms)
 
-        tasks = zip(blocks(n_labels, max(_LABELS_A_TASK, n_labels // 64)))
-        self._lists = stack_rows(list(run_on_threads(choose, tasks, self.n_jobs))).T.tocsr()
+        if len(in_use):
+            tasks = zip(blocks(len(in_use), max(_LABELS_A_TASK, len(in_use) // 64)))
+            lists = stack_rows(list(run_on_threads(choose, tasks, self.n_jobs))).T.tocsr()
+            self._lists = make_csr(lists.data, in_use[lists.indices], lists.indptr, labels.shape[1])
 
     def _grow_labels(self, vocabulary: LabelVocabulary) -> None:
         """Give a successor the terms of the labels that it replaces."""
