@@ -1,6 +1,6 @@
 """One learner over several sources of candidates."""
 
-from skxmlc.stacking._index import dense_products, exact_index, make_index
+from skxmlc.stacking._index import DenseIndex, dense_products, exact_index, make_index
 from skxmlc.stacking._learner import NetworkSize
 from skxmlc.stacking._neighbors import ExactNeighbors, LabelNeighbors
 from skxmlc.stacking._pairs import PairClassifier, Scorer, sum_to_one

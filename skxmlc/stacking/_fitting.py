@@ -11,6 +11,7 @@ from skxmlc._core.checks import draw_seed
 from skxmlc._core.dtypes import Array
 from skxmlc._core.pairs import pairs_of
 from skxmlc._core.parallel import progress
+from skxmlc._core.saving import shallow_copy
 from skxmlc._core.select import keep_entries
 from skxmlc._core.sparse import make_csr
 from skxmlc.adapter import Source, as_source, way_to_ask
@@ -100,11 +101,19 @@ def fit_parts(
             growth = 1 if training.is_fixed else training.n_rows / len(fold.seen)
             names, described = describe(fold, growth)
             blocks += described
-            unfinished = {s.name: (s, fold.seen) for s in fold.sources if s.learns_in_parts}
+            unfinished = {
+                s.name: (_lighter(s), fold.seen) for s in fold.sources if s.learns_in_parts
+            }
             del fold  # Its sources are as large as those to come.
         learn = partial(fit_learner, names, blocks, final, training.seed, size)
         sources, (learner,) = training.for_each_source(finish, learn)
     return sources, learner, (names, blocks)
+
+
+def _lighter(source: Source) -> Source:
+    """Let go of the arrays that one of our own sources has derived for scoring."""
+    is_own = isinstance(source, OwnSource)
+    return replace(source, model=shallow_copy(source.model)) if is_own else source
 
 
 def _fit_on_all(

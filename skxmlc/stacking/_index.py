@@ -177,9 +177,9 @@ def dense_products(queries: Array, vectors: Array, pairs: Pairs) -> Array:
 class DenseIndex(Versioned):
     """Vectors clustered into cells, of which a query visits the few that are nearest to it."""
 
-    def __init__(self, vectors: Array) -> None:
+    def __init__(self, vectors: Array, most_cells: float = np.inf) -> None:
         self.vectors = self.prepare(vectors)
-        n_cells = max(1, min(int(2 * len(vectors) ** 0.5), len(vectors) // _LEAST_CELL))
+        n_cells = int(min(2 * len(vectors) ** 0.5, len(vectors) // _LEAST_CELL, most_cells)) or 1
         self.centres = _cluster(self.vectors, n_cells)
         cells = _nearest(self.vectors, self.centres)
         self.members = np.argsort(cells, kind="stable").astype(INDEX)

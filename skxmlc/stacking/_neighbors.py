@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from skxmlc._base import with_parameters
-from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, readonly
+from skxmlc._core.dtypes import INDEX, OFFSET, VALUE, Array, Csr, borrow_zeros, offsets_of, readonly
 from skxmlc._core.features import check_features, count_more_features
 from skxmlc._core.jit import frozen, kernel, routine
 from skxmlc._core.pairs import Pairs, write_logits, write_share_of_best
@@ -17,13 +17,7 @@ from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import check_saved_array, derived
 from skxmlc._core.select import padded_to_csr
 from skxmlc._core.sklearn_private import Interval, fit_context
-from skxmlc._core.sparse import (
-    Rows,
-    as_csr,
-    is_canonical,
-    make_csr,
-    stack_rows,
-)
+from skxmlc._core.sparse import Rows, as_csr, is_canonical, make_csr, row_lengths, stack_rows
 from skxmlc.labels import LabelVocabulary, Target, columns_in_use, rows_in_use, with_declared_labels
 from skxmlc.stacking._index import SparseIndex, exact_index, make_index
 from skxmlc.stacking._pairs import PairClassifier, Scorer
@@ -268,8 +262,10 @@ class LabelNeighbors(Scorer, PairClassifier):
         by_label = labels.T.tocsr().astype(VALUE)
         by_label.data = weights[by_label.indices].astype(VALUE)
         if sp.issparse(X):
-            rows = unit_rows(keep_largest(X, _SUMMED_FEATURES))
-            sums = padded_to_csr(*top_products(by_label, rows, _CENTROID_FEATURES), X.shape[1])
+            rows, in_use = unit_rows(keep_largest(X, _SUMMED_FEATURES)), row_lengths(by_label) > 0
+            best = top_products(by_label[in_use], rows, _CENTROID_FEATURES)
+            sums = padded_to_csr(*best, X.shape[1])
+            sums = make_csr(sums.data, sums.indices, sums.indptr[offsets_of(in_use)], X.shape[1])
         else:
             sums = by_label @ unit_rows(X)
         if self._centroids is not None:

@@ -26,7 +26,6 @@ from skxmlc.text._terms import (
     Terms,
     acronyms_among,
     are_telling,
-    compact,
     find_keys,
     known_terms,
     lexicon_of,
@@ -232,6 +231,6 @@ class TextFeatures(Versioned):
 def _terms_of_names(vocabulary: LabelVocabulary) -> list[Terms]:
     names = [*vocabulary.names, *chain.from_iterable(synonyms_of(vocabulary))]
     return [
-        compact(count_terms(tokenize(names[rows]), _VIEWS, EVERY_TERM))
+        narrowed(count_terms(tokenize(names[rows]), _VIEWS, EVERY_TERM))
         for rows in text_blocks(names)
     ]

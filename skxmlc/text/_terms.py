@@ -169,11 +169,6 @@ def places_in(known: Lexicon, keys: Array) -> Array:
     return found
 
 
-def compact(terms: Terms) -> Terms:
-    """Return a copy to keep, without the spare room that lies behind the arrays."""
-    return Terms(*(readonly(part.copy()) for part in terms))
-
-
 def narrowed(terms: Terms) -> Terms:
     """Return a copy in the fewest bytes, whose marks tell only of capitals. See `widened`."""
     by_entry = *terms[2:5], terms.marks >> MARKS(30)
@@ -210,7 +205,7 @@ def find_keys(known: Array, keys: Array) -> Array:
 
 def acronyms_among(names: list[Terms], texts: list[Terms]) -> Array:
     """Return the sorted keys that some name has in capitals, and no text as an ordinary word."""
-    found = [part.keys[part.columns[part.marks & CAPITALS != 0]] for part in names]
+    found = [part.keys[part.columns[part.marks & CAPITALS != 0]] for part in map(widened, names)]
     known = lexicon_of(np.unique(np.concatenate([EVERY_TERM.keys, *found])))
     is_acronym = np.ones(len(known.keys), bool)
     for part in [*names, *texts] if len(known.keys) else ():

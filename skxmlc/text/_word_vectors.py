@@ -27,7 +27,7 @@ from skxmlc._core.sparse import (
     rows_of,
 )
 from skxmlc.labels import LabelVocabulary, Target, succession_of
-from skxmlc.stacking import Scorer, largest, make_index, unit
+from skxmlc.stacking import DenseIndex, Scorer, largest, unit
 from skxmlc.text._name_index import shared_terms
 from skxmlc.text._terms import find_keys
 
@@ -39,6 +39,7 @@ _OWN_WEIGHT, _COMMON_WEIGHT = 0.4, 0.1  # In a label, beside the terms of its na
 _SHARPNESS = 12  # A label's logit is so many times its cosine, plus the logarithm of its count.
 _EPOCHS, _MOST_VISITS = 2, 600_000  # Of rows, in all epochs.
 _BATCH, _N_SAMPLED, _RATE, _DROPPED = 256, 128, 0.6, 25  # The last is in percent.
+_MOST_CELLS = 400  # Each fold indexes all the labels, and searches them for only a few rows.
 _N_PROPOSALS, _SEARCHED = 10, 4  # They are the likeliest of so many times as many nearest labels.
 
 
@@ -265,6 +266,23 @@ class Embedding(Versioned):
         check_saved_array(self.squares, "squares", VALUE, self.keys.shape)
 
 
+@derived("ids")
+def _parts_of_labels(vocabulary: LabelVocabulary) -> tuple[Csr, Array]:
+    """Return each label's parts and their keys: one common to all, its own, and its name's terms.
+
+    The keys of the first two kinds are small numbers, which no term has. A successor also gets
+    the parts that were the own ones of the labels that it replaces.
+    """
+    (names, keys), n_labels = shared_terms(vocabulary), len(vocabulary)
+    succession, columns = succession_of(vocabulary), np.arange(n_labels, dtype=INDEX)
+    heirs = columns if succession is None else succession.successors.astype(INDEX)
+    own = sp.csr_array((np.full(n_labels, _OWN_WEIGHT, VALUE), (heirs, columns)), (n_labels,) * 2)
+    common = sp.csr_array(np.full((n_labels, 1), _COMMON_WEIGHT, VALUE))
+    parts = sp.hstack([common, own, names], "csr", VALUE)
+    keys = np.append(np.arange(1 + n_labels, dtype=np.uint64), keys)
+    return make_csr(parts.data, parts.indices, parts.indptr, len(keys)), keys
+
+
 class WordVectors(Scorer, Versioned):
     """Score labels by the cosine of a text's vector and a label's, which are learned together.
 
@@ -311,24 +329,13 @@ class WordVectors(Scorer, Versioned):
         super()._grow_labels(vocabulary)
 
     def _name_labels(self, vocabulary: LabelVocabulary, older: Embedding | None) -> None:
-        """Give each label its parts: one common to all, its own, and the terms of its name.
-
-        The keys of the first two kinds are small numbers, which no term has. A successor also gets
-        the parts that were the own ones of the labels that it replaces.
-        """
-        (names, keys), n_labels = shared_terms(vocabulary), len(vocabulary)
-        succession, columns = succession_of(vocabulary), np.arange(n_labels)
-        heirs = columns if succession is None else succession.successors
-        own = sp.csr_array((np.full(n_labels, _OWN_WEIGHT), (heirs, columns)), (n_labels,) * 2)
-        common = sp.csr_array(np.full((n_labels, 1), _COMMON_WEIGHT))
-        parts = sp.hstack([common, own, names], "csr", VALUE)
-        self._labels = make_csr(parts.data, parts.indices, parts.indptr, parts.shape[1])
-        keys = np.append(np.arange(1 + n_labels, dtype=np.uint64), keys)
-        self._parts = Embedding(keys, (keys == 0) | (keys > n_labels), older)
+        self._labels, keys = _parts_of_labels(vocabulary)
+        self._parts = Embedding(keys, (keys == 0) | (keys > len(vocabulary)), older)
 
     def _index_labels(self) -> None:
         self._parts = self._parts.packed()
-        self._index = make_index(self._parts.units(self._labels), WIDTH)
+        with one_blas_thread():
+            self._index = DenseIndex(self._parts.units(self._labels), _MOST_CELLS)
         self._index.vectors = None  # They are not saved, since `_arrays` works them out quickly.
 
     @derived("_index", "_words", "_word_of", "label_counts_")
