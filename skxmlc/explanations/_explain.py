@@ -1,6 +1,5 @@
 """Put a model's decision beside its probabilities, and beside what its sources say."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
@@ -23,6 +22,7 @@ from skxmlc.labels import (
     make_constraints,
     read_label_choice,
     retired_mask,
+    take_rows,
 )
 from skxmlc.meta import MetaClassifier
 from skxmlc.metrics import predict_ranking
@@ -124,14 +124,19 @@ def explain(
     if not len(rows):
         return Explanations()
     source, texts = Source(model, labels=ranking.vocabulary), _texts(X, len(ranking))
-    X, asked, found = source.prepared(X), defaultdict[int, Asked](dict), {}
+    X, (used, places) = source.prepared(X), np.unique(rows, return_inverse=True)
+    asked: list[Asked] = [{} for _ in used]
+    found = {}
     with quietly():  # The decision has warned of any odd rows.
-        evidence = _gather_evidence(source, X, rows, columns, n_features)
-        for row, column, told in zip(rows.tolist(), columns.tolist(), evidence, strict=True):
-            asked[row][column] = told
-        for row, *standing in _standings(source, X, ranking, asked, k, exclude, min_proba):
-            found[row] = list(_explain_row(ranking, row, texts[row], asked[row], *standing))
-    return Explanations(one for row in asked for one in found[row])
+        limits = _constraints(source, X, ranking, k, exclude, min_proba).take(used)
+        X = X if len(used) == len(ranking) else take_rows(X, used)
+        evidence = _gather_evidence(source, X, places, columns, n_features)
+        for at, column, told in zip(places.tolist(), columns.tolist(), evidence, strict=True):
+            asked[at][column] = told
+        for at, *standing in _standings(source, X, ranking.indices[used], asked, limits):
+            row = int(used[at])
+            found[row] = list(_explain_row(ranking, row, texts[row], asked[at], *standing))
+    return Explanations(one for row in sorted(found) for one in found[row])
 
 
 def _texts(X: Any, n_rows: int) -> list[str | None]:
@@ -169,8 +174,16 @@ def _row_of(matrix: Csr | None, row: int) -> Scores:
     return dict(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
 
 
+def _constraints(source: Source, X: Any, ranking: Ranking, k: Any, *limits: Any) -> Constraints:
+    """Return the constraints under which the decision was made."""
+    if isinstance(source.estimator, BudgetedClassifier):
+        return source.estimator._constraints(source.inputs(X), k, *limits)
+    k = k if k is None or is_collection(k) else ranking.shape[1] or None
+    return make_constraints(ranking.vocabulary, len(ranking), k, *limits, source.excluded(X))
+
+
 def _standings(
-    source: Source, X: Any, ranking: Ranking, asked: dict[int, Asked], k: Any, *limits: Any
+    source: Source, X: Any, chosen: Array, asked: list[Asked], constraints: Constraints
 ) -> Iterator[tuple[Any, ...]]:
     """Yield each row with its scores, the candidates if the decision saw no others, and its limits.
 
@@ -178,12 +191,7 @@ def _standings(
     """
     last, candidates, beyond = source.estimator, None, []
     if isinstance(last, BudgetedClassifier):
-        constraints = last._constraints(inputs := source.inputs(X), k, *limits)
-        candidates = last._candidates_for(inputs, constraints)
-    else:
-        k = k if k is None or is_collection(k) else ranking.shape[1] or None
-        limits += (source.excluded(X),)
-        constraints = make_constraints(ranking.vocabulary, len(ranking), k, *limits)
+        candidates = last._candidates_for(source.inputs(X), constraints)
     finds_any = isinstance(last, TreeClassifier) or getattr(last, "search", None) == "tree"
 
     def standing(row: int, more: Scores) -> tuple[Any, ...]:
@@ -191,8 +199,8 @@ def _standings(
         offered = None if finds_any or candidates is None else usual
         return row, more | usual, offered, constraints.take([row])
 
-    for row, columns in asked.items():
-        if {*columns, *ranking.indices[row].tolist()} - {-1} <= _row_of(candidates, row).keys():
+    for row, columns in enumerate(asked):
+        if {*columns, *chosen[row].tolist()} - {-1} <= _row_of(candidates, row).keys():
             yield standing(row, {})
         else:
             beyond.append(row)

@@ -208,3 +208,24 @@ def test_the_sources_of_a_stack_and_every_form_of_output():
 def test_bad_requests(data, tree, options, message):
     with pytest.raises(ValueError, match=message):
         explain(tree, data[2][:2], **options)
+
+
+@pytest.mark.parametrize("kind", ["tagger", "recommender"])
+def test_some_rows_are_explained_as_they_are_among_all(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    if kind == "tagger":
+        model, X = skxmlc.TextTagger(k=1, random_state=0).fit(TEXTS * 5, TAGS.tolist() * 5), TEXTS
+    else:
+        users = LabelSets([[f"i{n}" for n in rng.choice(30, 6, replace=False)] for _ in range(150)])
+        model, X = skxmlc.Recommender(k=2, random_state=0).fit(users), users[:18]
+    options = {"k": [1, 2] * 9, "exclude": [[label] for label in rng.choice(model.classes_, 18)]}
+    every = [one.to_dict() for one in explain(model, X, **options) if one.row in (4, 11)]
+    told, sizes = type(model).explain_pairs, []
+
+    def spy(self, X, *pairs):
+        sizes.append(len(X))
+        return told(self, X, *pairs)
+
+    monkeypatch.setattr(type(model), "explain_pairs", spy)
+    assert [one.to_dict() for one in explain(model, X, rows=[11, 4], **options)] == every
+    assert (len(every), sizes) == (3, [2])
