@@ -17,6 +17,7 @@ from skxmlc._core.dtypes import INDEX, VALUE, Array, Csr, codes_of, readonly
 from skxmlc._core.features import check_features, has_sparse_columns
 from skxmlc._core.hashing import extend, mix
 from skxmlc._core.jit import helper, kernel, routine
+from skxmlc._core.parallel import run_on_threads
 from skxmlc._core.saving import Versioned, check_saved_array, shallow_copy
 from skxmlc._core.sklearn_private import num_samples
 from skxmlc._core.sparse import Rows, as_csr, blocks, rows_of
@@ -195,30 +196,32 @@ def _cells(rows: Any, grid: Array) -> Array:
     return (np.floor(np.transpose(ranks) * n_cells) + 1) * (values[:, : len(grid)] != 0)
 
 
-def _sign(X: Any, numbers: Any, grid: Array | None) -> Array:
-    least, parts = (
-        np.full(_N_HASHES, 2**32 - 1, np.uint32),
-        [np.empty((0, _N_HASHES + 1), np.uint8)],
-    )
-    if numbers is None:
-        texts = list(_as_texts(X))
-        for rows in blocks(len(texts), _TEXTS_A_BLOCK):
-            parts.append(np.empty((rows.stop - rows.start, _N_HASHES + 1), np.uint8))
-            _sign_texts(*codes_of(texts[rows]), _letters(), _FACTORS, parts[-1])
-        return np.vstack(parts)
-    row_size = max(numbers.size / max(numbers.shape[0], 1), 1) if grid is None else len(grid)
-    for rows in blocks(numbers.shape[0], int(_BLOCK_VALUES / row_size)):
+def _sign(X: Any, numbers: Any, grid: Array | None, n_jobs: int | None = 1) -> Array:
+    texts = list(_as_texts(X)) if numbers is None else []
+    n_rows = len(texts) if numbers is None else numbers.shape[0]
+    signatures = np.empty((n_rows, _N_HASHES + 1), np.uint8)
+
+    def of_texts(rows: slice) -> None:
+        _sign_texts(*codes_of(texts[rows]), _letters(), _FACTORS, signatures[rows])
+
+    def of_numbers(rows: slice) -> None:
         block = rows_of(as_csr(numbers[rows] if grid is None else _cells(numbers[rows], grid), "X"))
-        parts.append(np.empty((len(block.indptr) - 1, _N_HASHES + 1), np.uint8))
         bits = block._replace(data=readonly(block.data.view(np.uint32)))
-        _sign_rows(bits, grid is None, _FACTORS, least, parts[-1])
-    return np.vstack(parts)
+        least = np.full(_N_HASHES, 2**32 - 1, np.uint32)
+        _sign_rows(bits, grid is None, _FACTORS, least, signatures[rows])
+
+    sign, size = of_texts, _TEXTS_A_BLOCK
+    if numbers is not None:
+        row_size = max(numbers.size / max(n_rows, 1), 1) if grid is None else len(grid)
+        sign, size = of_numbers, int(_BLOCK_VALUES / row_size)
+    list(run_on_threads(sign, zip(blocks(n_rows, size)), n_jobs))
+    return signatures
 
 
 class Records(Versioned):
     """The signatures of some rows, which are texts, features or the cells of a table."""
 
-    def __init__(self, X: Any, most_bytes: int | None = None) -> None:
+    def __init__(self, X: Any, most_bytes: int | None = None, n_jobs: int | None = 1) -> None:
         """With `most_bytes`, it holds only an even sample of a matrix that has too many rows."""
         self.most = (
             _MOST_KEPT
@@ -228,7 +231,7 @@ class Records(Versioned):
         self.stride = 1 if most_bytes is None else -(-X.shape[0] // self.most)
         numbers = _as_numbers(X if self.stride == 1 else X[:: self.stride])
         self.grid = _grid_for(numbers)
-        self.signatures = _sign(X, numbers, self.grid)
+        self.signatures = _sign(X, numbers, self.grid, n_jobs)
 
     def _of(self, X: Any) -> Array:
         return _sign(X, _as_numbers(X), self.grid)

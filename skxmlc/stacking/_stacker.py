@@ -282,7 +282,7 @@ class CandidateStacker(MetaEstimatorMixin, Stack, Composition):
                 sources, views, target, weights, split_params=split_params, groups=groups
             )
             if not training.is_fixed:
-                training = replace(training, records=Records(views["X"]))
+                training = replace(training, records=Records(views["X"], n_jobs=self.n_jobs))
             training = self._adopt_labels(training)
             self._fit_stack(replace(training, known_counts=self._adopt_counts(training)))
             self._profile = profile(self._sources(), views) if is_blend else None

@@ -119,7 +119,8 @@ class TreeClassifier(BudgetedClassifier):
 
     def _keep_records(self, X: Csr | Array) -> None:
         """Remember the training rows, as far as that makes the model no more than half larger."""
-        self._records = Records(X, sum(part.nbytes for part in self._weights.values()) // 2)
+        n_bytes = sum(part.nbytes for part in self._weights.values())
+        self._records = Records(X, n_bytes // 2, self.n_jobs)
 
     def _leaf_counts(self) -> Array:
         """Return the rows that each leaf has learnt from. Merged labels keep their leaves."""

@@ -61,7 +61,12 @@ def _add_moments(X: Rows, shares: Array, out: _Moments) -> None:
 
 
 def _values_in(X: Csr | Array, is_chosen: Array) -> Array:
-    """Return the non-zeros of some columns."""
+    """Return the non-zeros of some columns, or a sample of them if they are very many."""
+    if not isinstance(X, np.ndarray) and X.nnz > 10 * _N_SAMPLED:
+        drawn = np.random.RandomState(0).randint(X.nnz, size=_N_SAMPLED)
+        sample = X.data[drawn[is_chosen[X.indices[drawn]]]]
+        if np.count_nonzero(sample) > _N_SAMPLED // 10:
+            return sample[sample != 0]
     values = X[:, is_chosen] if isinstance(X, np.ndarray) else X.data[is_chosen[X.indices]]
     return values[values != 0]
 
