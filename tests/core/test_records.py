@@ -86,3 +86,10 @@ def test_new_rows_that_look_alike_are_not_taken_for_seen(kind):
 
 def test_a_few_long_texts_are_copies_however_few():
     assert Records(LONG[:5] * 20).first_copies().tolist() == [0, 1, 2, 3, 4] * 20
+
+
+@pytest.mark.parametrize("X", [SHORT * 4, sp.vstack([SPARSE] * 60), np.tile(DENSE, (30, 1))])
+def test_threads_give_the_same_signatures(X):
+    alone = Records(X).signatures
+    np.testing.assert_array_equal(Records(X, n_jobs=3).signatures, alone)
+    np.testing.assert_array_equal(alone[-300:], alone[:300])

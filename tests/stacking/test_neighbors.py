@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import normalize
 
 from skxmlc import LabelNeighbors
-from skxmlc.stacking import keep_largest, make_index, pair_products, top_products
+from skxmlc.stacking import keep_largest, make_index, packed, pair_products, top_products
 from tests.helpers import best_k, dense
 
 
@@ -27,6 +27,16 @@ def test_products_equal_numpy(seed, n_features, n_items, width):
     largest = np.sort(abs(keep_largest(vectors, width).toarray()))
     np.testing.assert_allclose(largest[:, -width:], np.sort(abs(B))[:, -width:], rtol=1e-6)
     assert not largest[:, :-width].any()
+
+
+@pytest.mark.parametrize("width", [1, 2, 1000, 2**21 - 1, 2**21])
+def test_packing_keeps_the_columns_and_three_digits_of_the_largest_value(width):
+    rng = np.random.default_rng(0)
+    columns = np.append(rng.integers(width, size=199), width - 1)
+    matrix = sp.csr_array((rng.normal(size=200), columns, np.arange(201)), (200, width), "f4")
+    found = packed(matrix).tocsr()
+    assert found.indices.tolist() == columns.tolist()
+    np.testing.assert_allclose(found.data, matrix.data, atol=abs(matrix.data).max() / 1000)
 
 
 @pytest.mark.parametrize("sparse", [True, False])

@@ -1,16 +1,19 @@
 import re
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.preprocessing import normalize
 
 from skxmlc import LabelVocabulary
 from skxmlc._core.sparse import is_canonical
-from skxmlc.text._counting import count_terms
+from skxmlc.text import _features
+from skxmlc.text._counting import count_terms, without_words
 from skxmlc.text._features import TextFeatures
-from skxmlc.text._terms import EVERY_TERM, EVERYWHERE, GRAMS, WORDS, reach
+from skxmlc.text._terms import EVERY_TERM, EVERYWHERE, GRAMS, PAIRS, WORDS, lexicon_of, reach
 from skxmlc.text._tokens import tokenize
 from tests.helpers import features_of
 
@@ -60,6 +63,51 @@ def test_any_text_has_features_of_length_one_or_none(texts):
     assert (features_of(features, texts) != X).nnz == 0 and is_canonical(X, "X")
     lengths = np.sqrt((X * X).sum(axis=1))
     np.testing.assert_allclose(lengths, [bool(words_of(text)) for text in texts], rtol=1e-5)
+
+
+TEXTS = st.lists(st.text("abc d,", max_size=30), min_size=1, max_size=5)
+VIEWS = reach(dict.fromkeys([WORDS, PAIRS, GRAMS], EVERYWHERE))
+
+
+def counters(terms):
+    keys, counts = terms.keys[terms.columns].tolist(), terms.counts.tolist()
+    return [dict(zip(keys[a:b], counts[a:b], strict=True)) for a, b in pairwise(terms.indptr)]
+
+
+@given(TEXTS)
+def test_known_terms_are_counted_as_they_are_among_all(texts):
+    every = count_terms(tokenize(texts), VIEWS, EVERY_TERM)
+    known = np.sort(every.keys)[::2].copy()
+    wanted = [
+        {key: n for key, n in row.items() if key in known.tolist()} for row in counters(every)
+    ]
+    assert counters(count_terms(tokenize(texts), VIEWS, lexicon_of(known))) == wanted
+
+
+@given(TEXTS)
+def test_skipped_words_are_as_if_they_were_not_written(texts):
+    skipped = count_terms(tokenize(["a b"]), reach({WORDS: EVERYWHERE}), EVERY_TERM).keys
+    tokens = without_words(tokenize(texts), lexicon_of(np.sort(skipped)))
+    plain = tokenize([re.sub(r"\b[ab]\b", "", text) for text in texts])
+    found, wanted = (counters(count_terms(one, VIEWS, EVERY_TERM)) for one in (tokens, plain))
+    assert found == wanted
+
+
+def test_a_text_of_a_large_corpus_keeps_its_weightiest_terms(monkeypatch):
+    words = np.random.default_rng(0).zipf(1.3, (30, 400))
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+
+    def matrix():
+        features = TextFeatures()
+        features.fit([features.terms_in(features.tokens_of(texts))], LabelVocabulary(["-"]))
+        return features_of(features, texts).toarray()
+
+    whole = matrix()
+    monkeypatch.setattr(_features, "_LEAST_TERMS", 20)
+    monkeypatch.setattr(_features, "_ALL_TERMS", 1)
+    wanted = normalize(np.sort(whole)[:, -21:] * (np.arange(21) > 0))
+    assert np.count_nonzero(whole, axis=1).min() > 100
+    np.testing.assert_allclose(np.sort(matrix())[:, -21:], wanted, rtol=1e-5)
 
 
 def test_keys_never_change():
