@@ -59,7 +59,8 @@ def measure(encoder, data, args):
 def quality(data, args):
     sk.TextTagger().fit(*sample(*data[:2], 300))  # So that no timed fit loads the kernels.
     yield "No encoder", measure(None, data, args)
-    yield "With the encoder", measure(StoredVectors(args.encoder, data[0]), data, args)
+    encoder = StoredVectors(args.encoder, data[0], max_tokens=32)
+    yield "With the first 32 tokens encoded", measure(encoder, data, args)
 
 
 def shortcuts(data, args):
