@@ -48,7 +48,7 @@ def generate(n_users, n_items, seed=0):
 def as_ranking(items, n_items):
     order = np.tile(np.arange(K, 0.0, -1), (len(items), 1))
     items = np.take_along_axis(items, np.argsort(items < 0, axis=1, kind="stable"), 1)
-    return make_ranking(items, order, None, column_numbers(n_items))
+    return make_ranking(items, order, None, column_numbers(n_items), K)
 
 
 def measure(truth, ranking):
