@@ -179,7 +179,8 @@ def _constraints(source: Source, X: Any, ranking: Ranking, k: Any, *limits: Any)
     if isinstance(source.estimator, BudgetedClassifier):
         return source.estimator._constraints(source.inputs(X), k, *limits)
     k = k if k is None or is_collection(k) else ranking.shape[1] or None
-    return make_constraints(ranking.vocabulary, len(ranking), k, *limits, source.excluded(X))
+    limits += (source.excluded(X),)
+    return make_constraints(ranking.vocabulary, len(ranking), k, *limits)
 
 
 def _standings(

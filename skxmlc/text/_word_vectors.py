@@ -335,7 +335,7 @@ class WordVectors(Scorer, Versioned):
     def _index_labels(self) -> None:
         self._parts = self._parts.packed()
         with one_blas_thread():
-            self._index = DenseIndex(self._parts.units(self._labels), _MOST_CELLS)
+            self._index: Any = DenseIndex(self._parts.units(self._labels), _MOST_CELLS)
         self._index.vectors = None  # They are not saved, since `_arrays` works them out quickly.
 
     @derived("_index", "_words", "_word_of", "label_counts_")
