@@ -294,6 +294,7 @@ class WordVectors(Scorer, Versioned):
     _signals = ("logit", "cosine", "cosine_behind", "log_share")
     only_counts = True
     _parts: Embedding
+    _index: Any  # A `DenseIndex` without its vectors.
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
@@ -335,7 +336,7 @@ class WordVectors(Scorer, Versioned):
     def _index_labels(self) -> None:
         self._parts = self._parts.packed()
         with one_blas_thread():
-            self._index: Any = DenseIndex(self._parts.units(self._labels), _MOST_CELLS)
+            self._index = DenseIndex(self._parts.units(self._labels), _MOST_CELLS)
         self._index.vectors = None  # They are not saved, since `_arrays` works them out quickly.
 
     @derived("_index", "_words", "_word_of", "label_counts_")
